@@ -1,0 +1,36 @@
+"""Maps, groups and classifiers that stay current over streams of wide rows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from daskmm.ensemble.estimator import IHCEClassifier
+    from daskmm.manifold.estimator import IMMIsomap
+    from daskmm.pca.estimator import CIPCA
+    from daskmm.pca.text import TextVectorizer
+    from daskmm.persistence import load, save
+    from daskmm.store.stream import Stream
+
+__version__ = "0.1.0"
+__all__ = ["CIPCA", "IHCEClassifier", "IMMIsomap", "Stream", "TextVectorizer", "load", "save"]
+
+# Names resolve on first use, so that `daskmm --help` does not wait for scikit-learn and Numba.
+_HOMES = {
+    "CIPCA": "pca.estimator",
+    "IHCEClassifier": "ensemble.estimator",
+    "IMMIsomap": "manifold.estimator",
+    "Stream": "store.stream",
+    "TextVectorizer": "pca.text",
+    "load": "persistence",
+    "save": "persistence",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskmm' has no attribute {name!r}")
+    return getattr(import_module(f"daskmm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

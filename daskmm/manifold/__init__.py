@@ -1,0 +1,1 @@
+"""IMM-ISOMAP: array code, the Dask tasks over it, and the estimator."""
