@@ -1,0 +1,69 @@
+"""The entry point: which commands exist, and how their failures become exit statuses.
+
+`--help` imports every command's module, so those import NumPy and the like inside functions.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from daskmm import __version__
+from daskmm.cli import stores
+from daskmm.errors import InputError
+
+MISTAKE = 2
+FAILURE = 1
+
+app = typer.Typer(
+    help="Maps, groups and classifiers that stay current over streams of wide rows.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    stores.status,
+    stores.history,
+    stores.verify,
+    stores.compact,
+    stores.rollback,
+    stores.export,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"daskmm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Declare the options that come before a command."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status.
+
+    That is 0 for success, 2 for a mistake in the input or the call (`InputError`), and 1 for
+    any other failure. A failure of the disk or the network (`OSError`) is one line; an error
+    that nobody foresaw keeps its traceback.
+    """
+    try:
+        app(args=arguments, prog_name="daskmm")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return MISTAKE if isinstance(error, InputError) else FAILURE
+    return 0

@@ -1,0 +1,122 @@
+"""Writing result files: whole or not at all, and with text that stays text."""
+
+import csv
+import io
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from daskmm.errors import InputError
+
+_SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
+_ENDINGS = (*_SEPARATORS, ".parquet")
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a file that could not be written, before any work is spent on its content."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
+
+
+def check_table_destination(path: Path) -> None:
+    """As `check_destination`, and the name must say which kind of table to write."""
+    check_destination(path)
+    if not path.name.lower().endswith(_ENDINGS):
+        raise InputError(f"Cannot tell how to write {path}. End it in {', '.join(_ENDINGS)}.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a scratch file that takes the place of `path` if the block ends without an error."""
+    target = path.resolve()
+    scratch = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        if target.exists():
+            scratch.chmod(target.stat().st_mode)
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_table(path: str | Path, chunks: Iterable[Mapping[str, Any]]) -> int:
+    """Write a CSV, TSV or Parquet file, holding one chunk in memory at a time.
+
+    In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Parameters
+    ----------
+    path : str or Path
+        Its ending chooses the format. An existing file is replaced once all is written.
+    chunks : iterable of mappings
+        Column names to one-dimensional arrays, with the same columns in each. An empty table
+        needs one chunk of empty arrays.
+
+    Returns
+    -------
+    int
+        The number of rows written.
+    """
+    path = Path(path)
+    check_table_destination(path)
+    tables = (pa.table(dict(chunk)) for chunk in chunks)
+    first = next(tables)
+    rows = 0
+    with replacing(path) as scratch, _writer(path.name.lower(), scratch, first.schema) as write:
+        for table in chain([first], tables):
+            write(table)
+            rows += len(table)
+    return rows
+
+
+@contextmanager
+def _writer(name: str, scratch: Path, schema: Any) -> Iterator[Any]:
+    if name.endswith(".parquet"):
+        with pyarrow.parquet.ParquetWriter(scratch, schema) as parquet:
+            yield lambda table: parquet.write_table(table.cast(schema))
+        return
+    separator = next(mark for ending, mark in _SEPARATORS.items() if name.endswith(ending))
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
+    with pa.output_stream(scratch, compression="gzip" if name.endswith(".gz") else None) as sink:
+        sink.write(_header(schema.names, separator))
+
+        def write(table: Any) -> None:
+            safe = pa.table([_defuse(column) for column in table.columns], table.column_names)
+            pyarrow.csv.write_csv(safe, sink, options)
+
+        yield write
+
+
+def _header(names: list[str], separator: str) -> bytes:
+    names = _defuse(pa.array(names, pa.string())).to_pylist()
+    # A spreadsheet that expects another separator would start a new cell inside a bare name.
+    splittable = any(mark in name for name in names for mark in ",;\t\r")
+    quoting = csv.QUOTE_ALL if splittable else csv.QUOTE_MINIMAL
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator, quoting=quoting, lineterminator="\n").writerow(names)
+    return line.getvalue().encode()
+
+
+def _defuse(column: Any) -> Any:
+    if pa.types.is_primitive(column.type):
+        return column
+    text = column.cast(pa.string())
+    formula = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
+    )
+    return pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
