@@ -1,0 +1,159 @@
+"""Checking a block of rows, and a table's columns. Some phrases are those scikit-learn expects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.errors import InputError
+
+_NAMES_SHOWN = 5  # Enough to see what differs without filling the screen.
+
+
+class NotANumberError(InputError, TypeError):
+    """A cell holds text, a date or another object."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a block lies in its table. ``block`` is set if the rows before it are uncounted."""
+
+    names: Sequence[str] | None = None
+    first_row: int = 0
+    block: int | None = None
+
+    def cell(self, row: int, column: int) -> str:
+        within = "" if self.block is None else f" of block {self.block}"
+        label = int(column) if self.names is None else self.names[column]
+        return f"row {self.first_row + row}{within}, column {label!r}"
+
+
+def float_type(*dtypes: Any) -> np.dtype[Any]:
+    """float32 if every type is a float that fits in it, else float64."""
+    narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse anything but a table with at least one column."""
+    if len(shape) != 2:
+        raise InputError(
+            f"Expected a 2D table of rows and columns, got shape {shape}. Reshape your data: "
+            "X.reshape(1, -1) for one row, X.reshape(len(X), -1) for one row per item."
+        )
+    if shape[1] == 0:
+        raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def check_block(block: Any, origin: Origin) -> Matrix:
+    """Return a NumPy or CSR array of finite real numbers, a view of ``block`` where possible."""
+    if hasattr(block, "to_scipy_sparse"):
+        check_shape(block.shape)
+        block = block.to_scipy_sparse()
+    if isinstance(block, pd.DataFrame):
+        block = _frame_values(block, origin)
+    elif not sparse.issparse(block):
+        block = _array_values(block)
+    check_shape(block.shape)
+    if block.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass the magnitudes, or both parts.")
+    if sparse.issparse(block):
+        block = sparse.csr_array(block)
+        if not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+    elif block.dtype.kind not in "biuf":
+        block = _numbers(block, range(block.shape[1]), origin)
+    if block.dtype.kind == "f":
+        _check_finite(block, origin)
+    return block
+
+
+def check_columns(estimator: Any, n_columns: int, names: Sequence[str] | None) -> None:
+    """Refuse other columns than a fitted estimator's. Columns without names go by position."""
+    known = getattr(estimator, "feature_names_in_", None)
+    if known is not None and names is not None and list(known) != list(names):
+        unseen = _listed("Feature names unseen at fit time", set(names) - set(known))
+        missing = _listed(
+            "Feature names seen at fit time, yet now missing", set(known) - set(names)
+        )
+        raise InputError(
+            "The feature names should match those that were passed during fit.\n"
+            + (unseen + missing or "Feature names must be in the same order as they were in fit.\n")
+            + "Select the fitted columns: X[model.feature_names_in_]."
+        )
+    expected = getattr(estimator, "n_features_in_", n_columns)
+    if n_columns != expected:
+        raise InputError(
+            f"X has {n_columns} features, but {type(estimator).__name__} is expecting {expected} "
+            "features as input. Pass the columns that it was fitted on."
+        )
+
+
+def _listed(title: str, names: set[str]) -> str:
+    shown = sorted(names)[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN)
+    return f"{title}:\n" + "".join(f"- {name}\n" for name in shown) if names else ""
+
+
+def _array_values(block: Any) -> Array:
+    if np.ma.is_masked(block):
+        return np.where(block.mask, np.nan, block.data)
+    try:
+        values = np.asarray(block)
+    except ValueError as error:
+        raise InputError(f"Every row of X must have the same length: {error}") from None
+    # One word in a list turns every cell into text, which would hide the guilty one.
+    return np.asarray(block, dtype=object) if values.dtype.kind in "SU" else values
+
+
+def _frame_values(frame: pd.DataFrame, origin: Origin) -> Array:
+    dtypes = list(frame.dtypes)
+    doubtful = [column for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
+    if doubtful:
+        frame = frame.copy(deep=False)
+        cells = frame.iloc[:, doubtful].to_numpy(dtype=object)
+        frame.isetitem(doubtful, _numbers(cells, doubtful, origin))
+    return np.asarray(frame.to_numpy(dtype=float_type(*dtypes), na_value=np.nan))
+
+
+def _numbers(cells: Array, columns: Sequence[int], origin: Origin) -> Array:
+    """Convert objects one by one. Text is refused even if it spells a number: it may be an id."""
+    values = np.empty(cells.shape)
+    for (row, column), cell in np.ndenumerate(cells):
+        if cell is None or cell is pd.NA:
+            values[row, column] = np.nan
+        elif isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64):
+            values[row, column] = cell
+        else:
+            raise NotANumberError(
+                f"X has {cell!r:.60} at {origin.cell(row, columns[column])}. This argument must "
+                "be numeric, and a string or other object is not a number: drop or convert the "
+                "column, or pass text through TextVectorizer."
+            )
+    return values
+
+
+def _check_finite(block: Matrix, origin: Origin) -> None:
+    values = block.data if sparse.issparse(block) else block
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(values.sum()):  # Needs no mask as large as the data.
+            return
+    finite = np.isfinite(values)
+    if finite.all():
+        return
+    first = int(finite.argmin())
+    if sparse.issparse(block):
+        row, column = int(np.searchsorted(block.indptr, first, "right")) - 1, block.indices[first]
+    else:
+        row, column = divmod(first, block.shape[1])
+    what = "a missing value (NaN)" if np.isnan(values.flat[first]) else "an infinite value"
+    raise InputError(
+        f"X has {what} at {origin.cell(row, column)} (counting from 0). "
+        "Drop such rows or fill in the values."
+    )
