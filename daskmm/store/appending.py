@@ -1,0 +1,130 @@
+"""One append: write its segments, then commit them behind whatever came first."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from daskmm.errors import InputError
+from daskmm.store.checked import Reference
+from daskmm.store.errors import StartOverError
+from daskmm.store.intake import Chunk, checked_extras, checked_table, column_names, schema_of
+from daskmm.store.ledger import empty_ledger, extended
+from daskmm.store.log import LOG, Commit, Log
+from daskmm.store.rows import Table, Written, placed, read_extras, read_features, write_rows
+from daskmm.store.schema import Schema, column_order, joined
+from daskmm.store.snapshot import Batch, Snapshot
+from daskmm.store.tasks import is_lazy, write_lazy
+from daskmm.store.transaction import Change, Transaction
+from daskmm.validation import Origin
+
+# Ids are read on every append that has one. This leaves room for a path or a URL.
+_MAX_BATCH_ID = 4096
+
+
+def append(log: Log, head: Commit, chunks: Iterable[Chunk], batch_id: str | None) -> int:
+    """Append all the chunks or none, and return the number of rows added."""
+    if batch_id is not None and not (
+        isinstance(batch_id, str) and 0 < len(batch_id) <= _MAX_BATCH_ID
+    ):
+        raise InputError(
+            f"batch_id must be a string of 1 to {_MAX_BATCH_ID} characters, not {batch_id!r:.60}."
+        )
+    with Transaction(log, head) as transaction:
+        pending = _Pending(Snapshot(log, head), transaction, batch_id)
+        for chunk in chunks:
+            pending.write(chunk)
+        return pending.rows if transaction.commit(pending.propose) else 0
+
+
+class _Pending:
+    """Rows that are written, but are not yet part of the stream."""
+
+    def __init__(self, base: Snapshot, transaction: Transaction, batch_id: str | None) -> None:
+        self.rows = 0
+        self._base = base
+        self._transaction = transaction
+        self._batch_id = batch_id
+        self._columns = base.columns
+        self._schema: Schema | None = None
+        self._segments: list[Written] = []
+
+    def write(self, chunk: Chunk) -> None:
+        names = column_names(chunk)
+        order = column_order(self._columns, names)
+        extras, origin = checked_extras(chunk), Origin(names, self.rows)
+        if is_lazy(chunk.X):
+            for staged in write_lazy(self._transaction.writer, chunk.X, extras, origin, order):
+                self._add(*staged)
+        elif len(table := checked_table(chunk.X, extras, origin, order)):
+            schema = schema_of(table)
+            joined(self._base.commit.content.get("schema"), schema)  # Refuse before writing.
+            self._add(schema, write_rows(self._transaction.writer, table))
+        if self._schema is not None:
+            self._columns = self._columns or names
+            for key, extra in self._schema["extras"].items():
+                name = getattr(getattr(chunk, key), "name", None)
+                if isinstance(name, str) and hasattr(getattr(chunk, key), "isna"):
+                    extra["name"] = extra["name"] or name
+
+    def propose(self, head: Commit) -> Change | None:
+        stream, content = Snapshot(self._base.log, head), head.content
+        self._check_order(stream)
+        if self._is_repeat(stream) or self._schema is None:
+            return None
+        schema = joined(content.get("schema"), self._schema)
+        writer, stop = self._transaction.writer, len(stream) + self.rows
+        batch: Batch = {"stop": stop, "version": head.version + 1, "id": self._batch_id}
+        segments = placed(self._segments, len(stream))
+        return Change(
+            "append",
+            {
+                "rows": stop,
+                "schema": schema,
+                "columns": content.get("columns") if len(stream) else self._written_columns(),
+                "segments": extended(content.get("segments", empty_ledger()), segments, writer),
+                "batches": extended(content.get("batches", empty_ledger()), [batch], writer),
+            },
+            {"rows": self.rows, "batch_id": self._batch_id},
+        )
+
+    def _add(self, schema: Schema, segments: list[Written]) -> None:
+        if segments:
+            self._schema = joined(self._schema, schema)
+            self._segments += segments
+            self.rows += sum(segment["rows"] for segment in segments)
+
+    def _written_columns(self) -> Reference | None:
+        return None if self._columns is None else self._transaction.writer.document(self._columns)
+
+    def _check_order(self, stream: Snapshot) -> None:
+        if not len(self._base) and column_order(stream.columns, self._columns) is not None:
+            raise StartOverError(
+                "Another writer created the stream meanwhile, with the columns in another order. "
+                "Nothing was appended. Repeat the append."
+            )
+
+    def _is_repeat(self, stream: Snapshot) -> bool:
+        start = 0
+        for batch in stream.batches() if self._batch_id is not None else []:
+            if batch["id"] == self._batch_id:
+                if batch["stop"] - start != self.rows or not self._equals(stream, start):
+                    raise InputError(
+                        f"The stream already has a batch {self._batch_id!r}, with other content "
+                        f"(version {batch['version']}, {batch['stop'] - start} rows). "
+                        "Give new rows a new batch id."
+                    )
+                stream.log.files.sync(LOG)  # Its writer may have died before doing so.
+                return True
+            start = batch["stop"]
+        return False
+
+    def _equals(self, stream: Snapshot, start: int) -> bool:
+        """Compare by value, so that it does not matter how the rows were cut into chunks."""
+        schema = joined(stream.schema, self._schema or stream.schema)
+        content = {**stream.commit.content, "schema": schema}
+        widened = Snapshot(stream.log, replace(stream.commit, content=content))
+        mine = (stream.log.files, schema, placed(self._segments, start))
+        for stored in widened.tables(start, start + self.rows):
+            rows = (start, start := start + len(stored))
+            if not stored.equals(Table(read_features(*mine, *rows), read_extras(*mine, *rows))):
+                return False
+        return True

@@ -1,0 +1,251 @@
+"""Storing named arrays at the cost of what changed since they were last stored.
+
+An array is flattened and cut into blocks. A block is a base, written whole, and then patches: the
+cells that changed or were added, with their positions. Bases and patches are packed side by side
+into segments, since a file for each of hundreds of small arrays would cost more than their data.
+"""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from math import prod
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.store.checked import Reference, digest
+from daskmm.store.errors import DamagedStoreError
+from daskmm.store.files import Files
+from daskmm.store.segments import SEGMENT_BYTES, Segment
+from daskmm.store.transaction import Writer
+
+# Past this many, a block's patches are folded into one, so that loading does not slow with age.
+_MAX_PATCHES = 16
+# A patch also stores positions. Once patches cover this share of a block, a new base is cheaper.
+_MAX_PATCHED_SHARE = 0.5
+# Neighbouring blocks share packs of patches. This holds a full chain of them, and some bases.
+_CACHED_PACKS = 2 * _MAX_PATCHES
+# Enough to overlap decoding with waiting for a disk or for S3.
+_THREADS = 4
+_WORD = np.dtype("<u8")
+_GAP = np.dtype("<u4")
+
+
+class Piece(TypedDict):
+    """Cells at word ``at`` of a pack. A patch's positions follow them, as gaps."""
+
+    pack: str
+    at: int
+    cells: int
+
+
+class Block(TypedDict):
+    hash: str
+    cells: int
+    base: Piece
+    patches: NotRequired[list[Piece]]
+
+
+class StoredArray(TypedDict):
+    dtype: str
+    shape: list[int]
+    blocks: list[Block]
+
+
+class Manifest(TypedDict):
+    """Where each array's cells are. ``packs`` gives each segment's hash by its name."""
+
+    arrays: dict[str, StoredArray]
+    packs: dict[str, str]
+
+
+def packs_of(manifest: Manifest) -> list[Reference]:
+    return [{"name": name, "hash": hashed} for name, hashed in manifest["packs"].items()]
+
+
+def stored_bytes(manifest: Manifest) -> int:
+    """The size of the arrays in memory."""
+    arrays = manifest["arrays"].values()
+    return sum(prod(array["shape"]) * np.dtype(array["dtype"]).itemsize for array in arrays)
+
+
+def read_arrays(files: Files, manifest: Manifest) -> dict[str, Array]:
+    """Rebuild the arrays, each writable and owning its memory."""
+    reader = _Reader(files, manifest)
+    arrays, jobs = {}, []
+    for name, stored in manifest["arrays"].items():
+        arrays[name] = np.empty(stored["shape"], np.dtype(stored["dtype"]).newbyteorder("<"))
+        cells, start = _cells(arrays[name]), 0
+        for block in stored["blocks"]:
+            jobs.append((block, cells[start : start + block["cells"]]))
+            start += block["cells"]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(lambda job: reader.fill(*job), jobs))
+    return arrays
+
+
+def write_arrays(
+    writer: Writer, arrays: Mapping[str, Array], previous: Manifest | None = None
+) -> Manifest:
+    """Write the cells that differ, bit for bit, from `previous`. Damaged blocks are rewritten."""
+    previous = previous or {"arrays": {}, "packs": {}}
+    reader = _Reader(writer.files, previous)
+    stored: dict[str, StoredArray] = {}
+    with ThreadPoolExecutor(_THREADS) as pool:
+        packer = _Packer(writer, pool)
+        for name, array in arrays.items():
+            before = previous["arrays"].get(name)
+            olds = before["blocks"] if before and before["dtype"] == array.dtype.name else []
+            jobs = [
+                (cells, olds[index] if index < len(olds) else None)
+                for index, cells in enumerate(_blocks(array))
+            ]
+            plans = pool.map(lambda job: _plan(reader, *job), jobs)
+            blocks = [packer.store(*plan) for plan in plans]
+            stored[name] = {"dtype": array.dtype.name, "shape": [*array.shape], "blocks": blocks}
+        hashes = previous["packs"] | packer.finish()
+    blocks = [block for array in stored.values() for block in array["blocks"]]
+    used = {piece["pack"] for block in blocks for piece in _pieces(block)}
+    return {"arrays": stored, "packs": {name: hashes[name] for name in sorted(used)}}
+
+
+def _cells(array: Array) -> Array:
+    """View an array flat, as unsigned integers: NaN then equals itself, and -0.0 differs from 0."""
+    little = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    return little.reshape(-1).view(f"<u{array.itemsize}")
+
+
+def _blocks(array: Array) -> Iterator[Array]:
+    cells, step = _cells(array), SEGMENT_BYTES // array.itemsize
+    return (cells[start : start + step] for start in range(0, len(cells), step))
+
+
+def _pieces(block: Block) -> list[Piece]:
+    return [block["base"], *block.get("patches", [])]
+
+
+def _words(nbytes: int) -> int:
+    return -(-nbytes // _WORD.itemsize)
+
+
+class _Reader:
+    """Reads the blocks of one manifest."""
+
+    def __init__(self, files: Files, manifest: Manifest) -> None:
+        references = {pack["name"]: pack for pack in packs_of(manifest)}
+        self._words = lru_cache(_CACHED_PACKS)(
+            lambda pack: Segment(files, references[pack]).read("words")
+        )
+        self._check = lru_cache(None)(lambda pack: Segment(files, references[pack]).check())
+
+    def check(self, block: Block) -> None:
+        for piece in _pieces(block):
+            self._check(piece["pack"])
+
+    def base(self, block: Block, dtype: np.dtype) -> Array:
+        base = block["base"]
+        return self._slice(base["pack"], base["at"], base["cells"], dtype)
+
+    def fill(self, block: Block, out: Array) -> Array:
+        base = self.base(block, out.dtype)
+        out[: len(base)] = base
+        for patch in block.get("patches", []):
+            values = self._slice(patch["pack"], patch["at"], patch["cells"], out.dtype)
+            gaps = self._slice(
+                patch["pack"], patch["at"] + _words(values.nbytes), len(values), _GAP
+            )
+            out[np.cumsum(gaps, dtype=np.intp)] = values
+        return out
+
+    def _slice(self, pack: str, at: int, count: int, dtype: np.dtype) -> Array:
+        return self._words(pack)[at:].view(dtype)[:count]
+
+
+def _plan(reader: _Reader, cells: Array, old: Block | None) -> tuple[Array, str, Any, Any]:
+    """Decide how to store a block: its cells and hash, the pieces to keep, the cells to patch."""
+    hashed = digest(cells)
+    if old is None or old["cells"] > len(cells):
+        return cells, hashed, [], None
+    try:
+        if old["hash"] == hashed:
+            reader.check(old)
+            return cells, hashed, _pieces(old), None
+        kept, limit = _pieces(old), _MAX_PATCHED_SHARE * len(cells)
+        if len(kept) <= _MAX_PATCHES:
+            changed = _changed(reader.fill(old, np.empty(old["cells"], cells.dtype)), cells)
+            if len(changed) + sum(patch["cells"] for patch in kept[1:]) <= limit:
+                return cells, hashed, kept, changed
+        changed = _changed(reader.base(old, cells.dtype), cells)
+        if len(changed) <= limit:
+            return cells, hashed, kept[:1], changed
+    except DamagedStoreError:
+        pass  # The right cells are in hand, so the new version need not inherit the damage.
+    return cells, hashed, [], None
+
+
+def _changed(old: Array, new: Array) -> Array:
+    differs = np.ones(len(new), bool)
+    np.not_equal(old, new[: len(old)], out=differs[: len(old)])
+    return np.flatnonzero(differs)
+
+
+class _Packer:
+    """Gathers pieces into packs. Patches keep apart from bases, as many blocks read them."""
+
+    def __init__(self, writer: Writer, pool: ThreadPoolExecutor) -> None:
+        self._bases, self._patches = _Pack(writer, pool), _Pack(writer, pool)
+
+    def store(self, cells: Array, hashed: str, kept: list[Piece], changed: Array | None) -> Block:
+        base, *patches = kept or [self._bases.add(cells)]
+        if changed is not None and len(changed):
+            gaps = np.diff(changed, prepend=0).astype(_GAP)
+            patches.append(self._patches.add(cells[changed], gaps))
+        block: Block = {"hash": hashed, "cells": len(cells), "base": base}
+        if patches:
+            block["patches"] = patches
+        return block
+
+    def finish(self) -> dict[str, str]:
+        return self._bases.finish() | self._patches.finish()
+
+
+class _Pack:
+    """A run of packs, each written in the background once it is full."""
+
+    def __init__(self, writer: Writer, pool: ThreadPoolExecutor) -> None:
+        self._writer, self._pool = writer, pool
+        self._parts: list[Array] = []
+        self._pieces: list[Piece] = []
+        self._size = 0
+        self._writes: list[Any] = []
+
+    def add(self, cells: Array, *more: Array) -> Piece:
+        """Queue a piece. Its pack is named by the time that `finish` returns."""
+        size = sum(_words(part.nbytes) for part in (cells, *more))
+        if self._size + size > _words(SEGMENT_BYTES):
+            self._flush()
+        piece: Piece = {"pack": "", "at": self._size, "cells": len(cells)}
+        self._parts += [cells, *more]
+        self._pieces.append(piece)
+        self._size += size
+        return piece
+
+    def finish(self) -> dict[str, str]:
+        self._flush()
+        return {pack["name"]: pack["hash"] for pack in (write.result() for write in self._writes)}
+
+    def _flush(self) -> None:
+        if self._parts:
+            self._writes.append(self._pool.submit(self._write, self._parts, self._pieces))
+        self._parts, self._pieces, self._size = [], [], 0
+
+    def _write(self, parts: list[Array], pieces: list[Piece]) -> Reference:
+        words, at = np.zeros(sum(_words(part.nbytes) for part in parts), _WORD), 0
+        for part in parts:
+            words[at:].view(part.dtype)[: len(part)] = part
+            at += _words(part.nbytes)
+        pack = self._writer.segment({"words": words})
+        for piece in pieces:
+            piece["pack"] = pack["name"]
+        return pack

@@ -1,0 +1,49 @@
+"""A long list of row ranges that a commit can hold whole, yet extend at a small, steady cost.
+
+The newest entries stand in the commit, the rest in immutable pages. A new page absorbs the earlier
+ones that are not much larger, so n entries need about log n pages.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from daskmm.store.checked import Reference, read_document
+from daskmm.store.files import Files
+from daskmm.store.transaction import Writer
+
+# Keeps a commit within one 4 KiB disk block.
+_TAIL_ENTRIES = 8
+
+
+class Page(Reference):
+    stop: int
+    entries: int
+
+
+class Ledger(TypedDict):
+    """Entries in order of rows. Each has a ``stop``, and starts where the one before stopped."""
+
+    pages: list[Page]
+    tail: list[Any]
+
+
+def empty_ledger() -> Ledger:
+    return {"pages": [], "tail": []}
+
+
+def extended(ledger: Ledger, entries: Sequence[Any], writer: Writer) -> Ledger:
+    pages, tail = list(ledger["pages"]), [*ledger["tail"], *entries]
+    if len(tail) < _TAIL_ENTRIES:
+        return {"pages": pages, "tail": tail}
+    while pages and pages[-1]["entries"] < 2 * len(tail):
+        tail = read_document(writer.files, pages.pop()) + tail
+    page: Page = {**writer.document(tail), "stop": tail[-1]["stop"], "entries": len(tail)}
+    return {"pages": [*pages, page], "tail": []}
+
+
+def entries_from(ledger: Ledger, files: Files, start: int = 0) -> list[Any]:
+    """Read the entries that hold row `start` and all later rows."""
+    pages = [read_document(files, page) for page in ledger["pages"] if page["stop"] > start]
+    entries = [entry for page in (*pages, ledger["tail"]) for entry in page]
+    return entries[bisect_right(entries, start, key=lambda entry: entry["stop"]) :]

@@ -1,0 +1,213 @@
+"""The log of a store: numbered commits, each created only if its number is free."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, TypeVar
+
+from daskmm.store.checked import Json, damage, digest, read_present, to_json
+from daskmm.store.errors import DamagedStoreError, StartOverError, StoreError
+from daskmm.store.files import SCRATCH_PREFIX, Files
+
+T = TypeVar("T")
+Kind: TypeAlias = Literal["stream", "model"]
+
+FORMAT = 1
+MARKER = "zarr.json"
+HEAD = "head.json"
+LOG = "log"
+
+_KINDS: tuple[Kind, ...] = ("stream", "model")
+_SEAL_BYTES = len('{"hash":"","commit":') + len(digest(b""))
+# Each new start needs another compaction to have cut in, so a few are plenty.
+_STARTS = 8
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One version of a store. The defaults describe version 0, which holds nothing.
+
+    ``content`` leads to all that the store holds at this version, so no commit is ever replayed.
+    ``oldest`` is the first version whose data is still kept. ``abandoned`` names unfinished
+    transactions whose files are being deleted. ``record`` says what happened, for the history.
+    """
+
+    version: int = 0
+    kind: str = "create"
+    time: str = ""
+    store: str = ""
+    transaction: str = ""
+    parent: str = ""
+    oldest: int = 1
+    abandoned: list[str] = field(default_factory=list)
+    record: Json = field(default_factory=dict)
+    content: Json = field(default_factory=dict)
+    hash: str = ""
+
+    def sealed(self) -> bytes:
+        """Give the commit's file: its fields after their own hash."""
+        return _seal(to_json({key: value for key, value in vars(self).items() if key != "hash"}))
+
+
+def commit_key(version: int) -> str:
+    return f"{LOG}/{version:012d}.json"
+
+
+@dataclass(frozen=True)
+class Log:
+    """The commits of one store, which need not exist yet."""
+
+    files: Files
+    kind: Kind
+
+    @classmethod
+    def existing(cls, files: Files) -> "Log":
+        """Open a store of either kind."""
+        kind = stored_kind(files)
+        if kind is None:
+            raise StoreError(f"There is no store at {files.location}.")
+        return cls(files, kind)
+
+    def head(self) -> Commit:
+        """Find the newest commit, in a time that does not grow with the log."""
+        if not self._exists():
+            return Commit()
+        head = self._noted_head()
+        for commit in self.since(head):
+            head = commit
+        return head
+
+    def read(self, version: int) -> Commit:
+        key = commit_key(version)
+        return self._open(key, read_present(self.files, key), version)
+
+    def since(self, commit: Commit) -> Iterator[Commit]:
+        """Yield the commits that follow one, checking that each names the last as its parent."""
+        while (content := self.files.read(key := commit_key(commit.version + 1))) is not None:
+            parent, commit = commit, self._open(key, content, commit.version + 1)
+            if commit.parent != parent.hash:
+                raise damage(self.files, key, "does not follow the commit before it")
+            yield commit
+
+    def resolve(self, version: int | None, head: Commit) -> Commit:
+        """Find the commit from which to read a version: the last compaction of it, if any."""
+        if head.version == 0:
+            raise StoreError(f"There is no {self.kind} at {self.files.location}.")
+        if version is None:
+            return head
+        if version not in range(head.oldest, head.version + 1):
+            removed = " was removed by compact" if version in range(1, head.oldest) else ""
+            raise StoreError(
+                f"Version {version!r} of {self.files.location}{removed or ' does not exist'}. "
+                f"It has versions {head.oldest} to {head.version}."
+            )
+        commit = self.read(int(version))
+        while commit.version < head.version:
+            following = self.read(commit.version + 1)
+            if following.kind != "compact":
+                break
+            commit = following
+        return commit
+
+    def attempt(self, operation: Callable[[Commit], T], starts: int = _STARTS) -> T:
+        """Run `operation` on the head, and again if a compaction took files from under it."""
+        head = self.head()
+        try:
+            return operation(head)
+        except StartOverError:
+            if starts == 1:
+                raise
+        except OSError:
+            if starts == 1 or not any(commit.kind == "compact" for commit in self.since(head)):
+                raise
+        return self.attempt(operation, starts - 1)
+
+    def prepare(self) -> None:
+        """Create the store, or finish a creation that was cut short."""
+        marker = _marker(self.kind)
+        if not self._exists():
+            self.files.create(MARKER, marker)
+            self._exists()  # Whoever won a race to create it may have made the other kind.
+        if self.files.create(MARKER, marker):
+            self.files.remove(MARKER)
+            raise StoreError(
+                f"{self.files.location} cannot hold a store: it lets a file be created twice, so "
+                "writers would overwrite each other. It needs hard links or conditional writes."
+            )
+        self.files.create(HEAD, Commit().sealed())
+
+    def publish(self, commit: Commit) -> Commit | None:
+        """Add a commit. Return None if its number is taken or contested."""
+        key, content = commit_key(commit.version), commit.sealed()
+        # When a reply is lost and the request repeated, the file in the way is our own.
+        if not self.files.create(key, content):
+            if self.files.read(key) != content:
+                return None
+            self.files.sync(LOG)
+        with suppress(OSError):  # The commit stands. Readers look past a head that lags.
+            self.files.replace(HEAD, content)
+        return self._open(key, content)
+
+    def _exists(self) -> bool:
+        kind = stored_kind(self.files)
+        if kind not in (None, self.kind):
+            raise StoreError(f"{self.files.location} holds a {kind}, not a {self.kind}.")
+        return kind is not None
+
+    def _noted_head(self) -> Commit:
+        """Read the copy of a recent commit. Without it, a lost last commit would go unseen."""
+        content = self.files.read(HEAD)
+        if content is None and not self.files.names(LOG):
+            return Commit()
+        try:
+            noted = self._open(HEAD, content or read_present(self.files, HEAD))
+        except DamagedStoreError as error:
+            raise DamagedStoreError(f"{error} Copy the last file in {LOG}/ over it.") from None
+        if noted.version == 0:
+            return Commit()
+        if self.read(noted.version).hash != noted.hash:
+            raise damage(self.files, commit_key(noted.version), f"differs from {HEAD}")
+        return noted
+
+    def _open(self, key: str, content: bytes, version: int | None = None) -> Commit:
+        body = content[_SEAL_BYTES:-2]
+        if content != _seal(body):
+            raise damage(self.files, key, "does not match its hash")
+        commit = Commit(**json.loads(body), hash=digest(body))
+        if version not in (None, commit.version):
+            raise damage(self.files, key, f"holds version {commit.version}")
+        return commit
+
+
+def stored_kind(files: Files) -> Kind | None:
+    """Say what a location holds: a stream, a model or nothing. Anything else is refused."""
+    marker = files.read(MARKER)
+    if marker is None:
+        names = [name for name in files.names("") if not name.startswith(SCRATCH_PREFIX)]
+        if not names:
+            return None
+        marker = files.read(MARKER)  # Another writer may have just created the store.
+    for kind in _KINDS:
+        if marker == _marker(kind):
+            return kind
+    found = 0
+    with suppress(ValueError, LookupError, TypeError):
+        found = int(json.loads(marker or b"")["attributes"]["daskmm"]["format"])
+    if found > FORMAT:
+        raise StoreError(
+            f"{files.location}/{MARKER} says that the store has format {found}, and this daskmm "
+            f"reads formats up to {FORMAT}. Upgrade daskmm to open it."
+        )
+    if files.read(commit_key(1)) is not None:
+        raise damage(files, MARKER, "is missing" if marker is None else "has been changed")
+    raise StoreError(f"{files.location} is not a daskmm store, and not empty. It was left alone.")
+
+
+def _marker(kind: Kind) -> bytes:
+    attributes = {"daskmm": {"format": FORMAT, "kind": kind}}
+    return to_json({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+
+
+def _seal(body: bytes) -> bytes:
+    return b'{"hash":"%s","commit":%s}\n' % (digest(body).encode(), body)

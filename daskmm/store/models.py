@@ -1,0 +1,164 @@
+"""Model stores: named steps, each a `State`, committed together with the caller's JSON."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmm.errors import InputError
+from daskmm.state import State
+from daskmm.store.checked import Json, read_document, to_json
+from daskmm.store.checkpoints import Manifest, read_arrays, write_arrays
+from daskmm.store.errors import ConflictError, DamagedStoreError, StoreError
+from daskmm.store.files import Location, open_files
+from daskmm.store.log import Commit, Log
+from daskmm.store.transaction import Change, Transaction, Writer
+
+# A state's JSON is stored as one more array, so that it too is compressed and kept if unchanged.
+_META = "meta"
+_ARRAY = "array:"
+
+
+class Step(NamedTuple):
+    """An estimator's state, and the name by which its class is found again."""
+
+    method: str
+    state: State
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """One version of a model store. Version 0 is a store with nothing in it yet."""
+
+    log: Log
+    commit: Commit
+
+    @property
+    def version(self) -> int:
+        return self.commit.version
+
+    @property
+    def methods(self) -> dict[str, str]:
+        """Each step's method, in the order in which the steps were given."""
+        return {name: step["method"] for name, step in self._steps.items()}
+
+    @property
+    def info(self) -> Json:
+        info: Json = self.commit.content.get("info", {})
+        return info
+
+    def manifest(self, name: str) -> Manifest:
+        if name not in self._steps:
+            raise StoreError(
+                f"{self.log.files.location} has no step {name!r}. "
+                f"Its steps are {', '.join(map(repr, self._steps))}."
+            )
+        manifest: Manifest = read_document(self.log.files, self._steps[name]["manifest"])
+        return manifest
+
+    def read(self, name: str) -> Step:
+        arrays = read_arrays(self.log.files, self.manifest(name))
+        meta = json.loads(arrays.pop(_META).tobytes())
+        arrays = {key.removeprefix(_ARRAY): array for key, array in arrays.items()}
+        return Step(self._steps[name]["method"], State(self._steps[name]["version"], meta, arrays))
+
+    @property
+    def _steps(self) -> Json:
+        steps: Json = self.commit.content.get("steps", {})
+        return steps
+
+
+class ModelStore:
+    """The checkpoints at one path or URL. The first commit creates the store."""
+
+    def __init__(self, path: Location) -> None:
+        self.log = Log(open_files(path), "model")
+
+    def checkpoint(self, version: int | None = None) -> Checkpoint:
+        """Open a version, by default the newest."""
+        head = self.log.head()
+        return Checkpoint(self.log, head if version is None else self.log.resolve(version, head))
+
+    def commit(
+        self,
+        steps: Mapping[str, Step],
+        info: Json,
+        *,
+        kind: str,
+        record: Json | None = None,
+        after: Checkpoint | None = None,
+    ) -> Checkpoint:
+        """Make `steps` and `info` the next version, writing only what differs from the last.
+
+        Parameters
+        ----------
+        steps : mapping of str to Step
+            All the steps of the new version.
+        info : dict
+            Strict JSON that belongs to the version, and returns with it on a rollback.
+        kind : str
+            What `history` calls the commit.
+        record : dict, optional
+            Strict JSON that `history` shows with it.
+        after : Checkpoint, optional
+            Raise `ConflictError` if anything but a compaction has been committed since.
+        """
+        to_json([info, record])  # Fail before anything is written.
+        arrays = {name: _arrays(name, step.state) for name, step in steps.items()}
+
+        def propose(head: Commit, writer: Writer) -> Change:
+            if after is not None:
+                self._require_unmoved(after.commit)
+            last = Checkpoint(self.log, head)
+            stored = {}
+            for name, (method, state) in steps.items():
+                manifest = write_arrays(writer, arrays[name], _intact_manifest(last, name))
+                document = writer.document(manifest)
+                stored[name] = {"method": method, "version": state.version, "manifest": document}
+            return Change(kind, {"steps": stored, "info": info}, record or {})
+
+        def write(head: Commit) -> Checkpoint:
+            with Transaction(self.log, head) as transaction:
+                commit = transaction.commit(lambda head: propose(head, transaction.writer))
+            assert commit is not None
+            return Checkpoint(self.log, commit)
+
+        return self.log.attempt(write)
+
+    def _require_unmoved(self, seen: Commit) -> None:
+        head = self.log.head()
+        replaced = seen.version > 0 and (
+            head.version < seen.version or self.log.read(seen.version).hash != seen.hash
+        )
+        if replaced or any(commit.kind != "compact" for commit in self.log.since(seen)):
+            raise ConflictError(
+                f"{self.log.files.location} has changed since version {seen.version} was read. "
+                "Nothing was committed."
+            )
+
+
+def _intact_manifest(checkpoint: Checkpoint, name: str) -> Manifest | None:
+    try:
+        return checkpoint.manifest(name) if name in checkpoint.methods else None
+    except DamagedStoreError:
+        return None
+
+
+def _arrays(step: str, state: State) -> dict[str, Any]:
+    try:
+        meta = json.dumps(state.meta, separators=(",", ":"), default=_plain).encode()
+    except TypeError as error:
+        raise InputError(f"Cannot store {step!r}: {error}") from None
+    arrays = {_ARRAY + name: np.asarray(array) for name, array in state.arrays.items()}
+    for name, array in zip(state.arrays, arrays.values(), strict=True):
+        if array.dtype.kind not in "biuf" or array.itemsize > 8:
+            raise InputError(f"Cannot store {step!r}: its array {name!r} holds {array.dtype}.")
+    return {_META: np.frombuffer(meta, np.uint8), **arrays}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"it holds a {type(value).__name__}, which is not a JSON value.")

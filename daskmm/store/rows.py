@@ -1,0 +1,179 @@
+"""A stream's rows in memory, and their form in segments."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.errors import InputError
+from daskmm.store.checked import Reference
+from daskmm.store.files import Files
+from daskmm.store.schema import Layout, Schema
+from daskmm.store.segments import SEGMENT_BYTES, Segment
+from daskmm.store.transaction import Writer
+
+# Sparse and text rows vary in size, so tasks take a set number. A segment must not hold more.
+UNEVEN_SEGMENT_ROWS = 8192
+
+
+class Written(Reference):
+    """A segment of rows. ``size`` is about the bytes that its X takes in memory."""
+
+    rows: int
+    size: int
+
+
+class Placed(Written):
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Consecutive rows.
+
+    ``X`` is a NumPy array, a CSR array, or for text a flat array of `str`. ``extras`` has those of
+    ``y``, ``ids`` and ``times`` that the stream has, as masked arrays: a row may lack any of them.
+    """
+
+    X: Matrix
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    def __getitem__(self, rows: slice) -> "Table":
+        return Table(self.X[rows], {key: values[rows] for key, values in self.extras.items()})
+
+    @property
+    def layout(self) -> Layout:
+        if sparse.issparse(self.X):
+            return "sparse"
+        return "text" if self.X.ndim == 1 else "dense"
+
+    def equals(self, other: "Table") -> bool:
+        """Compare with a table of the same schema and length."""
+        return not (self.X != other.X).sum() and all(
+            np.array_equal(values.mask, other.extras[key].mask)
+            and np.array_equal(values.compressed(), other.extras[key].compressed())
+            for key, values in self.extras.items()
+        )
+
+
+def segment_rows(schema: Schema) -> int:
+    """The most rows in one segment."""
+    if schema["layout"] != "dense":
+        return UNEVEN_SEGMENT_ROWS
+    return max(1, SEGMENT_BYTES // ((schema["width"] or 1) * np.dtype(schema["dtype"]).itemsize))
+
+
+def blank(length: int, dtype: Any) -> Any:
+    """Labels, ids or times that are all absent."""
+    values = np.full(length, "", object) if np.dtype(dtype).hasobject else np.zeros(length, dtype)
+    return np.ma.MaskedArray(values, np.ones(length, bool))
+
+
+def placed(segments: Sequence[Written], start: int) -> list[Placed]:
+    """Give segments their rows in the stream, from `start` on."""
+    stops = start + np.cumsum([segment["rows"] for segment in segments], dtype=np.int64)
+    return [{**segment, "stop": int(stop)} for segment, stop in zip(segments, stops, strict=True)]
+
+
+def write_rows(writer: Writer, table: Table) -> list[Written]:
+    written: list[Written] = []
+    for start, stop, size in _cuts(table):
+        try:
+            segment = writer.segment(_arrays(table[start:stop]))
+        except UnicodeEncodeError as error:
+            raise InputError(f"The text {error.object!r:.60} is not valid Unicode.") from None
+        written.append({**segment, "rows": stop - start, "size": size})
+    return written
+
+
+def read_features(
+    files: Files, schema: Schema, segments: Sequence[Placed], start: int, stop: int
+) -> Matrix:
+    """Read X for a range of rows, which `segments` must cover."""
+    width = schema["width"]
+    overlaps = _overlaps(files, segments, start, stop)
+    if schema["layout"] == "sparse":
+        parts = [sparse.csr_array(_features(part, width)[taken]) for part, taken, _ in overlaps]
+        parts.append(sparse.csr_array((0, width), dtype=schema["dtype"]))
+        return sparse.vstack(parts, format="csr", dtype=schema["dtype"])
+    out = np.empty((stop - start,) if width is None else (stop - start, width), schema["dtype"])
+    for segment, taken, place in overlaps:
+        target = out[place]
+        values = _features(segment, width, target)
+        if values is not target:
+            target[:] = values[taken].toarray() if sparse.issparse(values) else values[taken]
+    return out
+
+
+def read_extras(
+    files: Files, schema: Schema, segments: Sequence[Placed], start: int, stop: int
+) -> dict[str, Any]:
+    """Read the labels, ids and times of a range of rows, which `segments` must cover."""
+    extras = {key: blank(stop - start, extra["dtype"]) for key, extra in schema["extras"].items()}
+    for segment, taken, place in _overlaps(files, segments if extras else [], start, stop):
+        for key, out in extras.items():
+            if key in segment:
+                out.data[place] = segment.read(key)[taken]
+                absent = f"{key}_absent"
+                out.mask[place] = absent in segment and segment.read(absent)[taken]
+    return extras
+
+
+def _overlaps(
+    files: Files, segments: Sequence[Placed], start: int, stop: int
+) -> Iterator[tuple[Segment, slice, slice]]:
+    """Yield each segment in the range, the rows to take from it, and where they go."""
+    for entry in segments:
+        first = entry["stop"] - entry["rows"]
+        low, high = max(first, start), min(entry["stop"], stop)
+        if low < high:
+            taken, place = slice(low - first, high - first), slice(low - start, high - start)
+            yield Segment(files, entry), taken, place
+
+
+def _features(segment: Segment, width: int | None, out: Array | None = None) -> Matrix:
+    if "X" in segment:
+        return segment.read("X", out)
+    data, indices, indptr = (segment.read(name) for name in ("data", "indices", "indptr"))
+    return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, width))
+
+
+def _arrays(table: Table) -> dict[str, Array]:
+    X = table.X
+    arrays = {"X": X}
+    if table.layout == "sparse":
+        arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
+    for key, values in table.extras.items():
+        if not values.mask.all():
+            arrays[key] = values.data
+            if values.mask.any():
+                arrays[f"{key}_absent"] = values.mask
+    return arrays
+
+
+def _cuts(table: Table) -> Iterator[tuple[int, int, int]]:
+    """Yield the start, stop and size of each segment."""
+    X = table.X
+    if table.layout == "dense":
+        row_bytes = X.shape[1] * X.itemsize
+        step = max(1, SEGMENT_BYTES // row_bytes)
+        for start in range(0, len(X), step):
+            stop = min(start + step, len(X))
+            yield start, stop, (stop - start) * row_bytes
+        return
+    if table.layout == "sparse":
+        ends = X.indptr.astype(np.int64) * (X.data.itemsize + X.indices.itemsize)
+    else:
+        ends = np.cumsum([0, *map(len, X)])
+    start = 0
+    while start < len(table):
+        fitting = int(np.searchsorted(ends, ends[start] + SEGMENT_BYTES, "right")) - 1
+        stop = max(start + 1, min(fitting, start + UNEVEN_SEGMENT_ROWS))
+        yield start, stop, int(ends[stop] - ends[start])
+        start = stop

@@ -1,0 +1,136 @@
+"""Writing: files that nothing refers to yet, then one commit that makes them count."""
+
+import random
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from daskmm.arrays import Array
+from daskmm.store.checked import DATA, Json, Reference, digest, to_json
+from daskmm.store.errors import StartOverError
+from daskmm.store.files import Files
+from daskmm.store.log import Commit, Log
+from daskmm.store.segments import write_segment
+
+# About the time of one commit on a disk, so that writers who collided fall out of step.
+_BACKOFF_SECONDS = 0.01
+# A number that stays contested this long with no commit behind it is a fault of the storage.
+_PATIENCE_SECONDS = 120
+_jitter = random.SystemRandom()
+
+
+def transaction_of(name: str) -> str:
+    """Say which transaction wrote something in the data folder."""
+    return name.partition("-")[0]
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Writes a transaction's files, in any process. Names are random, so a task may run twice."""
+
+    files: Files
+    transaction: str
+
+    def segment(self, arrays: Mapping[str, Array]) -> Reference:
+        return write_segment(self.files, self._name(), arrays)
+
+    def document(self, value: Any) -> Reference:
+        name, content = f"{self._name()}.json", to_json(value)
+        self.files.write({f"{DATA}/{name}": content})
+        return {"name": name, "hash": digest(content)}
+
+    def _name(self) -> str:
+        return f"{self.transaction}-{secrets.token_hex(6)}"
+
+
+@dataclass(frozen=True)
+class Change:
+    """The parts of a `Commit` that its writer chooses."""
+
+    kind: str
+    content: Json
+    record: Json = field(default_factory=dict)
+    oldest: int = 1
+    abandoned: list[str] = field(default_factory=list)
+
+
+class Transaction:
+    """A context that ends in one commit, or withdraws the files that it wrote."""
+
+    def __init__(self, log: Log, head: Commit) -> None:
+        self._log = log
+        self._head = head
+        self._id = secrets.token_hex(10)
+        self._writer: Writer | None = None
+        self._may_have_committed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._writer is None or self._may_have_committed:
+            return
+        with suppress(OSError):  # What stays is garbage, which `compact` collects.
+            for name in self._log.files.names(DATA):
+                if transaction_of(name) == self._id:
+                    self._log.files.remove(f"{DATA}/{name}")
+
+    @property
+    def writer(self) -> Writer:
+        """The means to write files. Its first use creates the store."""
+        if self._writer is None:
+            if self._head.version == 0:
+                self._log.prepare()
+            self._writer = Writer(self._log.files, self._id)
+        return self._writer
+
+    def commit(self, propose: Callable[[Commit], Change | None]) -> Commit | None:
+        """Commit what `propose` makes of the head, asking again whenever the head has moved.
+
+        `propose` returns None when there is nothing left to do, and so then does this.
+        """
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            if self._catch_up():
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+            elif time.monotonic() > deadline:
+                raise TimeoutError(f"{self._log.files.location} keeps refusing a new commit.")
+            change = propose(self._head)
+            if change is None:
+                return None
+            commit = self._following(change)
+            self._may_have_committed = True
+            if published := self._log.publish(commit):
+                return published
+            self._may_have_committed = False
+            time.sleep(_jitter.uniform(0, _BACKOFF_SECONDS))
+
+    def _catch_up(self) -> bool:
+        before = self._head.version
+        for commit in self._log.since(self._head):
+            if self._id in commit.abandoned:
+                raise StartOverError(
+                    f"A compaction of {self._log.files.location} took this write for abandoned and "
+                    "deleted its files. Nothing was committed. Repeat it, or raise --grace."
+                )
+            self._head = commit
+        return self._head.version > before
+
+    def _following(self, change: Change) -> Commit:
+        head = self._head
+        return Commit(
+            version=head.version + 1,
+            kind=change.kind,
+            time=datetime.now(UTC).isoformat(timespec="microseconds"),
+            store=head.store or self._id,
+            transaction=self.writer.transaction,
+            parent=head.hash,
+            oldest=max(head.oldest, change.oldest),
+            abandoned=change.abandoned,
+            record=change.record,
+            content=change.content,
+        )

@@ -1,0 +1,187 @@
+"""Rolling back, merging small segments, and collecting garbage, all beside live writers."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+
+from daskmm.store.checked import DATA, Json
+from daskmm.store.checkpoints import read_arrays, stored_bytes, write_arrays
+from daskmm.store.errors import DamagedStoreError, StartOverError
+from daskmm.store.files import SCRATCH_PREFIX
+from daskmm.store.ledger import empty_ledger, extended
+from daskmm.store.log import Commit, Log
+from daskmm.store.models import Checkpoint
+from daskmm.store.reach import documents_of, kept_commits, segments_of
+from daskmm.store.rows import Placed, placed, segment_rows, write_rows
+from daskmm.store.segments import SEGMENT_BYTES
+from daskmm.store.snapshot import Snapshot
+from daskmm.store.transaction import Change, Transaction, transaction_of
+
+# A scratch file lives for one write of a few kilobytes. One this old has lost its writer.
+_SCRATCH_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """What `compact` did. ``waiting_bytes`` is garbage that is still within the grace period."""
+
+    merged_segments: int
+    freed_bytes: int
+    waiting_bytes: int
+    oldest_version: int
+
+
+def rollback(log: Log, version: int) -> Commit:
+    """Make an earlier version the newest, as a new commit, so that this too can be undone."""
+
+    def propose(head: Commit) -> Change:
+        return Change("rollback", log.resolve(version, head).content, {"to": version})
+
+    with Transaction(log, log.head()) as transaction:
+        commit = transaction.commit(propose)
+    assert commit is not None
+    return commit
+
+
+def compact(log: Log, keep: int, grace: float) -> Compaction:
+    """Merge, then delete what neither the last `keep` versions nor the last `grace` seconds need.
+
+    Compactions change no content, so they do not count among the versions to keep.
+    """
+    log.resolve(None, log.head())
+    merge = _merge_rows if log.kind == "stream" else _merge_patches
+    merged = log.attempt(lambda head: merge(log, head))
+    freed, waiting = log.attempt(lambda head: _collect(log, head, keep, time.time() - grace))
+    if any(name.startswith(SCRATCH_PREFIX) for name in log.files.names("")):
+        _remove_stale_scratch(log)
+    return Compaction(merged, freed, waiting, log.head().oldest)
+
+
+def _merge_rows(log: Log, base: Commit) -> int:
+    stream = Snapshot(log, base)
+    runs = list(_runs(stream.segments(), segment_rows(stream.schema)))
+    if all(len(run) == 1 for run in runs):
+        return 0
+    with Transaction(log, base) as transaction:
+        writer, segments = transaction.writer, []
+        for run in runs:
+            start = run[0]["stop"] - run[0]["rows"]
+            if len(run) > 1:
+                run = placed(write_rows(writer, stream.read(start, run[-1]["stop"])), start)
+            segments += run
+        ledger = extended(empty_ledger(), segments, writer)
+        merged = sum(len(run) for run in runs if len(run) > 1)
+
+        def propose(head: Commit) -> Change:
+            if any(commit.kind != "append" for commit in log.since(base)):
+                raise StartOverError(
+                    f"{log.files.location} was compacted or rolled back meanwhile."
+                )
+            later = Snapshot(log, head).segments(len(stream))
+            content = {**head.content, "segments": extended(ledger, later, writer)}
+            return Change("compact", content, {"merged": merged})
+
+        transaction.commit(propose)
+    return merged
+
+
+def _runs(segments: list[Placed], most_rows: int) -> Iterator[list[Placed]]:
+    """Group neighbours that fit in one segment."""
+    run: list[Placed] = []
+    size = rows = 0
+    for segment in segments:
+        size, rows = size + segment["size"], rows + segment["rows"]
+        if run and (size > SEGMENT_BYTES or rows > most_rows):
+            yield run
+            run, size, rows = [], segment["size"], segment["rows"]
+        run.append(segment)
+    yield run
+
+
+def _merge_patches(log: Log, base: Commit) -> int:
+    """Rewrite each step that is spread over more than twice the packs that its size calls for."""
+    checkpoint, merged = Checkpoint(log, base), 0
+    steps: Json = dict(base.content["steps"])
+    with Transaction(log, base) as transaction:
+        for name, step in steps.items():
+            manifest = checkpoint.manifest(name)
+            if len(manifest["packs"]) > 2 * (stored_bytes(manifest) // SEGMENT_BYTES + 1):
+                fresh = write_arrays(transaction.writer, read_arrays(log.files, manifest))
+                steps[name] = {**step, "manifest": transaction.writer.document(fresh)}
+                merged += len(manifest["packs"])
+        change = Change("compact", {**base.content, "steps": steps}, {"merged": merged})
+        # After a newer checkpoint, this one is no longer worth tidying.
+        done = transaction.commit(lambda head: change if merged and head is base else None)
+    return merged if done else 0
+
+
+def _collect(log: Log, base: Commit, keep: int, cutoff: float) -> tuple[int, int]:
+    """Delete garbage, having first said so in a commit.
+
+    That commit closes old versions to rollbacks, and names the unfinished transactions that lose
+    their files. Their writers must read it before they can commit, so no clock has to be right.
+    """
+    present = log.files.survey(DATA)
+    history = [*map(log.read, range(base.oldest, base.version)), base]
+    changes = [commit.version for commit in history if commit.kind != "compact"]
+    wanted = changes[-keep] if len(changes) > keep else base.oldest
+    recent = [old for old, new in pairwise(history) if _seconds(new) > cutoff]
+    oldest = min([wanted, *(commit.version for commit in recent)])
+    needed = _Needed(log)
+    needed.add(kept_commits(history, wanted))
+    unwanted = present.keys() - needed.names
+    needed.add(kept_commits(history, oldest))
+    for commit in recent:  # A reader may still be at one that a compaction has superseded.
+        with suppress(DamagedStoreError):  # A collection with less grace got there first.
+            needed.add([commit])
+    finished = {commit.transaction for commit in history}
+    # A long append is alive as long as any of its files is fresh.
+    active = {transaction_of(name) for name, usage in present.items() if usage.modified > cutoff}
+    doomed = {name for name in unwanted if transaction_of(name) not in active - finished}
+    latest = base
+
+    def propose(head: Commit) -> Change | None:
+        nonlocal latest
+        for commit in log.since(latest):
+            needed.add([commit])
+            finished.add(commit.transaction)
+            latest = commit
+        doomed.difference_update(needed.names)
+        if not doomed and oldest <= head.oldest:
+            return None
+        abandoned = sorted(set(map(transaction_of, doomed)) - finished)
+        record = {"freed_bytes": sum(present[name].size for name in doomed)}
+        return Change("compact", head.content, record, oldest, abandoned)
+
+    with Transaction(log, base) as transaction:
+        transaction.commit(propose)
+    for name in doomed:
+        log.files.remove(f"{DATA}/{name}")
+    freed = sum(present[name].size for name in doomed)
+    return freed, sum(present[name].size for name in unwanted) - freed
+
+
+class _Needed:
+    """The names in the data folder that some commits need."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self.names: set[str] = set()
+
+    def add(self, commits: list[Commit]) -> None:
+        for commit in commits:
+            self.names |= {part["name"] for part in segments_of(self._log, commit, self.names)}
+            self.names |= {part["name"] for part in documents_of(self._log, commit)}
+
+
+def _seconds(commit: Commit) -> float:
+    return datetime.fromisoformat(commit.time).timestamp()
+
+
+def _remove_stale_scratch(log: Log) -> None:
+    for name, usage in log.files.survey("").items():
+        if name.startswith(SCRATCH_PREFIX) and usage.modified < time.time() - _SCRATCH_SECONDS:
+            log.files.remove(name)
