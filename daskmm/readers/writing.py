@@ -106,7 +106,7 @@ def _header(names: list[str], separator: str) -> bytes:
     names = _defuse(pa.array(names, pa.string())).to_pylist()
     # A spreadsheet that expects another separator would start a new cell inside a bare name.
     splittable = any(mark in name for name in names for mark in ",;\t\r")
-    quoting = csv.QUOTE_ALL if splittable else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_ALL if splittable else csv.QUOTE_MINIMAL
     line = io.StringIO()
     csv.writer(line, delimiter=separator, quoting=quoting, lineterminator="\n").writerow(names)
     return line.getvalue().encode()

@@ -18,7 +18,7 @@ def test_chunks_come_back_exactly(tmp_path, name):
         back = pd.read_parquet(tmp_path / name)
     else:
         separator = "\t" if "tsv" in name else ","
-        back = pd.read_csv(tmp_path / name, sep=separator, float_precision="round_trip")
+        back = pd.read_csv(tmp_path / name, sep=separator, converters={"x": float})
     assert list(back["id"]) == list(ids)
     assert list(back["x"]) == list(values)
 

@@ -1,0 +1,149 @@
+"""CSV, TSV and columns aligned with spaces."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from daskmm.errors import InputError
+from daskmm.readers import limits
+from daskmm.readers.chunks import Request
+from daskmm.readers.layout import Layout, find_layout
+from daskmm.readers.names import counted, distinct, shown
+from daskmm.readers.splitting import Record, split
+from daskmm.readers.tables import Block
+from daskmm.readers.text import Passage, lines, passages
+
+# The layout is judged on this much: more than the preamble of an instrument's export.
+_TOP_LINES = 1000
+_TOP_CHARACTERS = 200_000
+_FEWEST_TOP_LINES = 12
+
+
+def read_delimited(path: Path, request: Request) -> Iterator[Block]:
+    """Blocks of cells as they were written, each row with its line."""
+    source, options = str(path), request.options
+    layout = find_layout(source, _top(path, request), options)
+    if layout.titles:
+        first = shown(layout.separator.join(layout.titles[0].cells).rstrip(layout.separator))
+        request.note(f"{source}: skipped {counted(len(layout.titles), 'title line')}: {first}")
+    if layout.header is None:
+        request.note(f"{source}: no header, so columns go by position, from 1")
+    if layout.decimal == ",":
+        request.note(f"{source}: read commas as decimal marks")
+    header = layout.header or [""] * layout.width
+    names = distinct(header)
+    saved_index = layout.header and (not header[0] or header[0].startswith("Unnamed: "))
+    block = partial(
+        Block,
+        source=source,
+        names=names,
+        named=layout.header is not None,
+        decimal=layout.decimal,
+        index=frozenset(names[:1] if saved_index else ()),
+    )
+    text = _from_line(passages(path, options.encoding), layout.first_line)
+    for first_line, passage in text:
+        if (columns := _split_regular(passage, layout)) is None:
+            rest = lines(chain([(first_line, passage)], text))
+            records = split(source, rest, layout.separator, strict=True)
+            for columns, numbers in gather(source, records, layout.width):
+                yield block(columns=columns, lines=numbers)
+        else:
+            yield block(columns=columns, lines=first_line + np.arange(len(columns[0])))
+
+
+def gather(source: str, records: Iterable[Record], width: int) -> Iterator[tuple[list[Any], Any]]:
+    """Turn records into Arrow columns and line numbers, a chunk at a time."""
+    cells: list[str] = []
+    numbers: list[int] = []
+    size = 0
+
+    def columns() -> tuple[list[Any], Any]:
+        flat, starts = pa.array(cells, pa.large_string()), np.arange(0, len(cells), width)
+        return [flat.take(starts + at) for at in range(width)], np.array(numbers)
+
+    for line, _, row in records:
+        if len(row) != width:
+            if len(row) < width or "".join(row[width:]).strip():
+                raise InputError(
+                    f"{source}, line {line} has {counted(len(row), 'cell')}, but the table has "
+                    f"{counted(width, 'column')}. It starts with {shown(row[0])}."
+                )
+            del row[width:]
+        cells += row
+        numbers.append(line)
+        size += len("".join(row)) + 8 * width
+        if size >= limits.CHUNK_CHARACTERS:
+            yield columns()
+            cells, numbers, size = [], [], 0
+    if numbers:
+        yield columns()
+
+
+def _top(path: Path, request: Request) -> list[tuple[int, str]]:
+    top: list[tuple[int, str]] = []
+    size = 0
+    for number, line in lines(passages(path, request.options.encoding, _TOP_CHARACTERS)):
+        if number > request.options.skip_lines and (top or line.strip()):
+            top.append((number, line))
+            size += len(line)
+            if len(line) > limits.TABLE_WIDTH and '"' not in line and len(top) == 1:
+                limits.check_table_width(str(path), 1 + max(map(line.count, ",;\t")))
+        if len(top) >= (_FEWEST_TOP_LINES if size > _TOP_CHARACTERS else _TOP_LINES):
+            break
+    if top and "\0" in top[0][1]:
+        raise InputError(f"{path} is not a text table. If it is UTF-16, pass --encoding utf-16-le.")
+    return top
+
+
+def _from_line(text: Iterable[Passage], wanted: int) -> Iterator[Passage]:
+    for first, passage in text:
+        if first >= wanted:
+            yield first, passage
+        elif rest := passage.split("\n", wanted - first)[-1]:
+            yield wanted, rest
+
+
+def _split_regular(passage: str, layout: Layout) -> list[Any] | None:
+    """Arrow's parser is several times faster, but cannot say which line a row came from.
+
+    So it gets the passages in which each line is plainly one row.
+    """
+    separator = layout.separator
+    if '"' in passage or not separator.isascii():
+        return None
+    if separator == " " and "\t" in passage:
+        return None
+    content = passage.rstrip("\n").encode() + b"\n"
+    names = [str(at) for at in range(layout.width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(content), use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    blank = np.ones(len(table), bool)
+    for column in columns:
+        empty = np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(column))) == 0
+        blank &= empty
+        if separator == " " and empty.any():
+            return None
+        if separator != " " and not blank.any():
+            break
+    oversize = any(
+        column.nbytes > limits.CELL_CHARACTERS
+        and pc.max(pc.utf8_length(column)).as_py() > limits.CELL_CHARACTERS
+        for column in columns
+    )
+    return None if blank.any() or oversize else columns

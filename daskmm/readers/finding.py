@@ -1,0 +1,132 @@
+"""From the paths that a user gives to the files to read, and the format of each."""
+
+import glob
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from daskmm.errors import InputError
+from daskmm.readers.names import counted, listed
+from daskmm.readers.text import OPENERS, lines, passages
+
+_FORMATS = {
+    suffix: name
+    for name, suffixes in {
+        "delimited": ".csv .tsv .tab",
+        "json": ".jsonl .ndjson .json",
+        "parquet": ".parquet .pq",
+        "npy": ".npy",
+        "npz": ".npz",
+        "mat": ".mat",
+        "arff": ".arff",
+        "libsvm": ".libsvm .svm .svmlight",
+        "image": ".bmp .gif .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp",
+    }.items()
+    for suffix in suffixes.split()
+}
+_TEXT_FORMATS = ("delimited", "json", "arff", "libsvm")
+_REFUSED = {
+    suffix: remedy
+    for remedy, suffixes in {
+        "a spreadsheet. Save the sheet as CSV": ".ods .xls .xlsm .xlsx",
+        "an archive. Unpack it first": ".7z .rar .tar .tgz .zip",
+        "a pickle, which could run code. Save it as Parquet or .npz": ".joblib .pickle .pkl",
+        "in a format that is not read. Save it as Parquet or .npy": ".feather .h5 .hdf5 .nc .pt",
+    }.items()
+    for suffix in suffixes.split()
+}
+_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_LIBSVM_LINE = re.compile(r"\s*[-+.,\deE]+(\s+(qid|\d+):[^\s:,;]+)+\s*(#|$)")
+
+
+class Input(NamedTuple):
+    """One file or Zarr folder. `within` is the folder given by the user that it was found in."""
+
+    path: Path
+    format: str
+    within: Path | None = None
+
+
+def find_inputs(
+    paths: Iterable[str | Path], encoding: str, note: Callable[[str], None]
+) -> list[Input]:
+    """Expand patterns and folders, so that a wrong path is found before any file is read."""
+    found: list[Input] = []
+    for path in (match for given in paths for match in _matches(given)):
+        if any((path / mark).exists() for mark in _ZARR_MARKS):
+            found.append(Input(path, "zarr"))
+        elif path.is_dir():
+            found += _in_folder(path, note)
+        elif path.is_file():
+            found.append(Input(path, _format(path, encoding)))
+        else:
+            raise InputError(f"{path} is not a regular file. Save what it gives to a file first.")
+    return found
+
+
+def _matches(given: str | Path) -> list[Path]:
+    if Path(given).exists():
+        return [Path(given)]
+    matches = sorted(map(Path, glob.glob(str(given))), key=_natural)  # Windows shells leave `*`.
+    if not any(match.exists() for match in matches):
+        raise InputError(f"{given} does not exist.")
+    return matches
+
+
+def _natural(path: Path) -> list[list[int | str]]:
+    """A key that puts frame2 before frame10."""
+    return [
+        [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", part))]
+        for part in path.parts
+    ]
+
+
+def _suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
+
+
+def _format(path: Path, encoding: str) -> str:
+    suffix = _suffix(path)
+    if suffix in _REFUSED:
+        raise InputError(f"{path} is {_REFUSED[suffix]}.")
+    if suffix in _FORMATS:
+        if path.suffix.lower() in OPENERS and _FORMATS[suffix] not in _TEXT_FORMATS:
+            raise InputError(f"{path} is compressed. Unpack it first.")
+        return _FORMATS[suffix]
+    with suppress(OSError, EOFError):  # The reader will meet it again, and name the file.
+        for number, line in lines(passages(path, encoding, 10_000)):
+            if _LIBSVM_LINE.match(line):
+                return "libsvm"
+            if number > 20 or len(line.partition("#")[0].split()) > 1:
+                break
+    return "delimited"
+
+
+def _in_folder(folder: Path, note: Callable[[str], None]) -> list[Input]:
+    """The files of the folder's most common format."""
+    files = sorted(_walk(folder, frozenset()), key=_natural)
+    formats = [_FORMATS.get(_suffix(file)) for file in files]
+    known = sorted({name for name in formats if name})
+    if not known:
+        raise InputError(f"The folder {folder} holds no images, tables or arrays.")
+    chosen = max(known, key=formats.count)
+    others = [file.name for file, name in zip(files, formats, strict=True) if name != chosen]
+    if others:
+        note(f"{folder}: left out {counted(len(others), 'other file')}: {listed(others)}")
+    pairs = zip(files, formats, strict=True)
+    return [Input(file, chosen, folder) for file, name in pairs if name == chosen]
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Follows links, since image sets are often made of them, but not in circles."""
+    if folder.resolve() in above:
+        return
+    for entry in folder.iterdir():
+        if entry.name.startswith(".") or entry.name in ("__MACOSX", "_SUCCESS"):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, above | {folder.resolve()})
+        elif entry.is_file() or not entry.exists():
+            yield entry

@@ -1,0 +1,101 @@
+"""Finding columns by the names that people type, and listing them in messages."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from daskmm.errors import InputError
+
+_ELEMENT = re.compile(r"\[\d+\]$")
+
+
+def fold(name: str) -> str:
+    """A name without letter case, outer spaces or differences in Unicode form."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def shown(text: str, most: int = 40) -> str:
+    """Users' text as it may stand in a message: quoted, short, and free of control characters."""
+    return repr(text if len(text) <= most else text[:most] + "...")
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Names in a row, the middle of a long list left out."""
+    parts = [name if name.isprintable() and len(name) < 80 else shown(name) for name in names]
+    if len(parts) > most:
+        parts = [*parts[: most - 3], "...", *parts[-2:]]
+    return ", ".join(parts)
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as '1 row' or '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Give a column without a name its position, and number the repeats of a name."""
+    result: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        name = name.strip() or str(position)
+        while name in result:
+            name = f"{name} ({position})"
+        result[name] = None
+    return list(result)
+
+
+class Names:
+    """The column names of one file."""
+
+    def __init__(self, source: str, names: Sequence[str], noun: str = "column") -> None:
+        self._source, self._names, self._noun = source, names, noun
+        self._exact = {name: position for position, name in enumerate(names)}
+        self._folded = defaultdict(list)
+        for position, name in enumerate(names):
+            self._folded[fold(name)].append(position)
+
+    def get(self, name: str) -> int | None:
+        """The position of the column of that name, if there is one."""
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._folded.get(fold(name), [])
+        if len(matches) > 1:
+            raise InputError(
+                f"In {self._source}, {shown(name)} could be any of "
+                f"{listed(self._names[match] for match in matches)}. Match the letter case."
+            )
+        return matches[0] if matches else None
+
+    def holding(self, name: str) -> int | None:
+        """As `get`, but `vector[3]` also finds the column of lists called `vector`."""
+        position = self.get(name)
+        return self.get(_ELEMENT.sub("", name)) if position is None else position
+
+    def one(self, name: str, option: str) -> int:
+        """The column with this name or, failing that, at this position counted from 1."""
+        if (position := self.get(name)) is not None:
+            return position
+        if name.strip().isdecimal() and 1 <= int(name) <= len(self._names):
+            return int(name) - 1
+        close = difflib.get_close_matches(fold(name), list(self._folded), n=1)
+        guess = f" Did you mean {shown(self._names[self._folded[close[0]][0]])}?" if close else ""
+        raise InputError(
+            f"{option}: {self._source} has no {self._noun} {shown(name)}.{guess} "
+            f"It has: {listed(self._names)}."
+        )
+
+    def many(self, names: Iterable[str], option: str) -> list[int]:
+        """The columns for names, lists of names with commas between, and patterns with `*`."""
+        found: list[int] = []
+        for entry in names:
+            for name in entry.split(",") if self.get(entry) is None else [entry]:
+                found += self._matching(name) or [self.one(name, option)]
+        return list(dict.fromkeys(found))
+
+    def _matching(self, pattern: str) -> list[int]:
+        if "*" not in pattern or self.get(pattern) is not None:
+            return []
+        pattern = fold(pattern).replace("[", "[[]")
+        return [at for at, name in enumerate(self._names) if fnmatchcase(fold(name), pattern)]

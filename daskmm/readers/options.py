@@ -1,0 +1,68 @@
+"""What a user can say about how files are to be read."""
+
+import io
+from dataclasses import dataclass
+from typing import Literal
+
+from daskmm.errors import InputError
+from daskmm.readers.limits import ROW_WIDTH
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """One field per reading option of the commands; `None` leaves the matter to the file."""
+
+    label: str | None = None
+    id: str | None = None
+    time: str | None = None
+    text: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    missing: Literal["error", "drop"] = "error"
+    header: bool | None = None
+    skip_lines: int = 0
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    time_format: str | None = None
+    array: str | None = None
+    zero_based: bool = False
+    image_size: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.missing not in ("error", "drop"):
+            raise InputError(f"--missing takes error or drop, not {self.missing!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes a point or a comma, not {self.decimal!r}.")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(
+                f"--separator takes one character, tab or space, not {self.separator!r}."
+            )
+        if self.skip_lines < 0:
+            raise InputError("--skip-lines cannot be negative.")
+        if self.text and (self.columns or self.exclude):
+            raise InputError("Rows are text or numbers: --text excludes --columns and --exclude.")
+        if self.image_size and not 0 < self.pixels[0] * self.pixels[1] <= ROW_WIDTH:
+            raise InputError(f"--image-size must come to between 1 and {ROW_WIDTH:,} pixels.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise InputError(f"--encoding: {self.encoding!r} is not a text encoding.") from None
+
+    @property
+    def delimiter(self) -> str | None:
+        """The character that `separator` stands for."""
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+
+    @property
+    def pixels(self) -> tuple[int, int]:
+        """The width and height in `image_size`."""
+        width, _, height = (self.image_size or "").lower().partition("x")
+        if not (width.isdecimal() and height.isdecimal()):
+            raise InputError(f"--image-size is written like 64x48, not {self.image_size!r}.")
+        return int(width), int(height)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The names of the label, id and time columns that were asked for."""
+        return tuple(name for name in (self.label, self.id, self.time) if name is not None)

@@ -1,0 +1,41 @@
+"""Cutting lines into cells."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from daskmm.errors import InputError
+from daskmm.readers.limits import CELL_CHARACTERS
+
+
+class Record(NamedTuple):
+    """The cells of one row, and the lines that it starts and ends on."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+def split(
+    source: str, lines: Iterable[tuple[int, str]], separator: str, **dialect: Any
+) -> Iterator[Record]:
+    """Split numbered lines, passing over blank rows. A space stands for any run of blanks."""
+    taken: list[int] = []
+
+    def feed() -> Iterator[str]:
+        for number, line in lines:
+            taken.append(number)
+            yield (line.replace("\t", " ").strip() if separator == " " else line) + "\n"
+
+    csv.field_size_limit(max(csv.field_size_limit(), CELL_CHARACTERS))
+    try:
+        for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, **dialect):
+            if any(map(str.strip, cells)):
+                yield Record(taken[0], taken[-1], cells)
+            taken.clear()
+    except csv.Error as error:
+        if "limit" in str(error):
+            cause = f"a cell is over the limit of {CELL_CHARACTERS:,} characters. Is a quote open?"
+        else:
+            cause = 'a quote is not closed at the end of its cell. Inside quotes, write " as "".'
+        raise InputError(f"{source}, line {taken[0]}: {cause}") from error

@@ -1,0 +1,47 @@
+"""Text files, plain or compressed, in passages of whole lines."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from daskmm.errors import InputError
+from daskmm.readers import limits
+
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+Passage = tuple[int, str]
+"""The number of a line, and text that starts there and ends in a line end."""
+
+
+def passages(path: Path, encoding: str, size: int | None = None) -> Iterator[Passage]:
+    """Read about `size` characters at a time. Every kind of line end becomes a line feed."""
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    line = 1
+    with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=codec) as file:
+        try:
+            while text := file.read(size or limits.CHUNK_CHARACTERS):
+                rest = file.readline(limits.LINE_CHARACTERS)
+                text += rest
+                if len(rest) == limits.LINE_CHARACTERS:
+                    line += text.count("\n")
+                    raise InputError(
+                        f"{path}, line {line}: over the limit of "
+                        f"{limits.LINE_CHARACTERS:,} characters in a line."
+                    )
+                yield line, text if text.endswith("\n") else text + "\n"
+                line += text.count("\n")
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, "
+                "such as --encoding cp1252 or --encoding utf-16."
+            ) from error
+
+
+def lines(text: Iterable[Passage]) -> Iterator[tuple[int, str]]:
+    """Each line with its number, and without its end."""
+    for first, passage in text:
+        yield from enumerate(passage[:-1].split("\n"), first)
