@@ -1,0 +1,1 @@
+"""IHCE: an ensemble of unlike classifiers that follows a drifting stream."""

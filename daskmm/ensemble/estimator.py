@@ -1,0 +1,268 @@
+"""The scikit-learn estimator for IHCE."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from daskmm.ensemble import stored
+from daskmm.ensemble.blocks import Waiting, block_ends
+from daskmm.ensemble.history import BlockRecord, records
+from daskmm.ensemble.labels import as_labels, merge_classes
+from daskmm.ensemble.learning import Ensemble
+from daskmm.ensemble.rules import Rules
+from daskmm.ensemble.tasks import Chunks, learn_blocks
+from daskmm.errors import InputError
+from daskmm.inputs import as_rows, columns_state, remember_columns, require_rows, restore_columns
+from daskmm.state import State
+
+
+class IHCEClassifier(ClassifierMixin, BaseEstimator):
+    """An ensemble of unlike classifiers that follows a drifting stream at a fixed size.
+
+    Each block of rows scores the members, enters a sketch of hashed buckets, and trains new
+    members. A member's vote on a row weighs its recent accuracy (alpha) and its accuracy in that
+    row's bucket (beta). Rows are learnt in order, and later ones count for more.
+
+    Parameters
+    ----------
+    block_size : int or "auto", default="auto"
+        Rows per block; a remainder waits for more. With "auto", each `partial_fit` call is a block
+        once 20 rows have gathered, and `fit` picks a size from the row count.
+    members : sequence, default=("extra-trees", "rbf", "linear")
+        The algorithms trained on each block: these names, the paper's "tree", "svm" and
+        "adaboost", or scikit-learn classifiers.
+    max_members : int or None, default=18
+        The most members kept. None keeps all.
+    n_buckets : int, default=16
+        Buckets in the sketch.
+    bucket_size : int, float or "auto", default="auto"
+        Rows per bucket, or a share of the block. "auto" is 200, with unused room lent to others.
+    train_on_sketch : bool, default=True
+        Also train each algorithm on the sketch's rows, which reach back over many blocks.
+    voting : {"recent", "paper"}, default="recent"
+        "recent" averages probabilities under sharpened weights that favour recent rows. "paper"
+        gives each member one vote of weight alpha times beta.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes seen or declared so far, sorted.
+    history_ : tuple of BlockRecord
+        Each block's accuracy from before it was learnt, with baselines and a drift flag.
+    n_samples_seen_ : int
+        Rows given so far, waiting ones included.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the columns had names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(2000, 2))
+    >>> y = np.where(X[:, 0] > 0, "east", "west")
+    >>> y[1000:] = np.where(X[1000:, 0] > 0, "west", "east")
+    >>> model = IHCEClassifier(block_size=200).fit(X, y)
+    >>> [record.block for record in model.history_ if record.drift]
+    [5]
+    >>> model.predict([[2.0, 0.0]]).tolist()
+    ['west']
+    """
+
+    _ensemble: Ensemble | None
+    _waiting: Waiting | None
+    _seed: int
+
+    def __init__(
+        self,
+        block_size: int | str = "auto",
+        *,
+        members: Sequence[Any] = ("extra-trees", "rbf", "linear"),
+        max_members: int | None = 18,
+        n_buckets: int = 16,
+        bucket_size: int | float | str = "auto",
+        train_on_sketch: bool = True,
+        voting: str = "recent",
+        random_state: Any = 0,
+    ) -> None:
+        self.block_size = block_size
+        self.members = members
+        self.max_members = max_members
+        self.n_buckets = n_buckets
+        self.bucket_size = bucket_size
+        self.train_on_sketch = train_on_sketch
+        self.voting = voting
+        self.random_state = random_state
+
+    @classmethod
+    def paper(cls, **options: Any) -> Self:
+        """The published settings, which ``options`` override. This form grows with every block."""
+        published = {
+            "members": ("tree", "svm", "adaboost"),
+            "max_members": None,
+            "n_buckets": 10,
+            "bucket_size": 0.01,
+            "train_on_sketch": False,
+            "voting": "paper",
+        }
+        return cls(**(published | options))
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forget everything, then learn ``X`` block by block, in order.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+            Text, whole numbers or booleans.
+        """
+        return self._learn(X, y, None, afresh=True)
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Learn the stream's next rows. A refused batch changes nothing.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            May be empty, and only then may ``y`` be None.
+        y : array-like of shape (n_rows,)
+        classes : array-like, optional
+            Classes to list in ``classes_`` before they appear. Others may still follow.
+        """
+        return self._learn(X, y, classes, afresh=False)
+
+    def predict(self, X: Any) -> Any:
+        """The class of each row. Dask input gives a lazy Dask array."""
+        predict = partial(self._voters().panel().predict, self.classes_)
+        return as_rows(X, self).map(predict, None, self.classes_.dtype)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, of shape (n_rows, n_classes), ordered as ``classes_``."""
+        panel = self._voters().panel()
+        return as_rows(X, self).map(panel.proba, panel.n_classes, float)
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Which members decided each row, and with what weights.
+
+        Returns
+        -------
+        DataFrame
+            One line per row and member, heaviest first: ``row``, ``algorithm``, ``trained_on``
+            ("block" or "sketch"), ``block``, ``alpha``, ``beta``, ``weight`` (a row's sum to 1)
+            and ``vote``, the member's likeliest class.
+        """
+        ensemble = self._voters()
+        panel, members = ensemble.panel(), ensemble.members
+        _, choices, buckets = panel.vote(as_rows(X, self).collect())
+        who = np.argsort(-panel.weights[:, buckets].T, axis=1, kind="stable").ravel()
+        row = np.repeat(np.arange(len(buckets)), len(members))
+        return pd.DataFrame(
+            {
+                "row": row,
+                "algorithm": np.array([member.algorithm for member in members])[who],
+                "trained_on": np.array([member.line[1] for member in members])[who],
+                "block": np.array([member.block for member in members])[who],
+                "alpha": ensemble.alpha[who],
+                "beta": ensemble.beta[who, buckets[row]],
+                "weight": panel.weights[who, buckets[row]],
+                "vote": self.classes_[choices[who, row]],
+            }
+        )
+
+    @property
+    def history_(self) -> tuple[BlockRecord, ...]:
+        check_is_fitted(self)
+        return () if self._ensemble is None else records(self._ensemble.history)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_samples_seen_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _voters(self) -> Ensemble:
+        check_is_fitted(self)
+        if self._ensemble is not None:
+            return self._ensemble
+        assert self._waiting is not None
+        return self._waiting.stand_in
+
+    def _rules(self, seed: int | None) -> Rules:
+        options = self.get_params(deep=False)
+        random_state = options.pop("random_state")
+        if seed is None:
+            try:
+                seed = int(check_random_state(random_state).randint(2**31 - 1))
+            except ValueError as error:
+                raise InputError(f"random_state is not usable: {error}") from None
+        return Rules(**options, seed=seed)
+
+    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
+        resumes = not afresh and self.__sklearn_is_fitted__()
+        ensemble, waiting = (self._ensemble, self._waiting) if resumes else (None, None)
+        rules = self._rules(self._seed if resumes else None)
+        rows = as_rows(X, self if resumes else None, allow_empty=not afresh)
+        chunks = Chunks(None if waiting is None else waiting.rows, rows)
+        if afresh:
+            require_rows(chunks.n_new)
+        if y is None and chunks.n_new:
+            raise InputError("IHCEClassifier requires y to be passed, but the target y is None.")
+        labels = as_labels([] if y is None else y)
+        if len(labels) != chunks.n_new:
+            raise InputError(f"X has {chunks.n_new} rows, but y has {len(labels)} labels.")
+        known = getattr(self, "classes_", labels[:0]) if not afresh else labels[:0]
+        declared = as_labels([] if declared is None else declared, "classes")
+        classes = merge_classes(known, declared, labels)
+        if not resumes and not len(labels):
+            if len(classes):
+                self.classes_ = classes
+            return self
+
+        codes = np.searchsorted(classes, labels.astype(classes.dtype))
+        recode = np.searchsorted(classes, known.astype(classes.dtype))
+        if ensemble is not None and len(classes) > len(known):
+            ensemble = ensemble.recoded(recode, len(classes))
+        if waiting is not None:
+            codes = np.concatenate([recode[waiting.labels], codes])
+        ends = block_ends(len(codes), rules.block_size, whole_stream=afresh)
+        ensemble = learn_blocks(ensemble, chunks, codes, ends, len(classes), rules)
+        waiting, learnt = None, max(ends, default=0)
+        if learnt < len(codes):
+            rest = chunks.cut(learnt, len(codes)).compute()
+            waiting = Waiting(rest, codes[learnt:].copy(), len(classes), rules)
+
+        if not resumes:
+            remember_columns(self, rows)
+        self._ensemble, self._waiting, self._seed = ensemble, waiting, rules.seed
+        self.classes_ = classes
+        self.n_samples_seen_: int = len(labels) + (self.n_samples_seen_ if resumes else 0)
+        return self
+
+    def _to_state(self) -> State:
+        check_is_fitted(self)
+        meta, arrays = stored.pack(self._ensemble, self._waiting, self._rules(self._seed))
+        seeded = isinstance(self.random_state, int | np.integer)
+        meta["options"]["random_state"] = int(self.random_state) if seeded else None
+        meta["columns"] = columns_state(self)
+        meta["classes"] = {"values": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
+        meta["n_samples_seen"] = self.n_samples_seen_
+        return State(stored.VERSION, meta, arrays)
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        model = cls(**stored.unpack_options(state))
+        model._seed = state.meta["seed"]
+        model._ensemble = stored.unpack_ensemble(state)
+        model._waiting = stored.unpack_waiting(state, model._rules(model._seed))
+        model.classes_ = np.array(state.meta["classes"]["values"], state.meta["classes"]["dtype"])
+        model.n_samples_seen_ = state.meta["n_samples_seen"]
+        restore_columns(model, state.meta["columns"])
+        return model

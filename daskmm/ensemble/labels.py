@@ -1,0 +1,49 @@
+"""Checking class labels. Some phrases are those scikit-learn expects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from daskmm.arrays import Array
+from daskmm.errors import InputError
+
+
+def as_labels(y: Any, name: str = "y") -> Array:
+    """One label per row, in memory: all text, all booleans or all whole numbers."""
+    # NumPy would turn a list of words and numbers, or words and a NaN, into words.
+    labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if labels.ndim != 1:
+        if labels.shape[1:] != (1,):
+            raise InputError(f"{name} should be a 1d array, one label a row; got {labels.shape}.")
+        labels = column_or_1d(labels, warn=True)
+    if (missing := pd.isna(labels)).any():
+        raise InputError(
+            f"{name} has a missing label (NaN) at row {missing.argmax()} (counting from 0). "
+            "Leave out the rows that have no label."
+        )
+    if labels.dtype.kind in "OT":
+        cells = labels.tolist()
+        if len({isinstance(cell, str) for cell in cells}) > 1:
+            raise InputError(f"{name} mixes text with other labels. Convert them to one type.")
+        labels = np.array(cells)
+    if labels.dtype.kind not in "biufU" or labels.ndim != 1:
+        raise InputError(
+            f"Unknown label type: {name} holds {labels.dtype}. Use text, integers or booleans."
+        )
+    if labels.dtype.kind == "f" and (odd := np.isinf(labels) | (labels != labels.round())).any():
+        raise InputError(
+            f"Unknown label type: continuous. {name} has {labels[odd.argmax()]} at row "
+            f"{odd.argmax()}, but classes must be text, whole numbers or booleans."
+        )
+    return labels
+
+
+def merge_classes(*groups: Array) -> Array:
+    """The sorted classes of all the groups of labels."""
+    filled = [np.unique(group) for group in groups if len(group)]
+    if len({group.dtype.kind == "U" for group in filled}) > 1:
+        examples = " and ".join(repr(group[0].item()) for group in filled)
+        raise InputError(f"The labels mix text and numbers ({examples}). Keep to one type.")
+    return np.unique(np.concatenate(filled)) if filled else np.zeros(0)

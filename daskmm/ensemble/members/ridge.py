@@ -1,0 +1,151 @@
+"""The linear model and the RBF machine: ridge regression on the classes' indicators.
+
+Ridge has a closed form for leaving each row out, so honest verdicts need no second fit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, cholesky, lapack
+
+from daskmm.arrays import Array, Matrix
+from daskmm.ensemble.frames import dense
+
+# Standardised values are held within this, so that one spike cannot bend a least-squares fit.
+MAX_DEVIATIONS = 4.0
+# Cost grows with the square of this, and accuracy hardly at all beyond it.
+N_LANDMARKS = 160
+# Below the usual 1, since having few landmarks already smooths the fit.
+RBF_PENALTY = 0.3
+# Wide rows are solved through their Gram matrix, of the newest rows: 130 MB at most.
+MAX_GRAM_ROWS = 4096
+# Scores lie near [0, 1]; one of these factors turns them into logits.
+SHARPNESSES = np.array([2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 20.0])
+# Enough rows to pick among the factors.
+CALIBRATION_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Logits that are linear in the row."""
+
+    weights: Array
+    intercept: Array
+
+    def proba(self, rows: Matrix, n_classes: int) -> Array:
+        """The softmax of the logits."""
+        return _softmax(_clip(rows) @ self.weights + self.intercept)
+
+
+@dataclass(frozen=True)
+class RBF:
+    """Logits that are linear in the row's Gaussian similarity to some landmarks."""
+
+    landmarks: Array
+    gamma: Array
+    weights: Array
+    intercept: Array
+
+    def proba(self, rows: Array, n_classes: int) -> Array:
+        """The softmax of the logits."""
+        similar = gaussian_kernel(_clip(rows), self.landmarks, float(self.gamma[0]))
+        return _softmax(similar @ self.weights + self.intercept)
+
+
+def train_linear(rows: Matrix, labels: Array, rng: np.random.Generator) -> tuple[Linear, Array]:
+    """Fit the linear model. Also return the class that each row gets when it is left out."""
+    rows = _clip(rows)
+    targets, prior = _centred_indicators(labels)
+    n_rows, n_columns = rows.shape
+    energy = float((rows * rows).sum()) / n_rows or 1.0
+    # With about as many columns as rows, a unit penalty would interpolate the noise.
+    penalty = energy * min(1.0, n_columns / n_rows)
+    # Without a constant column, centring would give a left-out row's class away.
+    constant = np.full((n_rows, 1), np.sqrt(energy))
+    is_sparse = sparse.issparse(rows)
+    rows = sparse.hstack([rows, constant], "csr") if is_sparse else np.hstack([rows, constant])
+    if n_columns <= min(n_rows, MAX_GRAM_ROWS) and not is_sparse:
+        weights, held_out = solve_primal(rows, targets, penalty * np.eye(n_columns + 1))
+    else:
+        older = max(0, n_rows - MAX_GRAM_ROWS)
+        weights, held_out = solve_dual(rows[older:], targets[older:], penalty)
+        held_out = np.concatenate([rows[:older] @ weights, held_out])
+    sharpness, verdicts = _calibrate(held_out + prior, labels, rng)
+    return Linear(
+        sharpness * weights[:-1], sharpness * (prior + constant[0] * weights[-1])
+    ), verdicts
+
+
+def train_rbf(rows: Array, labels: Array, rng: np.random.Generator) -> tuple[RBF, Array]:
+    """Fit a Nystroem kernel machine. Also return the class each row gets when it is left out."""
+    rows = _clip(rows)
+    targets, prior = _centred_indicators(labels)
+    chosen = rng.choice(len(rows), min(N_LANDMARKS, len(rows)), replace=False)
+    gamma = 1 / float(rows.var(axis=0).sum() or 1.0)
+    similar = gaussian_kernel(rows, rows[chosen], gamma)
+    # The small ridge keeps the system definite when landmarks repeat.
+    penalty = RBF_PENALTY * similar[chosen] + 1e-6 * np.eye(len(chosen))
+    weights, held_out = solve_primal(similar, targets, penalty)
+    sharpness, verdicts = _calibrate(held_out + prior, labels, rng)
+    return RBF(rows[chosen], np.array([gamma]), sharpness * weights, sharpness * prior), verdicts
+
+
+def gaussian_kernel(rows: Array, landmarks: Array, gamma: float) -> Array:
+    """exp(-gamma |row - landmark|^2), as (rows, landmarks), from a single product."""
+    left = np.column_stack([rows, np.einsum("ij,ij->i", rows, rows), np.ones(len(rows))])
+    squares = np.einsum("ij,ij->i", landmarks, landmarks)
+    right = np.column_stack([2 * landmarks, -np.ones(len(landmarks)), -squares])
+    exponents: Array = left @ (gamma * right).T
+    return np.exp(exponents, out=exponents)
+
+
+def solve_primal(features: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:
+    """Ridge weights under a penalty matrix, and each row's leave-one-out prediction."""
+    root = _inverse_root(features.T @ features + penalty)
+    whitened = blas.dtrmm(1.0, root, features.T, lower=True).T
+    projected = whitened.T @ targets
+    leverage = np.einsum("ij,ij->i", whitened, whitened)[:, None]
+    return root.T @ projected, (whitened @ projected - leverage * targets) / (1 - leverage)
+
+
+def solve_dual(features: Matrix, targets: Array, penalty: float) -> tuple[Array, Array]:
+    """As `solve_primal` with a multiple of the identity, at a cost set by the number of rows."""
+    gram = dense(features @ features.T)
+    gram[np.diag_indices_from(gram)] += penalty
+    root = _inverse_root(gram)
+    duals = root.T @ (root @ targets)
+    return features.T @ duals, targets - duals / np.einsum("ij,ij->j", root, root)[:, None]
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """The lower triangle R with R.T @ R equal to the inverse of a positive definite matrix."""
+    factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0])
+
+
+def _centred_indicators(labels: Array) -> tuple[Array, Array]:
+    indicators = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
+    prior = indicators.mean(axis=0)
+    return indicators - prior, prior
+
+
+def _calibrate(held_out: Array, labels: Array, rng: np.random.Generator) -> tuple[float, Array]:
+    """The factor with the least held-out log loss, and the held-out classes."""
+    some = rng.choice(len(labels), min(CALIBRATION_ROWS, len(labels)), replace=False)
+    margins = held_out[some].T - held_out[some, labels[some]]
+    losses = np.logaddexp.reduce(SHARPNESSES[:, None, None] * margins, axis=1).sum(axis=1)
+    return float(SHARPNESSES[losses.argmin()]), held_out.argmax(axis=1)
+
+
+def _clip(rows: Matrix) -> Matrix:
+    return rows if sparse.issparse(rows) else np.clip(rows, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+
+def _softmax(logits: Array) -> Array:
+    # NumPy reduces across a few long rows far faster than along many short ones.
+    by_class = logits.T.copy()
+    by_class -= by_class.max(axis=0)
+    np.exp(by_class, out=by_class)
+    by_class /= by_class.sum(axis=0)
+    return by_class.T

@@ -1,0 +1,122 @@
+"""Training one member with any algorithm, and finding its honest verdict on each row."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.ensemble.frames import Frame, dense, fit_frame
+from daskmm.ensemble.members.foreign import fit_foreign
+from daskmm.ensemble.members.forest import train_extra_trees
+from daskmm.ensemble.members.published import fit_adaboost, fit_svm, fit_tree
+from daskmm.ensemble.members.ridge import Linear, train_linear, train_rbf
+
+# These give each training row a held-out class as they fit. The others are cross-validated.
+SELF_CHECKING: dict[str, Callable[..., Any]] = {
+    "extra-trees": train_extra_trees,
+    "rbf": train_rbf,
+    "linear": train_linear,
+}
+PUBLISHED: dict[str, Callable[..., Any]] = {
+    "tree": fit_tree,
+    "svm": fit_svm,
+    "adaboost": fit_adaboost,
+}
+BUILT_IN = (*SELF_CHECKING, *PUBLISHED)
+# Of sparse rows, only the linear model reads every column; the rest read this many, made dense.
+MAX_DENSE_COLUMNS = 512
+# Built-in members gain little from more rows than this, and their scratch arrays keep growing.
+MAX_TRAINING_ROWS = 32768
+# The fewest folds whose models still resemble the member.
+N_FOLDS = 3
+# Rows evaluated at once, so that a tile of kernel values stays in the cache.
+TILE_ROWS = 1024
+
+
+class Model(Protocol):
+    """A trained classifier over classes 0 to ``n_classes - 1``."""
+
+    def proba(self, rows: Matrix, n_classes: int) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A model, the codes of the classes that it knows, and its frame (None for raw rows)."""
+
+    classes: Array
+    frame: Frame | None
+    model: Model
+
+    def proba(self, rows: Matrix) -> Array:
+        """Probabilities of the known classes, (rows, classes)."""
+        if rows.shape[0] > TILE_ROWS:
+            starts = range(0, rows.shape[0], TILE_ROWS)
+            return np.concatenate([self.proba(rows[at : at + TILE_ROWS]) for at in starts])
+        if self.frame is not None:
+            rows = self.frame.apply(rows)
+            rows = rows if isinstance(self.model, Linear) else dense(rows)
+        return self.model.proba(rows, len(self.classes))
+
+    def predict(self, rows: Matrix) -> Array:
+        """The code of each row's likeliest class."""
+        codes: Array = self.classes[self.proba(rows).argmax(axis=1)]
+        return codes
+
+
+def train_member(
+    algorithm: Any, rows: Matrix, labels: Array, rng: np.random.Generator
+) -> tuple[Classifier, Array]:
+    """Train a built-in algorithm, by name, or a clone of a scikit-learn classifier.
+
+    Also returns each row's class according to a model that did not see it, or -1 if there is none.
+    """
+    if isinstance(algorithm, str) and len(labels) > MAX_TRAINING_ROWS:
+        used = np.sort(rng.choice(len(labels), MAX_TRAINING_ROWS, replace=False))
+        classifier, of_used = train_member(algorithm, rows[used], labels[used], rng)
+        of_all = classifier.predict(rows)
+        of_all[used] = of_used
+        return classifier, of_all
+    classifier, held_out = _fit(algorithm, rows, labels, rng)
+    if held_out is None:
+        held_out = _cross_validate(partial(_fit, algorithm, rng=rng), rows, labels, rng)
+    return classifier, held_out
+
+
+def _fit(
+    algorithm: Any, rows: Matrix, labels: Array, rng: np.random.Generator
+) -> tuple[Classifier, Array | None]:
+    classes, local, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    frame = fit_frame(rows, None if algorithm == "linear" else MAX_DENSE_COLUMNS)
+    if len(classes) == 1 or not len(frame.columns):
+        blind = Frame(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+        shares = Linear(np.zeros((0, len(classes))), np.log(counts))
+        return Classifier(classes, blind, shares), np.full(len(labels), classes[counts.argmax()])
+    seed = int(rng.integers(2**31))
+    if not isinstance(algorithm, str):
+        return Classifier(classes, None, fit_foreign(algorithm, rows, local, seed)), None
+    scaled = frame.apply(rows) if algorithm == "linear" else dense(frame.apply(rows))
+    if algorithm in PUBLISHED:
+        return Classifier(classes, frame, PUBLISHED[algorithm](scaled, local, seed)), None
+    model, held_out = SELF_CHECKING[algorithm](scaled, local, rng)
+    return Classifier(classes, frame, model), np.where(held_out < 0, -1, classes[held_out])
+
+
+def _cross_validate(
+    fit: Callable[[Matrix, Array], tuple[Classifier, Any]],
+    rows: Matrix,
+    labels: Array,
+    rng: np.random.Generator,
+) -> Array:
+    folds = np.empty(len(labels), int)
+    folds[np.lexsort((rng.random(len(labels)), labels))] = np.arange(len(labels)) % N_FOLDS
+    held_out = np.full(len(labels), -1)
+    for fold in np.unique(folds):
+        out = folds == fold
+        # A fold may be too small for an algorithm that can fit the whole. Its rows go unjudged.
+        with suppress(ValueError):
+            held_out[out] = fit(rows[~out], labels[~out])[0].predict(rows[out])
+    return held_out

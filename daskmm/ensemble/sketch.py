@@ -1,0 +1,82 @@
+"""The sketch of the stream: cosine-LSH buckets of rows, first in, first out (paper, 3.1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.ensemble.frames import Frame, fit_frame, stack
+from daskmm.ensemble.rules import Rules
+
+# Bounds the stored directions on text. The commonest columns are enough to tell regions apart.
+MAX_HASHED_COLUMNS = 4096
+
+
+@dataclass(frozen=True)
+class Hash:
+    """Sends a row to the bucket whose direction has the greatest cosine with it."""
+
+    frame: Frame
+    directions: Array
+    offsets: Array
+
+    def buckets(self, rows: Matrix) -> Array:
+        """Each row's bucket."""
+        found: Array = (self.frame.apply(rows) @ self.directions - self.offsets).argmax(axis=1)
+        return found
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """The rows kept, oldest first, each with its class code, bucket and say in beta."""
+
+    rows: Matrix
+    labels: Array
+    buckets: Array
+    freshness: Array
+    hash: Hash
+
+
+def update_sketch(
+    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules
+) -> tuple[Sketch, Array]:
+    """Put a block in the buckets. Also return which of the old rows, then the block's, stay.
+
+    The standardisation follows the rows, so all are hashed afresh: under a fixed one, a column
+    that keeps rising would in time send every row to one bucket.
+    """
+    n_new = len(labels)
+    freshness = np.ones(n_new)
+    if sketch is not None:
+        rows = stack([sketch.rows, rows], sparse.issparse(sketch.rows))
+        labels = np.concatenate([sketch.labels, labels])
+        freshness = np.concatenate([sketch.freshness * rules.beta_memory(n_new), freshness])
+    hashing = fit_hash(rows, rules.n_buckets, np.random.default_rng(rules.seed))
+    buckets = hashing.buckets(rows)
+    lend = rules.bucket_size == "auto"
+    kept = first_in_first_out(buckets, rules.n_buckets, rules.capacity(n_new), lend)
+    return Sketch(rows[kept], labels[kept], buckets[kept], freshness[kept], hashing), kept
+
+
+def fit_hash(rows: Matrix, n_buckets: int, rng: np.random.Generator) -> Hash:
+    """Draw unit directions about the centre of the standardised rows."""
+    frame = fit_frame(rows, MAX_HASHED_COLUMNS)
+    directions = rng.standard_normal((len(frame.columns), n_buckets))
+    directions /= np.linalg.norm(directions, axis=0) if len(directions) else 1
+    # Sparse rows cannot be centred, but their projections can.
+    return Hash(frame, directions, (frame.apply(rows) @ directions).mean(axis=0))
+
+
+def first_in_first_out(buckets: Array, n_buckets: int, capacity: int, lend: bool) -> Array:
+    """The positions that stay, in order, when each bucket drops its oldest rows.
+
+    With ``lend``, full buckets share the room that the others leave, so that the total is fixed.
+    """
+    newest_first = len(buckets) - 1 - np.argsort(buckets[::-1], kind="stable")
+    counts = np.bincount(buckets, minlength=n_buckets)
+    newer = np.empty(len(buckets), int)  # how many rows of the same bucket came later
+    newer[newest_first] = np.arange(len(buckets)) - np.repeat(np.cumsum(counts) - counts, counts)
+    if lend:
+        return np.sort(np.argsort(newer, kind="stable")[: n_buckets * capacity])
+    return np.flatnonzero(newer < capacity)

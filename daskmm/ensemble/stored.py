@@ -1,0 +1,154 @@
+"""An ensemble as JSON values and named arrays, and back.
+
+Array names follow the fields of the dataclasses, so renaming a field needs a new `VERSION`.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.ensemble.blocks import Waiting
+from daskmm.ensemble.frames import Frame
+from daskmm.ensemble.learning import Ensemble, Member
+from daskmm.ensemble.members.foreign import Foreign, dump_estimator, load_estimator
+from daskmm.ensemble.members.forest import Forest
+from daskmm.ensemble.members.published import SVM, Boosted
+from daskmm.ensemble.members.ridge import RBF, Linear
+from daskmm.ensemble.members.training import Classifier
+from daskmm.ensemble.rules import Rules
+from daskmm.ensemble.sketch import Hash, Sketch
+from daskmm.errors import InputError
+from daskmm.state import State
+
+VERSION = 1
+_MODELS = {"forest": Forest, "boosted": Boosted, "svm": SVM, "rbf": RBF, "linear": Linear}
+_KINDS = {model: kind for kind, model in _MODELS.items()}
+_TABLES = ("alpha", "beta", "verdicts", "history", "class_counts")
+_PER_ROW = ("labels", "buckets", "freshness")
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def pack(
+    ensemble: Ensemble | None, waiting: Waiting | None, rules: Rules
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The ``meta`` and ``arrays`` of a state."""
+    arrays: dict[str, Array] = {}
+    options = {k: v.item() if isinstance(v, np.generic) else v for k, v in vars(rules).items()}
+    options["members"] = [
+        each if isinstance(each, str) else _put_estimator(arrays, f"template{at}", each)
+        for at, each in enumerate(rules.members)
+    ]
+    meta = {"seed": options.pop("seed"), "options": options, "ensemble": None}
+    if waiting is not None:
+        _put_rows(arrays, "waiting", waiting.rows)
+        _put(arrays, "waiting", waiting, ("labels",))
+    if ensemble is not None:
+        sketch = ensemble.sketch
+        _put(arrays, "ensemble", ensemble, _TABLES)
+        _put_rows(arrays, "sketch", sketch.rows)
+        _put(arrays, "sketch", sketch, _PER_ROW)
+        _put(arrays, "hash", sketch.hash, ("directions", "offsets"))
+        _put(arrays, "hash", sketch.hash.frame, _names(Frame))
+        meta["ensemble"] = {
+            "members": [_pack_member(arrays, member) for member in ensemble.members],
+            "last_label": ensemble.last_label,
+            "published": ensemble.published,
+        }
+    return meta, arrays
+
+
+def unpack_options(state: State) -> dict[str, Any]:
+    """The estimator's options."""
+    if state.version > VERSION:
+        raise InputError("This IHCEClassifier was saved by a newer daskmm. Upgrade to load it.")
+    options: dict[str, Any] = state.meta["options"]
+    members = tuple(
+        each if isinstance(each, str) else load_estimator(state.arrays[f"template{at}"], each)
+        for at, each in enumerate(options["members"])
+    )
+    return options | {"members": members}
+
+
+def unpack_waiting(state: State, rules: Rules) -> Waiting | None:
+    """The rows that were waiting for a block to fill."""
+    if "waiting.labels" not in state.arrays:
+        return None
+    n_classes = len(state.meta["classes"]["values"])
+    return Waiting(_get_rows(state, "waiting"), state.arrays["waiting.labels"], n_classes, rules)
+
+
+def unpack_ensemble(state: State) -> Ensemble | None:
+    """The ensemble, if a block had been learnt."""
+    meta = state.meta["ensemble"]
+    if meta is None:
+        return None
+    frame = Frame(**_get(state, "hash", _names(Frame)))
+    hashing = Hash(frame, **_get(state, "hash", ("directions", "offsets")))
+    sketch = Sketch(_get_rows(state, "sketch"), hash=hashing, **_get(state, "sketch", _PER_ROW))
+    return Ensemble(
+        members=tuple(_unpack_member(state, each, sketch.rows[:1]) for each in meta["members"]),
+        sketch=sketch,
+        last_label=meta["last_label"],
+        published=meta["published"],
+        **_get(state, "ensemble", _TABLES),
+    )
+
+
+def _pack_member(arrays: dict[str, Array], member: Member) -> dict[str, Any]:
+    classifier, (position, source) = member.classifier, member.line
+    name, model = f"{source}{member.block}_{position}", classifier.model
+    meta = {"name": name, "algorithm": member.algorithm, "line": [*member.line]}
+    _put(arrays, name, classifier, ("classes",))
+    if isinstance(model, Foreign):
+        saved = _put_estimator(arrays, name, model.estimator)
+        return meta | {"block": member.block, "model": "skops", "saved": saved}
+    _put(arrays, name, classifier.frame, _names(Frame))
+    _put(arrays, name, model, _names(model))
+    return meta | {"block": member.block, "model": _KINDS[type(model)]}
+
+
+def _unpack_member(state: State, meta: dict[str, Any], probe: Matrix) -> Member:
+    name = meta["name"]
+    classes = state.arrays[f"{name}.classes"]
+    if meta["model"] == "skops":
+        estimator = load_estimator(state.arrays[name], meta["saved"], probe)
+        classifier = Classifier(classes, None, Foreign(estimator))
+    else:
+        kind, frame = _MODELS[meta["model"]], Frame(**_get(state, name, _names(Frame)))
+        classifier = Classifier(classes, frame, kind(**_get(state, name, _names(kind))))
+    return Member(classifier, meta["algorithm"], tuple(meta["line"]), meta["block"])
+
+
+def _names(dataclass: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(dataclass))
+
+
+def _put(arrays: dict[str, Array], prefix: str, holder: Any, names: tuple[str, ...]) -> None:
+    arrays.update({f"{prefix}.{name}": getattr(holder, name) for name in names})
+
+
+def _get(state: State, prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: state.arrays[f"{prefix}.{name}"] for name in names}
+
+
+def _put_estimator(arrays: dict[str, Array], name: str, estimator: Any) -> dict[str, str]:
+    arrays[name], saved = dump_estimator(estimator)
+    return saved
+
+
+def _put_rows(arrays: dict[str, Array], prefix: str, rows: Matrix) -> None:
+    if sparse.issparse(rows):
+        _put(arrays, prefix, rows, _CSR_PARTS)
+    else:
+        arrays[f"{prefix}.rows"] = rows
+
+
+def _get_rows(state: State, prefix: str) -> Matrix:
+    if f"{prefix}.rows" in state.arrays:
+        return state.arrays[f"{prefix}.rows"]
+    data, indices, indptr = _get(state, prefix, _CSR_PARTS).values()
+    shape = (len(indptr) - 1, state.meta["columns"]["count"])
+    return sparse.csr_array((data, indices, indptr), shape=shape)
