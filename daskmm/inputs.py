@@ -12,10 +12,10 @@ from math import isnan
 from typing import Any, Literal
 from uuid import uuid4
 
-import dask
 import dask.array as da
 import numpy as np
 import zarr
+from dask.base import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
 from scipy import sparse
 
@@ -76,11 +76,17 @@ class Rows:
         starts = range(0, self.data.shape[0], step)
         return [task(_as_float, constant(self.data[at : at + step])) for at in starts]
 
+    def starts(self, block_rows: int | None = None) -> list[int] | None:
+        """The first row of each of `blocks`, or None if only computing would tell."""
+        if self.in_memory:
+            return list(range(0, self.data.shape[0], block_rows or self._block_rows()))
+        return _chunk_starts(self.data)
+
     def collect(self) -> Matrix:
         """All rows as one matrix, which may be a view of the caller's array."""
         if self.in_memory:
             return _as_float(self.data)
-        blocks = dask.compute(*self.blocks())
+        blocks = compute(*self.blocks())
         if any(sparse.issparse(block) for block in blocks):
             return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
         return np.vstack(blocks)
@@ -97,7 +103,7 @@ class Rows:
             return apply(self.collect())
         shared = constant(apply)
         if self.source != "dask":
-            return np.concatenate(dask.compute(*(task(_call, b, shared) for b in self.blocks())))
+            return np.concatenate(compute(*(task(_call, b, shared) for b in self.blocks())))
         return self.data.map_blocks(
             _call,
             shared,
@@ -189,7 +195,7 @@ def _wrap(X: Any, names: tuple[str, ...] | None) -> Rows:
         return Rows(_checked_array(X.to_dask(), names), names, "store")
     if isinstance(X, zarr.Array):
         return Rows(_checked_array(_from_zarr(X), names), names, "store")
-    if not dask.is_dask_collection(X):
+    if not is_dask_collection(X):
         return Rows(check_block(X, Origin(names)), names, "memory")
     if hasattr(X, "map_partitions") and hasattr(X, "shape"):
         return Rows(_checked_frame(X, names), names, "dask")
@@ -208,16 +214,18 @@ def _from_zarr(array: Any) -> Any:
     return da.from_array(array, chunks=(step, -1), name=_key("zarr"), meta=meta, inline_array=True)
 
 
+def _chunk_starts(array: Any) -> list[int] | None:
+    return None if isnan(array.shape[0]) else [0, *accumulate(array.chunks[0][:-1])]
+
+
 def _checked_array(array: Any, names: tuple[str, ...] | None) -> Any:
     check_shape(array.shape)
     if isnan(array.shape[1]):
         raise InputError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
-    sizes = array.chunks[0]
-    starts = None if isnan(sum(sizes)) else [0, *accumulate(sizes)]
     if array.numblocks[1] > 1:
         array = array.rechunk({1: -1})
     meta = np.empty((0, 0), float_type(array.dtype))
-    check = constant(partial(_checked_block, names, starts, meta.dtype))
+    check = constant(partial(_checked_block, names, _chunk_starts(array), meta.dtype))
     return array.map_blocks(_call_at, check, name=_key("check"), meta=meta)
 
 

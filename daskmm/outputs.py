@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+from dask.base import is_dask_collection
 from sklearn.base import TransformerMixin
 
 
@@ -36,10 +36,10 @@ class LazyTransformerMixin(TransformerMixin):  # type: ignore[misc]
 def _unless_lazy(plain: Callable[..., Any], wrapped: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(plain)
     def method(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if not dask.is_dask_collection(X):
+        if not is_dask_collection(X):
             return wrapped(self, X, *arguments, **options)
         result = plain(self, X, *arguments, **options)
-        if not dask.is_dask_collection(result):
+        if not is_dask_collection(result):
             return _Container.transform(self, result)
         if not isinstance(result, da.Array):  # fit_transform called transform, which converted it.
             return result

@@ -1,0 +1,1 @@
+"""Centred incremental PCA, and the preparation of text for it."""

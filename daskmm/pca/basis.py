@@ -1,0 +1,67 @@
+"""The components read from a summary, and rows seen through them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.pca.centred import cached_slabs, centred
+from daskmm.pca.summary import Solver, Summary
+
+# An eigenvalue below this share of the total is rounding, about 50 units in the last place.
+_RANK_TOLERANCE = 1e-14
+# Loadings this close count as equal, so that rounding does not choose the one that sets the sign.
+_TIE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A (p,) mean, (p, K) unit vectors and their (K,) variances. Zeros pad beyond the rank."""
+
+    mean: Array
+    vectors: Array
+    variances: Array
+
+    def project(self, rows: Matrix, whiten: bool = False) -> Array:
+        scores = np.vstack([centred(s, self.mean).times(self.vectors) for s in cached_slabs(rows)])
+        return scores / self._deviations() if whiten else scores
+
+    def reconstruct(self, scores: Matrix, whiten: bool = False) -> Array:
+        vectors = self.vectors * self._deviations() if whiten else self.vectors
+        return np.asarray(scores @ vectors.T + self.mean)
+
+    def squared_errors(self, rows: Matrix) -> Array:
+        """Each row's squared distance from its reconstruction, which is never formed."""
+        overlap = 2 * np.eye(len(self.variances)) - self.vectors.T @ self.vectors
+        errors = []
+        for slab in cached_slabs(rows):
+            about = centred(slab, self.mean)
+            scores = about.times(self.vectors)
+            errors.append(about.squared_norms() - np.einsum("ij,ij->i", scores @ overlap, scores))
+        return np.maximum(np.concatenate(errors), 0.0)
+
+    def _deviations(self) -> Array:
+        return np.sqrt(np.where(self.variances > 0, self.variances, 1.0))
+
+
+def read_basis(solver: Solver, summary: Summary, n_components: int) -> Basis:
+    """The leading components of ``summary``, with whatever signs the solver left."""
+    scatters, axes = solver.axes(summary)
+    real = np.flatnonzero(scatters[: summary.count - 1] > _RANK_TOLERANCE * max(summary.trace, 0))
+    vectors, variances = np.zeros((len(summary.mean), n_components)), np.zeros(n_components)
+    axes = axes[:, real]
+    vectors[np.ix_(summary.columns, real)] = axes / np.linalg.norm(axes, axis=0)
+    variances[real] = scatters[real] / summary.degrees_of_freedom
+    return Basis(summary.mean, vectors, variances)
+
+
+def hold_signs(basis: Basis, previous: Basis | None) -> Basis:
+    """Turn each vector towards its predecessor; lacking one, make its largest loading positive."""
+    vectors = basis.vectors
+    agreement = np.zeros(vectors.shape[1])
+    if previous is not None:
+        agreement = np.einsum("ij,ij->j", vectors, previous.vectors)
+    for k in np.flatnonzero(agreement == 0):
+        sizes = np.abs(vectors[:, k])
+        agreement[k] = vectors[np.argmax(sizes >= (1 - _TIE) * sizes.max()), k]
+    return Basis(basis.mean, vectors * np.where(agreement < 0, -1.0, 1.0), basis.variances)

@@ -1,0 +1,147 @@
+"""Products with rows minus a centre, in float64, leaving sparse rows sparse."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.compiled import sum_kernel
+
+# A centred copy of this many values (4 MiB) is still in cache when it is multiplied.
+_SLAB_VALUES = 2**19
+
+
+class DenseCentred:
+    """``rows - centre``, of shape (n, p)."""
+
+    def __init__(self, rows: Array, centre: Array) -> None:
+        self.rows = rows - centre
+
+    def times(self, vectors: Array) -> Array:
+        """The (n, k) product with (p, k) ``vectors``."""
+        return np.asarray(self.rows @ vectors)
+
+    def add_combinations(self, out: Array, coefficients: Array) -> None:
+        """Add to each column of (p, k) ``out`` the rows mixed by (n, k) ``coefficients``."""
+        out += self.rows.T @ coefficients
+
+    def gram(self) -> Array:
+        """The (n, n) products of rows."""
+        return np.asarray(self.rows @ self.rows.T)
+
+    def squared_norms(self) -> Array:
+        return np.asarray(np.einsum("ij,ij->i", self.rows, self.rows))
+
+    def scatter(self, weights: Array) -> Array:
+        """The (p, p) weighted sum of each row's outer product."""
+        scaled = self.rows if (weights == 1).all() else self.rows * np.sqrt(weights)[:, None]
+        return np.asarray(scaled.T @ scaled)
+
+    def total(self, weights: Array) -> Array:
+        """The weighted sum of the rows."""
+        return np.asarray(weights @ self.rows)
+
+
+class SparseCentred:
+    """As `DenseCentred`, held as CSR ``rows`` minus a dense ``offset``.
+
+    Subtracting after multiplying cancels digits where a column's mean dwarfs its spread. Such a
+    column has no zeros, so columns stored in every row are centred beforehand, at no cost in space.
+    """
+
+    def __init__(self, rows: Matrix, centre: Array) -> None:
+        full = np.bincount(rows.indices, minlength=len(centre)) == rows.shape[0]
+        self.offset = np.where(full, 0.0, centre)
+        values = rows.data - (centre - self.offset)[rows.indices]
+        self.rows = sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
+
+    def times(self, vectors: Array) -> Array:
+        return np.asarray(self.rows @ vectors - self.offset @ vectors)
+
+    def add_combinations(self, out: Array, coefficients: Array) -> None:
+        rows, coefficients = self.rows, np.ascontiguousarray(coefficients)
+        _add_combinations(out, rows.indptr, rows.indices, rows.data, self.offset, coefficients)
+
+    def gram(self) -> Array:
+        along = self.rows @ self.offset - self.offset @ self.offset / 2
+        return np.asarray((self.rows @ self.rows.T).toarray() - along - along[:, None])
+
+    def squared_norms(self) -> Array:
+        stored = self.rows.multiply(self.rows).sum(axis=1)
+        return np.asarray(stored - 2 * (self.rows @ self.offset) + self.offset @ self.offset)
+
+    def scatter(self, weights: Array) -> Array:
+        stored = (self.rows.T @ (sparse.diags_array(weights) @ self.rows)).toarray()
+        cross = np.outer(weights @ self.rows - weights.sum() / 2 * self.offset, self.offset)
+        return np.asarray(stored - cross - cross.T)
+
+    def total(self, weights: Array) -> Array:
+        return np.asarray(weights @ self.rows - weights.sum() * self.offset)
+
+
+def centred(rows: Matrix, centre: Array) -> DenseCentred | SparseCentred:
+    """``rows - centre``, for a float64 ``centre``."""
+    return SparseCentred(rows, centre) if sparse.issparse(rows) else DenseCentred(rows, centre)
+
+
+def first_row(rows: Matrix) -> Array:
+    """A centre that is near the data, and exact on constant columns."""
+    row = rows[:1].toarray() if sparse.issparse(rows) else rows[:1]
+    return np.array(row[0], dtype=np.float64)
+
+
+def weighted_mean(rows: Matrix, weights: Array) -> Array:
+    """The mean, exact on constant columns, so that they get no variance from rounding."""
+    anchor = first_row(rows)
+    return np.asarray(anchor + centred(rows, anchor).total(weights) / weights.sum())
+
+
+def slabs(rows: Matrix, most_rows: int) -> Iterator[Matrix]:
+    """``rows`` in the fewest even pieces of at most ``most_rows``."""
+    count = rows.shape[0]
+    pieces = -(-count // most_rows)
+    for piece in range(pieces):
+        yield rows[count * piece // pieces : count * (piece + 1) // pieces]
+
+
+def cached_slabs(rows: Matrix, at_least: int = 1) -> Iterator[Matrix]:
+    """`slabs` whose centred copies stay in cache. Sparse rows need no cutting."""
+    fitting = rows.shape[0] if sparse.issparse(rows) else _SLAB_VALUES // rows.shape[1]
+    return slabs(rows, max(fitting, at_least))
+
+
+def used_columns(rows: Matrix, known: Array) -> tuple[Array, Matrix]:
+    """The sorted columns that are ``known`` or that ``rows`` store, and the rows on those alone.
+
+    Hashed text fills few of its columns, and the rest then cost nothing.
+    """
+    if not sparse.issparse(rows):
+        return np.arange(rows.shape[1]), rows
+    used = np.zeros(rows.shape[1], dtype=bool)
+    used[0] = used[known] = used[rows.indices] = True  # SciPy wants at least one column.
+    columns = np.flatnonzero(used)
+    renumbered = np.empty(rows.shape[1], dtype=rows.indices.dtype)
+    renumbered[columns] = np.arange(len(columns))
+    parts = (rows.data, renumbered[rows.indices], rows.indptr)
+    return columns, sparse.csr_array(parts, shape=(rows.shape[0], len(columns)))
+
+
+@sum_kernel
+def _add_combinations(
+    out: Array, indptr: Array, indices: Array, values: Array, offset: Array, coefficients: Array
+) -> None:
+    """``out += (csr - offset).T @ coefficients``, with out (p, k) and coefficients (n, k)."""
+    width = out.shape[1]
+    totals = np.zeros(width)
+    for row in range(len(indptr) - 1):
+        for k in range(width):
+            totals[k] += coefficients[row, k]
+        for at in range(indptr[row], indptr[row + 1]):
+            target, value = out[indices[at]], values[at]
+            for k in range(width):
+                target[k] += value * coefficients[row, k]
+    for column in range(len(offset)):
+        target, value = out[column], offset[column]
+        for k in range(width):
+            target[k] -= value * totals[k]

@@ -1,0 +1,54 @@
+"""The exact solver: a summary holds the whole scatter matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.pca.centred import cached_slabs, centred, weighted_mean
+from daskmm.pca.summary import Summary, leading_eigenpairs, recentre, row_weights, weighed
+
+# With fewer rows in a product, adding up the (p, p) results costs as much as making them.
+_LEAST_SLAB_ROWS = 2048
+# The mean of this many rows is near enough to the block's to multiply about, in one pass.
+_PILOT_ROWS = 64
+
+
+@dataclass(frozen=True)
+class CovarianceSolver:
+    n_components: int
+    amnesia: float
+
+    def absorb(self, summary: Summary, rows: Matrix) -> Summary:
+        return self.combine(summary, self._summarise(rows, summary.last))
+
+    def combine(self, earlier: Summary, later: Summary) -> Summary:
+        if not (earlier.count and later.count):
+            return later if later.count else earlier
+        joint, fade, shift = recentre(earlier, later, self.amnesia)
+        scatter = np.outer(shift, shift)
+        scatter += later.matrix
+        scatter += fade * earlier.matrix
+        return replace(joint, matrix=scatter, columns=later.columns)
+
+    def axes(self, summary: Summary) -> tuple[Array, Array]:
+        return leading_eigenpairs(summary.matrix, self.n_components)
+
+    def scatter_along(self, summary: Summary, directions: Array) -> float:
+        return float(np.vdot(directions, summary.matrix @ directions))
+
+    def _summarise(self, rows: Matrix, last: int) -> Summary:
+        count, width = rows.shape
+        weights = row_weights(last, count, self.amnesia)
+        sample = rows[:: max(1, count // _PILOT_ROWS)]
+        pilot = weighted_mean(sample, np.ones(sample.shape[0]))
+        scatter, total, done = np.zeros((width, width)), np.zeros(width), 0
+        for slab in cached_slabs(rows, _LEAST_SLAB_ROWS):
+            about_pilot, share = centred(slab, pilot), weights[done : done + slab.shape[0]]
+            scatter += about_pilot.scatter(share)
+            total += about_pilot.total(share)
+            done += slab.shape[0]
+        correction = total / weights.sum()
+        scatter -= np.outer(total, correction)
+        summary = weighed(last, weights, pilot + correction, float(np.trace(scatter)))
+        return replace(summary, matrix=scatter, columns=np.arange(width))

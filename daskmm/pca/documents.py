@@ -1,0 +1,110 @@
+"""Any collection of texts as ordered blocks, and the Dask graphs over them."""
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from itertools import accumulate
+from math import isnan
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+from dask.base import compute, is_dask_collection
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.errors import InputError
+from daskmm.inputs import constant, task
+from daskmm.pca.tasks import tree
+from daskmm.pca.words import Hasher, Tally, combine, ltc_weights
+
+# About half a second of work on news stories.
+_BLOCK_TEXTS = 4096
+_ACCEPTED = "Pass a list, Series, Dask collection or Stream with one text for each row."
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Lazy lists of checked texts, their lengths (NaN if unknown), and whether Dask gave them."""
+
+    blocks: list[Any]
+    sizes: list[float]
+    is_dask: bool
+
+
+def as_documents(X: Any) -> Documents:
+    """Wrap ``X`` without computing it. There is always a block, though it may be empty."""
+    is_dask = is_dask_collection(X)
+    if hasattr(X, "to_dask"):
+        X = X.to_dask()
+    elif isinstance(X, zarr.Array):
+        X = da.from_zarr(X)
+    if isinstance(X, str | bytes | Mapping | Set) or not (is_dask or isinstance(X, Iterable)):
+        raise InputError(f"X is a {type(X).__name__}. {_ACCEPTED}")
+    shape = getattr(X, "shape", (None,))
+    if sparse.issparse(X) or shape[1:] not in ((), (1,)):
+        raise InputError(f"X has {shape[-1]} columns. {_ACCEPTED}")
+    if is_dask_collection(X):
+        raw = list(np.ravel(X.to_delayed()) if isinstance(X, da.Array) else X.to_delayed())
+        sizes = list(X.chunks[0]) if isinstance(X, da.Array) else [np.nan] * len(raw)
+    else:
+        texts = _flat(X)
+        pieces = [texts[at : at + _BLOCK_TEXTS] for at in range(0, len(texts) or 1, _BLOCK_TEXTS)]
+        raw, sizes = [constant(piece) for piece in pieces], [len(piece) for piece in pieces]
+    starts = accumulate(sizes, initial=0)
+    blocks = [task(_checked, block, next(starts), at) for at, block in enumerate(raw)]
+    return Documents(blocks, sizes, is_dask)
+
+
+def tally(hasher: Hasher, documents: Documents) -> Tally:
+    """Read each block once, and keep no counts."""
+    shared = constant(hasher)
+    result: Tally = compute(tree(combine, [task(_tally, shared, b) for b in documents.blocks]))[0]
+    return result
+
+
+def count(hasher: Hasher, documents: Documents) -> tuple[Matrix, Tally]:
+    """All the counts and their tally, from one reading."""
+    shared = constant(hasher)
+    counted = [task(Hasher.count, shared, block) for block in documents.blocks]
+    blocks, total = compute([c[0] for c in counted], tree(combine, [c[1] for c in counted]))
+    return sparse.vstack(blocks, format="csr"), total
+
+
+def weigh(hasher: Hasher, idf: Array, documents: Documents) -> Any:
+    """The ltc weights: a CSR array, or for Dask input a lazy Dask array of CSR blocks."""
+    shared = constant(hasher), constant(idf)
+    blocks = [task(_weigh, *shared, block) for block in documents.blocks]
+    if not documents.is_dask:
+        return sparse.vstack(compute(*blocks), format="csr")
+    meta = sparse.csr_array((0, 0))
+    return da.concatenate(
+        [
+            da.from_delayed(block, (size, hasher.n_features), meta=meta)
+            for block, size in zip(blocks, documents.sizes, strict=True)
+        ]
+    )
+
+
+def _flat(texts: Any) -> list[Any]:
+    return list(np.asarray(texts, dtype=object).ravel() if hasattr(texts, "shape") else texts)
+
+
+def _checked(block: Any, start: float, index: int) -> list[str]:
+    texts = _flat(block)
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            place = f"{row} of block {index}" if isnan(start) else start + row
+            raise InputError(
+                f"X has {text!r:.60} at row {place} (counting from 0), where text is expected. "
+                'Use "" for a missing text, and decode bytes first.'
+            )
+    return texts
+
+
+def _tally(hasher: Hasher, texts: list[str]) -> Tally:
+    return hasher.count(texts)[1]
+
+
+def _weigh(hasher: Hasher, idf: Array, texts: list[str]) -> Matrix:
+    return ltc_weights(hasher.count(texts)[0], idf)

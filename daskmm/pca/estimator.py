@@ -1,0 +1,269 @@
+"""The CIPCA estimator."""
+
+from dataclasses import fields
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import orth
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
+from sklearn.utils.validation import check_is_fitted
+
+from daskmm.arrays import Array
+from daskmm.errors import InputError
+from daskmm.inputs import (
+    Rows,
+    as_rows,
+    columns_state,
+    remember_columns,
+    require_rows,
+    restore_columns,
+)
+from daskmm.outputs import LazyTransformerMixin
+from daskmm.pca.basis import Basis, hold_signs, read_basis
+from daskmm.pca.covariance import CovarianceSolver
+from daskmm.pca.merge import MergeSolver
+from daskmm.pca.sequential import SequentialSolver
+from daskmm.pca.summary import Solver, Summary
+from daskmm.pca.tasks import on_one_thread, summarise
+from daskmm.state import State
+
+_SOLVERS = ("auto", "covariance", "merge", "sequential")
+# Up to here a scatter matrix takes 32 MiB, and its eigenvectors under a second.
+_AUTO_COVARIANCE_COLUMNS = 2048
+# Here one takes 2 GiB, and a reduction holds several.
+_MOST_COVARIANCE_COLUMNS = 16384
+_STATE_VERSION = 1
+
+
+class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator):
+    """Centred principal components, learnt in one pass and updated by new rows alone.
+
+    Sparse rows are never made dense, and memory does not grow with the rows.
+
+    Parameters
+    ----------
+    n_components : int, default=5
+        Components beyond the data's rank are zeros.
+    solver : {"auto", "covariance", "merge", "sequential"}, default="auto"
+        ``"covariance"`` is exact and keeps a square matrix as wide as the data. ``"merge"`` keeps
+        a thin summary and bounds its error. ``"auto"`` takes the first up to 2,048 columns, else
+        the second. ``"sequential"`` is the paper's recurrence, and runs on one core.
+    amnesia : float, default=0.0
+        Row i weighs about ``i ** amnesia``, so positive values favour recent rows.
+    whiten : bool, default=False
+        Scale each output column to unit variance.
+    recenter : bool, default=True
+        False leaves earlier rows about their old mean, which is CCIPCA. It needs
+        ``solver="sequential"``.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Unit vectors, each turned towards its value before the update. The sequential solver's
+        keep the recurrence's signs, and become orthogonal and ordered only as they converge.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+    error_bound_ : float
+        No exact variance exceeds its entry in ``explained_variance_`` by more than this. It is
+        zero for the covariance solver, and infinite for the sequential one, which has no bound.
+    mean_ : ndarray of shape (n_features,)
+    solver_ : str
+        The solver in use.
+    n_samples_seen_, n_components_, n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Set if the first batch named its columns.
+
+    Examples
+    --------
+    >>> from daskmm import CIPCA
+    >>> pca = CIPCA(n_components=1).fit([[0, 0], [3, 4]]).partial_fit([[6, 8]])
+    >>> pca.components_.round(2)
+    array([[0.6, 0.8]])
+    >>> pca.transform([[9, 12]]).round(2)
+    array([[10.]])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 5,
+        *,
+        solver: str = "auto",
+        amnesia: float = 0.0,
+        whiten: bool = False,
+        recenter: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.solver = solver
+        self.amnesia = amnesia
+        self.whiten = whiten
+        self.recenter = recenter
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from ``X`` alone, of shape (n_samples, n_features). ``y`` is ignored."""
+        self._check_options()
+        require_rows(self._begin(as_rows(X)))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from more rows, or none. A refused batch changes nothing. ``y`` is ignored."""
+        self._check_options()
+        rows = as_rows(X, self, allow_empty=True)
+        if rows.n_rows == 0:
+            return self
+        if not self.__sklearn_is_fitted__():
+            self._begin(rows)
+            return self
+        if self.n_components != self.n_components_ or self.solver not in ("auto", self.solver_):
+            raise InputError(
+                f"This model began with n_components={self.n_components_} and "
+                f"solver={self.solver_!r}. Set those again, or call fit to start afresh."
+            )
+        self._learn(rows, self.solver_, self._summary, self._basis)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The rows' scores, of shape (n_samples, n_components). Lazy for Dask input."""
+        check_is_fitted(self)
+        rows = as_rows(X, self)
+        project = partial(on_one_thread, self._basis.project, whiten=self.whiten)
+        return rows.map(project, self.n_components_, rows.dtype)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform`, which reads ``X`` again."""
+        return self.fit(X).transform(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The dense rows that have the scores ``X``. Lazy for Dask input."""
+        check_is_fitted(self)
+        scores = as_rows(X)
+        if scores.n_columns != self.n_components_:
+            raise InputError(
+                f"X has {scores.n_columns} columns, but this model has {self.n_components_} "
+                "components. Pass the output of transform."
+            )
+        reconstruct = partial(on_one_thread, self._basis.reconstruct, whiten=self.whiten)
+        return scores.map(reconstruct, self.n_features_in_, scores.dtype)
+
+    def reconstruction_error(self, X: Any) -> Any:
+        """Each row's squared distance from ``inverse_transform(transform(X))``.
+
+        Returns an array of shape (n_samples,), lazy for Dask input.
+        """
+        check_is_fitted(self)
+        rows = as_rows(X, self)
+        return rows.map(partial(on_one_thread, self._basis.squared_errors), None, rows.dtype)
+
+    def _variance_kept_by(self, pinned: "CIPCA") -> float:
+        """The variance that ``pinned``'s components keep, as a share of what this model's keep.
+
+        Both are measured on this model's summary, so no row is read. ``copy.copy`` pins a model:
+        an update replaces its arrays and never writes to them.
+        """
+        solver, summary = self._solver(self.solver_), self._summary
+        kept, best = (
+            solver.scatter_along(summary, orth(model._basis.vectors)[summary.columns])
+            for model in (pinned, self)
+        )
+        return kept / best if best > 0 else 1.0
+
+    def _begin(self, rows: Rows) -> int:
+        """Learn a first batch, and return the number of its rows."""
+        name = self.solver
+        if name == "auto":
+            name = "covariance" if rows.n_columns <= _AUTO_COVARIANCE_COLUMNS else "merge"
+        if name == "covariance" and rows.n_columns > _MOST_COVARIANCE_COLUMNS:
+            raise InputError(
+                f"solver='covariance' needs {8 * rows.n_columns**2 / 2**30:.0f} GiB per block "
+                f"for {rows.n_columns} columns. Use solver='merge'."
+            )
+        count = self._learn(rows, name, Summary(np.zeros(rows.n_columns)), None)
+        if count:
+            remember_columns(self, rows)
+        return count
+
+    def _learn(self, rows: Rows, name: str, before: Summary, previous: Basis | None) -> int:
+        solver = self._solver(name)
+        summary = summarise(solver, before, rows)
+        if summary.count > before.count:
+            basis = read_basis(solver, summary, self.n_components)
+            self._adopt(
+                name, summary, basis if name == "sequential" else hold_signs(basis, previous)
+            )
+        return summary.count - before.count
+
+    def _adopt(self, name: str, summary: Summary, basis: Basis) -> None:
+        total = summary.trace / summary.degrees_of_freedom
+        self._summary, self._basis, self.solver_ = summary, basis, name
+        self.components_ = basis.vectors.T
+        self.mean_ = basis.mean
+        self.explained_variance_ = basis.variances
+        self.explained_variance_ratio_ = basis.variances / (total if total > 0 else 1.0)
+        self.error_bound_ = summary.lost / summary.degrees_of_freedom
+        self.n_samples_seen_ = summary.count
+        self.n_components_ = self._n_features_out = len(basis.variances)
+
+    def _solver(self, name: str) -> Solver:
+        count, amnesia = int(self.n_components), float(self.amnesia)
+        if name == "sequential":
+            return SequentialSolver(count, amnesia, bool(self.recenter))
+        return (MergeSolver if name == "merge" else CovarianceSolver)(count, amnesia)
+
+    def _check_options(self) -> None:
+        if not isinstance(self.n_components, Integral) or self.n_components < 1:
+            raise InputError(f"n_components must be an integer from 1, not {self.n_components!r}.")
+        if self.solver not in _SOLVERS:
+            raise InputError(f"solver must be one of {_SOLVERS}, not {self.solver!r}.")
+        if not isinstance(self.amnesia, Real) or not 0 <= self.amnesia < np.inf:
+            raise InputError(f"amnesia must be a finite number from 0, not {self.amnesia!r}.")
+        for name in ("whiten", "recenter"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if not self.recenter and self.solver != "sequential":
+            raise InputError(
+                "recenter=False needs solver='sequential': the others always recentre."
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_summary")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _to_state(self) -> State:
+        options = {name: np.asarray(value).item() for name, value in self.get_params().items()}
+        if not self.__sklearn_is_fitted__():
+            return State(_STATE_VERSION, {"options": options}, {})
+        # Numbers go as arrays too, since JSON has no infinity.
+        arrays: dict[str, Array] = {
+            part.name: np.atleast_1d(getattr(self._summary, part.name)) for part in fields(Summary)
+        }
+        arrays["vectors"] = self._basis.vectors[self._summary.columns]
+        arrays["variances"] = self._basis.variances
+        meta = {"options": options, "solver": self.solver_, "columns": columns_state(self)}
+        return State(_STATE_VERSION, meta, arrays)
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        if state.version != _STATE_VERSION:
+            raise InputError(f"This CIPCA was saved in layout {state.version}. Upgrade daskmm.")
+        model, arrays = cls(**state.meta["options"]), state.arrays
+        if arrays:
+            summary = Summary(
+                **{
+                    part.name: arrays[part.name].item()
+                    if part.type in (int, float)
+                    else arrays[part.name]
+                    for part in fields(Summary)
+                }
+            )
+            vectors = np.zeros((len(summary.mean), len(arrays["variances"])))
+            vectors[summary.columns] = arrays["vectors"]
+            model._adopt(
+                state.meta["solver"], summary, Basis(summary.mean, vectors, arrays["variances"])
+            )
+            restore_columns(model, state.meta["columns"])
+        return model

@@ -1,0 +1,113 @@
+"""What is kept of the rows seen so far, and the exact recentring of two such records."""
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import eigh
+
+from daskmm.arrays import Array, Matrix
+from daskmm.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """A run of consecutive rows. No array in it is ever written to.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (p,)
+    count, last : int
+        The number of rows, and the last one's position in the stream, counting from 1.
+    weight, squared_weight : float
+        Sums over the rows' weights, scaled so that the last row weighs 1.
+    trace : float
+        The weighted sum of squared distances from the mean.
+    matrix, columns : ndarray
+        The solver's record of the scatter, with a row for each of the data's ``columns``.
+        The other columns have held only zeros.
+    lost : float
+        A bound on the spectral norm of the scatter that ``matrix`` lacks.
+    """
+
+    mean: Array
+    count: int = 0
+    last: int = 0
+    weight: float = 0.0
+    squared_weight: float = 0.0
+    trace: float = 0.0
+    matrix: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    columns: Array = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    lost: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.trace):
+            raise InputError("X has values so large that their squares overflow. Scale them down.")
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """What turns scatter into unbiased variance: n − 1 for equal weights, 1 for one row."""
+        return (self.weight - self.squared_weight / self.weight) or 1.0
+
+    def matrix_on(self, columns: Array) -> Array:
+        """``matrix`` with a row for each of ``columns``, a sorted superset of its own."""
+        if len(columns) == len(self.columns):
+            return self.matrix
+        wider = np.zeros((len(columns), self.matrix.shape[1]))
+        wider[np.searchsorted(columns, self.columns)] = self.matrix
+        return wider
+
+
+class Solver(Protocol):
+    """A way to keep a `Summary`. Its methods are pure."""
+
+    def absorb(self, summary: Summary, rows: Matrix) -> Summary:
+        """The summary after ``rows``, of which there is at least one."""
+
+    def axes(self, summary: Summary) -> tuple[Array, Array]:
+        """Up to K leading axes: their scatters, and (columns, K) vectors of any length."""
+
+    def scatter_along(self, summary: Summary, directions: Array) -> float:
+        """The scatter within the span of orthonormal (columns, k) ``directions``."""
+
+
+def row_weights(last: int, count: int, amnesia: float) -> Array:
+    """Weights iˡ of the ``count`` rows after position ``last``, scaled so that none overflows."""
+    return np.asarray((np.arange(last + 1, last + count + 1) / (last + count)) ** amnesia)
+
+
+def weighed(last: int, weights: Array, mean: Array, trace: float = 0.0) -> Summary:
+    """The summary, without a matrix, of rows with these weights after position ``last``."""
+    count = len(weights)
+    return Summary(mean, count, last + count, float(weights.sum()), float(weights @ weights), trace)
+
+
+def recentre(earlier: Summary, later: Summary, amnesia: float) -> tuple[Summary, float, Array]:
+    """Join two runs of rows about their common mean.
+
+    Returns their summary without a matrix, ``fade`` and ``shift``. The joint scatter is exactly
+    ``fade * earlier's + later's + outer(shift, shift)``.
+    """
+    last = earlier.last + later.count
+    fade = (earlier.last / last) ** amnesia
+    faded = fade * earlier.weight
+    weight = faded + later.weight
+    gap = earlier.mean - later.mean
+    shift = np.sqrt(faded * later.weight / weight) * gap
+    joint = replace(
+        Summary(later.mean + faded / weight * gap, earlier.count + later.count, last, weight),
+        squared_weight=fade**2 * earlier.squared_weight + later.squared_weight,
+        trace=fade * earlier.trace + later.trace + float(shift @ shift),
+        lost=fade * earlier.lost + later.lost,
+    )
+    return joint, fade, shift
+
+
+def leading_eigenpairs(symmetric: Array, count: int) -> tuple[Array, Array]:
+    """Up to ``count`` eigenvalues, largest first and none negative, and their vectors."""
+    size = len(symmetric)
+    wanted = (max(size - count, 0), size - 1)
+    values, vectors = eigh(symmetric, subset_by_index=wanted, check_finite=False)
+    if len(values) < min(count, size):  # LAPACK's search by index can miss equal eigenvalues.
+        values, vectors = np.linalg.eigh(symmetric)
+    return np.maximum(values[::-1][:count], 0.0), np.ascontiguousarray(vectors[:, ::-1][:, :count])

@@ -1,0 +1,83 @@
+"""The Dask graphs that take blocks of rows into a summary."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from dask.base import compute
+from scipy import sparse
+
+from daskmm.arrays import Matrix
+from daskmm.blas import one_blas_thread
+from daskmm.inputs import Rows, constant, task
+from daskmm.pca.covariance import CovarianceSolver
+from daskmm.pca.merge import MergeSolver
+from daskmm.pca.summary import Solver, Summary
+
+# Summaries that wait for a combining task are the memory that a reduction holds.
+_FAN_IN = 4
+# Blocks read ahead of a chain. Unchecked, idle workers would read the whole input into memory.
+_READ_AHEAD = 8
+# Sparse rows cost far more to merge than their bytes suggest, so they are shared out sooner.
+_SPARSE_BLOCK_ROWS = 3200
+
+
+def summarise(solver: Solver, summary: Summary, rows: Rows) -> Summary:
+    """``summary`` after ``rows``, reading each block once."""
+    if not isinstance(solver, CovarianceSolver | MergeSolver):
+        return _chain(solver, summary, rows.blocks())
+    is_slow = isinstance(solver, MergeSolver) and sparse.issparse(rows.data)
+    block_rows = _SPARSE_BLOCK_ROWS if is_slow else None
+    blocks, starts = rows.blocks(block_rows), rows.starts(block_rows)
+    if starts is None and solver.amnesia:  # A row's weight needs its position.
+        return _chain(solver, summary, blocks)
+    shared = constant(solver)
+    parts = [task(_absorb, shared, constant(summary), blocks[0])]
+    for at, block in enumerate(blocks[1:], start=1):
+        position = summary.last + (starts[at] if starts else 0)
+        parts.append(task(_start, shared, position, block))
+    result: Summary = compute(tree(partial(_combine, solver), parts))[0]
+    return result
+
+
+def tree(combine: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
+    """Lazily reduce ``parts``, always combining neighbours in order."""
+    shared = constant(combine)
+    while len(parts) > 1:
+        groups = [parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN)]
+        parts = [task(_reduce, shared, *group) for group in groups]
+    return parts[0]
+
+
+def on_one_thread(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call array code as a task must. Overflow is silent here, since a summary refuses it."""
+    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+        return function(*arguments, **options)
+
+
+def _chain(solver: Solver, summary: Summary, blocks: list[Any]) -> Summary:
+    waiting = iter(blocks)
+    while wave := list(islice(waiting, _READ_AHEAD)):
+        shared, link = constant(solver), constant(summary)
+        for block in wave:
+            link = task(_absorb, shared, link, block)
+        (summary,) = compute(link)
+    return summary
+
+
+def _start(solver: Solver, position: int, block: Matrix) -> Summary:
+    return _absorb(solver, Summary(np.zeros(block.shape[1]), last=position), block)
+
+
+def _absorb(solver: Solver, summary: Summary, block: Matrix) -> Summary:
+    return on_one_thread(solver.absorb, summary, block) if block.shape[0] else summary
+
+
+def _combine(solver: CovarianceSolver | MergeSolver, earlier: Summary, later: Summary) -> Any:
+    return on_one_thread(solver.combine, earlier, later)
+
+
+def _reduce(combine: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return reduce(combine, parts)
