@@ -146,7 +146,7 @@ def _write_group(path: Path, source: _Source) -> None:
 
 
 def _filled(values: Any) -> Array:
-    gap = {"f": np.nan, "M": np.datetime64("NaT", "s")}.get(values.dtype.kind)
+    gap: Any = {"f": np.nan, "M": np.datetime64("NaT", "s")}.get(values.dtype.kind)
     return np.asarray(values.data if gap is None else np.where(values.mask, gap, values.data))
 
 

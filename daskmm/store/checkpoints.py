@@ -5,11 +5,11 @@ cells that changed or were added, with their positions. Bases and patches are pa
 into segments, since a file for each of hundreds of small arrays would cost more than their data.
 """
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from math import prod
-from typing import Any, NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from daskmm.arrays import Array
 from daskmm.store.checked import Reference, digest
 from daskmm.store.errors import DamagedStoreError
 from daskmm.store.files import Files
-from daskmm.store.segments import SEGMENT_BYTES, Segment
+from daskmm.store.segments import IO_THREADS, SEGMENT_BYTES, Segment
 from daskmm.store.transaction import Writer
 
 # Past this many, a block's patches are folded into one, so that loading does not slow with age.
@@ -26,8 +26,6 @@ _MAX_PATCHES = 16
 _MAX_PATCHED_SHARE = 0.5
 # Neighbouring blocks share packs of patches. This holds a full chain of them, and some bases.
 _CACHED_PACKS = 2 * _MAX_PATCHES
-# Enough to overlap decoding with waiting for a disk or for S3.
-_THREADS = 4
 _WORD = np.dtype("<u8")
 _GAP = np.dtype("<u4")
 
@@ -80,7 +78,7 @@ def read_arrays(files: Files, manifest: Manifest) -> dict[str, Array]:
         for block in stored["blocks"]:
             jobs.append((block, cells[start : start + block["cells"]]))
             start += block["cells"]
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(IO_THREADS) as pool:
         list(pool.map(lambda job: reader.fill(*job), jobs))
     return arrays
 
@@ -92,17 +90,17 @@ def write_arrays(
     previous = previous or {"arrays": {}, "packs": {}}
     reader = _Reader(writer.files, previous)
     stored: dict[str, StoredArray] = {}
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(IO_THREADS) as pool:
         packer = _Packer(writer, pool)
         for name, array in arrays.items():
             before = previous["arrays"].get(name)
             olds = before["blocks"] if before and before["dtype"] == array.dtype.name else []
             jobs = [
-                (cells, olds[index] if index < len(olds) else None)
+                (cells, olds[index] if index < len(olds) else None, _patience(name, index))
                 for index, cells in enumerate(_blocks(array))
             ]
             plans = pool.map(lambda job: _plan(reader, *job), jobs)
-            blocks = [packer.store(*plan) for plan in plans]
+            blocks = [packer.store(plan) for plan in plans]
             stored[name] = {"dtype": array.dtype.name, "shape": [*array.shape], "blocks": blocks}
         hashes = previous["packs"] | packer.finish()
     blocks = [block for array in stored.values() for block in array["blocks"]]
@@ -162,26 +160,39 @@ class _Reader:
         return self._words(pack)[at:].view(dtype)[:count]
 
 
-def _plan(reader: _Reader, cells: Array, old: Block | None) -> tuple[Array, str, Any, Any]:
-    """Decide how to store a block: its cells and hash, the pieces to keep, the cells to patch."""
+class _Plan(NamedTuple):
+    """How to store a block: the pieces to keep, if any, and the positions to patch."""
+
+    cells: Array
+    hash: str
+    kept: Sequence[Piece] = ()
+    changed: Array | None = None
+
+
+def _patience(name: str, index: int) -> float:
+    """Scale a block's limits by 0.5 to 1, so that no checkpoint rewrites all blocks at once."""
+    return 1 - int(digest(f"{name}/{index}".encode())[:4], 16) / 2**17
+
+
+def _plan(reader: _Reader, cells: Array, old: Block | None, patience: float) -> _Plan:
     hashed = digest(cells)
     if old is None or old["cells"] > len(cells):
-        return cells, hashed, [], None
+        return _Plan(cells, hashed)
     try:
         if old["hash"] == hashed:
             reader.check(old)
-            return cells, hashed, _pieces(old), None
-        kept, limit = _pieces(old), _MAX_PATCHED_SHARE * len(cells)
-        if len(kept) <= _MAX_PATCHES:
+            return _Plan(cells, hashed, _pieces(old))
+        kept, limit = _pieces(old), patience * _MAX_PATCHED_SHARE * len(cells)
+        if len(kept) <= patience * _MAX_PATCHES:
             changed = _changed(reader.fill(old, np.empty(old["cells"], cells.dtype)), cells)
             if len(changed) + sum(patch["cells"] for patch in kept[1:]) <= limit:
-                return cells, hashed, kept, changed
+                return _Plan(cells, hashed, kept, changed)
         changed = _changed(reader.base(old, cells.dtype), cells)
         if len(changed) <= limit:
-            return cells, hashed, kept[:1], changed
+            return _Plan(cells, hashed, kept[:1], changed)
     except DamagedStoreError:
         pass  # The right cells are in hand, so the new version need not inherit the damage.
-    return cells, hashed, [], None
+    return _Plan(cells, hashed)
 
 
 def _changed(old: Array, new: Array) -> Array:
@@ -196,7 +207,8 @@ class _Packer:
     def __init__(self, writer: Writer, pool: ThreadPoolExecutor) -> None:
         self._bases, self._patches = _Pack(writer, pool), _Pack(writer, pool)
 
-    def store(self, cells: Array, hashed: str, kept: list[Piece], changed: Array | None) -> Block:
+    def store(self, plan: _Plan) -> Block:
+        cells, hashed, kept, changed = plan
         base, *patches = kept or [self._bases.add(cells)]
         if changed is not None and len(changed):
             gaps = np.diff(changed, prepend=0).astype(_GAP)
@@ -218,7 +230,7 @@ class _Pack:
         self._parts: list[Array] = []
         self._pieces: list[Piece] = []
         self._size = 0
-        self._writes: list[Any] = []
+        self._writes: list[Future[Reference]] = []
 
     def add(self, cells: Array, *more: Array) -> Piece:
         """Queue a piece. Its pack is named by the time that `finish` returns."""

@@ -27,7 +27,9 @@ class Usage:
 class Files(Protocol):
     """Named files under one root. Every write is durable when it returns."""
 
-    location: str
+    @property
+    def location(self) -> str:
+        """The root, as an absolute path or a URL."""
 
     def read(self, key: str) -> bytes | None:
         """Return the content, or None if there is no such file."""

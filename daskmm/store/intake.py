@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 import pandas as pd
 import zarr
+from dask.base import is_dask_collection
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
@@ -116,7 +116,7 @@ def _extra(key: str, values: Any) -> Any:
 
 
 def _series(key: str, values: Any) -> Any:
-    if dask.is_dask_collection(values):
+    if is_dask_collection(values):
         values = values.compute()
     elif isinstance(values, zarr.Array):
         values = values[...]

@@ -1,6 +1,7 @@
 """A stream's rows in memory, and their form in segments."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from daskmm.errors import InputError
 from daskmm.store.checked import Reference
 from daskmm.store.files import Files
 from daskmm.store.schema import Layout, Schema
-from daskmm.store.segments import SEGMENT_BYTES, Segment
+from daskmm.store.segments import IO_THREADS, SEGMENT_BYTES, Segment
 from daskmm.store.transaction import Writer
 
 # Sparse and text rows vary in size, so tasks take a set number. A segment must not hold more.
@@ -82,14 +83,16 @@ def placed(segments: Sequence[Written], start: int) -> list[Placed]:
 
 
 def write_rows(writer: Writer, table: Table) -> list[Written]:
-    written: list[Written] = []
-    for start, stop, size in _cuts(table):
+    def write(cut: tuple[int, int, int]) -> Written:
+        start, stop, size = cut
         try:
             segment = writer.segment(_arrays(table[start:stop]))
         except UnicodeEncodeError as error:
             raise InputError(f"The text {error.object!r:.60} is not valid Unicode.") from None
-        written.append({**segment, "rows": stop - start, "size": size})
-    return written
+        return {**segment, "rows": stop - start, "size": size}
+
+    with ThreadPoolExecutor(IO_THREADS) as pool:
+        return list(pool.map(write, _cuts(table)))
 
 
 def read_features(

@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 
 import numpy as np
-from numcodecs import CRC32C, Blosc, VLenUTF8
+from numcodecs import CRC32C, Blosc, VLenUTF8  # type: ignore[import-untyped]
 
 from daskmm.arrays import Array
 from daskmm.store.checked import DATA, Json, Reference, digest, read_checked, to_json
@@ -16,6 +16,8 @@ from daskmm.store.files import Files
 
 # Large enough to hide a request to S3, small enough that reading a few rows wastes little.
 SEGMENT_BYTES = 4 * 2**20
+# Enough to overlap the codecs with waiting for a disk or for S3.
+IO_THREADS = 4
 
 _BLOSC = Blosc(cname="lz4", clevel=5, shuffle=Blosc.SHUFFLE)
 _CRC_BYTES = 4

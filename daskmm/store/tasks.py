@@ -6,10 +6,10 @@ from itertools import accumulate
 from math import isnan
 from typing import Any, TypeAlias
 
-import dask
 import dask.array as da
 import numpy as np
 import zarr
+from dask.base import compute, is_dask_collection
 from scipy import sparse
 
 from daskmm.arrays import Matrix
@@ -25,7 +25,7 @@ Staged: TypeAlias = tuple[Schema, list[Written]]
 
 
 def is_lazy(X: Any) -> bool:
-    return dask.is_dask_collection(X) or isinstance(X, zarr.Array) or hasattr(X, "to_dask")
+    return is_dask_collection(X) or isinstance(X, zarr.Array) or hasattr(X, "to_dask")
 
 
 def write_lazy(
@@ -34,7 +34,7 @@ def write_lazy(
     """Have the workers check and write each block. Only the segments' names come back."""
     blocks, lengths = _blocks(X)
     if lengths is None and extras:
-        lengths = dask.compute(*(task(_length, block) for block in blocks))
+        lengths = compute(*(task(_length, block) for block in blocks))
     if lengths is not None:
         check_lengths(sum(lengths), extras)
     starts = None if lengths is None else [0, *accumulate(lengths)]
@@ -46,7 +46,7 @@ def write_lazy(
             own = {key: values[starts[index] : starts[index + 1]] for key, values in extras.items()}
         write = partial(_write_block, writer, own, where, order)
         writes.append(task(_call, constant(write), block))
-    return list(dask.compute(*writes))
+    return list(compute(*writes))
 
 
 def lazy_rows(
@@ -61,7 +61,7 @@ def lazy_rows(
         meta = sparse.csr_array(meta)
     across = (0,) * (len(chunks) - 1)
     graph = {(name, index, *across): (read,) for index, read in enumerate(readers)}
-    return da.Array(graph, name, chunks, meta=meta)  # type: ignore[no-any-return]
+    return da.Array(graph, name, chunks, meta=meta)
 
 
 def _blocks(X: Any) -> tuple[list[Any], Sequence[int] | None]:
