@@ -19,8 +19,7 @@ class Request:
     """The user's options, and what the command that reads adds to them.
 
     ``columns`` and ``width`` describe the rows that a model or a stream already holds. Other
-    columns are a mistake, unless ``ignore_others``. With ``need_labels`` an empty label counts as
-    a missing value.
+    columns are a mistake, unless ``ignore_others``.
     """
 
     options: ReadOptions
@@ -28,7 +27,6 @@ class Request:
     columns: tuple[str, ...] | None = None
     width: int | None = None
     ignore_others: bool = False
-    need_labels: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,4 +99,4 @@ def refuse_options(source: str, options: ReadOptions, *names: str) -> None:
     """Refuse options that would have no effect on this kind of file."""
     for name in names:
         if getattr(options, name):
-            raise InputError(f"--{name} does not apply to {source}, which has no named columns.")
+            raise InputError(f"--{name} does not apply to {source}, which is no table.")

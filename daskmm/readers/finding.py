@@ -56,7 +56,7 @@ def find_inputs(
     found: list[Input] = []
     for path in (match for given in paths for match in _matches(given)):
         if any((path / mark).exists() for mark in _ZARR_MARKS):
-            found.append(Input(path, "zarr"))
+            found.append(Input(path, "stream" if (path / "head.json").exists() else "zarr"))
         elif path.is_dir():
             found += _in_folder(path, note)
         elif path.is_file():
@@ -69,6 +69,8 @@ def find_inputs(
 def _matches(given: str | Path) -> list[Path]:
     if Path(given).exists():
         return [Path(given)]
+    if "://" in str(given):
+        raise InputError(f"Inputs are local files and folders. Download {given} first.")
     matches = sorted(map(Path, glob.glob(str(given))), key=_natural)  # Windows shells leave `*`.
     if not any(match.exists() for match in matches):
         raise InputError(f"{given} does not exist.")

@@ -103,6 +103,11 @@ def _batches(inputs: Iterable[Input]) -> Iterator[list[Input]]:
 
 def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
     path, name, _ = inputs[0]
+    if name == "stream":  # A store reports its own damage. Imported late, as it brings in Dask.
+        from daskmm.readers.streams import read_stream
+
+        yield from read_stream(path, request)
+        return
     try:
         if name == "image":
             several = len({found.within for found in inputs}) > 1
@@ -194,10 +199,8 @@ def _complete_rows(chunk: Chunk, request: Request) -> Array:
         place = chunk.locate(rows[infinite[0]], columns[infinite[0]])
         raise InputError(f"{place}: the value is infinite. Mend it, or --exclude the column.")
     gaps = {"value": rows}
-    if chunk.times is not None:
+    if chunk.times is not None and request.options.time is not None:
         gaps["time"] = np.flatnonzero(np.isnat(chunk.times))
-    if request.need_labels and chunk.labels is not None and chunk.labels.dtype == object:
-        gaps["label"] = np.flatnonzero(chunk.labels == "")
     for what, at in gaps.items():
         if len(at) and request.options.missing == "error":
             place = chunk.locate(at[0], columns[0] if what == "value" else None)

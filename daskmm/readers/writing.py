@@ -88,7 +88,7 @@ def write_table(path: str | Path, chunks: Iterable[Mapping[str, Any]]) -> int:
 def _writer(name: str, scratch: Path, schema: Any) -> Iterator[Any]:
     if name.endswith(".parquet"):
         with pyarrow.parquet.ParquetWriter(scratch, schema) as parquet:
-            yield lambda table: parquet.write_table(table.cast(schema))
+            yield lambda table: parquet.write_table(_as_begun(table, schema))
         return
     separator = next(mark for ending, mark in _SEPARATORS.items() if name.endswith(ending))
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
@@ -100,6 +100,16 @@ def _writer(name: str, scratch: Path, schema: Any) -> Iterator[Any]:
             pyarrow.csv.write_csv(safe, sink, options)
 
         yield write
+
+
+def _as_begun(table: Any, schema: Any) -> Any:
+    try:
+        return table.cast(schema)
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"A column changes its type on the way, which Parquet cannot hold: {error}. "
+            "Write a .csv file instead."
+        ) from error
 
 
 def _header(names: list[str], separator: str) -> bytes:

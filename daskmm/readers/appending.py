@@ -1,0 +1,106 @@
+"""Reading files into a stream."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskmm.arrays import Array
+from daskmm.errors import InputError
+from daskmm.progress import announce
+from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.names import counted, shown
+from daskmm.readers.options import ReadOptions
+from daskmm.readers.reading import read
+from daskmm.store import intake
+from daskmm.store.stream import Stream
+
+# Only these come back from a number exactly as they were written: not 007, +1 or 1.0.
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
+
+
+class _TextLabelsError(Exception):
+    """A new stream's labels are not all whole numbers, so reading starts again with text."""
+
+
+def append_files(
+    stream: Stream,
+    paths: Sequence[str | Path],
+    options: ReadOptions,
+    batch_id: str | None,
+    note: Callable[[str], None],
+) -> int:
+    """Append in one commit, holding one chunk in memory at a time, and count the rows added.
+
+    Labels and ids take the type that the stream has. Its first labels are numbers if all are
+    plain whole numbers, and otherwise text.
+    """
+    snapshot = stream._snapshot()
+    schema = snapshot.schema if len(snapshot) else None
+    extras = schema["extras"] if schema else {}
+    kinds: dict[str, str] = {key: np.dtype(extra["dtype"]).kind for key, extra in extras.items()}
+    request = Request(
+        options=options,
+        note=cache(note),
+        columns=tuple(snapshot.columns) if snapshot.columns else None,
+        width=schema["width"] if schema else None,
+    )
+    try:
+        return stream._append_chunks(_typed(read(paths, request), kinds), batch_id)
+    except _TextLabelsError:
+        return stream._append_chunks(_typed(read(paths, request), kinds | {"y": "O"}), batch_id)
+
+
+def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Chunk]:
+    rows = 0
+    for chunk in chunks:
+        y = ids = None
+        if chunk.labels is not None:
+            guessing = "y" not in kinds and chunk.labels.dtype == object
+            if guessing and not all(map(_WHOLE_NUMBER, set(chunk.labels) - {""})):
+                raise _TextLabelsError
+            y = _as_kind(chunk.labels, kinds.get("y", "i"), chunk, "label").rename(chunk.label_name)
+        if chunk.ids is not None:
+            ids = _as_kind(chunk.ids, kinds.get("ids"), chunk, "id").rename(chunk.id_name)
+        yield intake.Chunk(chunk.X, y, ids, chunk.times, chunk.columns)
+        rows += len(chunk)
+        announce(f"read {counted(rows, 'row')}")
+
+
+def _as_kind(values: Array, kind: str | None, chunk: Chunk, role: str) -> Any:
+    """Text as numbers or numbers as text, to suit the stream. Empty text is an absent value."""
+    if kind == "O":
+        values = values.astype(str).astype(object) if values.dtype != object else values
+    if values.dtype != object:
+        return pd.Series(values)
+    parse: Callable[[str], Any] = _PARSERS.get(kind or "O", str)
+    parsed = []
+    for row, text in enumerate(values):
+        try:
+            parsed.append(parse(text) if text else None)
+        except (ValueError, KeyError):
+            raise InputError(
+                f"{chunk.locate(row, None)}: the {role} {shown(text)} is not of the type that the "
+                f"stream's {role}s have (see daskmm status)."
+            ) from None
+    return pd.Series(parsed, dtype=object)
+
+
+def _whole(text: str) -> int:
+    """Also reads 1.0, which is how pandas writes whole numbers in a column with gaps."""
+    digits = text.removeprefix("+").removesuffix(".0")
+    if not _WHOLE_NUMBER(digits):
+        raise ValueError(text)
+    return int(digits)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "i": _whole,
+    "u": _whole,
+    "f": float,
+    "b": lambda text: {"true": True, "false": False}[text.lower()],
+}

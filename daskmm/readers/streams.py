@@ -1,0 +1,42 @@
+"""A stream as an input."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.readers.chunks import Chunk, Request, by_row, refuse_options
+from daskmm.store.stream import Stream
+
+
+def read_stream(path: Path, request: Request) -> Iterator[Chunk]:
+    """The rows that the stream holds now, with its own labels, ids and times."""
+    refuse_options(str(path), request.options, "columns", "exclude", "text")
+    stream = Stream(path)._snapshot()
+    names = {key: extra["name"] for key, extra in stream.schema["extras"].items()}
+    start = 0
+    for table in stream.tables():
+        yield Chunk(
+            source=str(path),
+            X=table.X,
+            locate=by_row(str(path), start),
+            columns=tuple(stream.columns) if stream.columns else None,
+            labels=_filled(table.extras.get("y"), ""),
+            label_name=names.get("y") or "label",
+            ids=_filled(table.extras.get("ids"), ""),
+            id_name=names.get("ids") or "id",
+            times=_filled(table.extras.get("times"), None),
+        )
+        start += len(table)
+
+
+def _filled(values: Any, gap: str | None) -> Array | None:
+    """A masked array as a plain one, with `gap` for the rows that have no value."""
+    if values is None or not values.mask.any():
+        return None if values is None else np.asarray(values.data)
+    if gap is None and values.dtype.kind in "Mf":
+        return np.asarray(np.where(values.mask, np.array(None, values.dtype), values.data))
+    known = values.data if gap is None else values.data.astype(str)
+    return np.where(values.mask, np.array(gap, object), known.astype(object))

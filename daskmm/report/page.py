@@ -1,0 +1,84 @@
+"""The page around the sections.
+
+A section is JSON, drawn by `assets/<kind>.js`. Users' text reaches the page only inside that JSON,
+and the scripts only ever set it as text.
+"""
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daskmm import __version__
+from daskmm.arrays import Array
+from daskmm.readers.writing import replacing
+
+
+@dataclass(frozen=True)
+class Section:
+    """One part of a report: the script that draws it, its heading and its JSON values."""
+
+    kind: str
+    title: str
+    data: dict[str, Any]
+    caption: str = ""
+
+
+def packed(values: Array, dtype: str) -> dict[str, str]:
+    """Numbers in the compact form that `unpack` in `page.js` reads: 'float32' or 'int32'."""
+    content = np.ascontiguousarray(values, np.dtype(dtype).newbyteorder("<")).tobytes()
+    return {"type": dtype, "base64": base64.b64encode(content).decode()}
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    """Write the page whole, or not at all."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(render(title, sections).encode())
+
+
+def render(title: str, sections: Sequence[Section]) -> str:
+    """The whole page. Its policy lets it run its own script and load nothing."""
+    kinds = dict.fromkeys(section.kind for section in sections)
+    scripts = [_asset(f"{name}.js") for name in ("page", "colours", "scatter", *kinds)]
+    script = "\n".join(['"use strict";', *scripts, "drawSections();"])
+    style = _asset("page.css")
+    content = json.dumps([vars(section) for section in sections], allow_nan=False)
+    content = content.replace("<", "\\u003c")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; "
+        f"script-src '{_hash(script)}'"
+    )
+    heading = html.escape(title.encode(errors="replace").decode())
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>{heading}</title>
+<style>{style}</style>
+</head>
+<body>
+<header><h1>{heading}</h1><span>daskmm {__version__}</span></header>
+<main><noscript>This report needs JavaScript.</noscript></main>
+<script type="application/json" id="sections">{content}</script>
+<script>{script}</script>
+</body>
+</html>
+"""
+
+
+def _asset(name: str) -> str:
+    return (files("daskmm.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
