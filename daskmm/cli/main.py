@@ -11,6 +11,10 @@ import typer
 
 from daskmm import __version__
 from daskmm.cli import stores
+from daskmm.cli.append import append
+from daskmm.cli.apply import apply
+from daskmm.cli.demo import demo
+from daskmm.cli.embed import embed
 from daskmm.errors import InputError
 
 MISTAKE = 2
@@ -26,6 +30,10 @@ app = typer.Typer(
 )
 
 for command in (
+    demo,
+    embed,
+    append,
+    apply,
     stores.status,
     stores.history,
     stores.verify,
@@ -33,7 +41,8 @@ for command in (
     stores.rollback,
     stores.export,
 ):
-    app.command()(command)
+    # Left to itself, the list of commands cuts these sentences short.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -66,4 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return MISTAKE if isinstance(error, InputError) else FAILURE
+    except MemoryError as error:
+        print(f"Error: out of memory. {error}", file=sys.stderr)
+        return FAILURE
     return 0

@@ -1,0 +1,71 @@
+"""`daskmm demo`: two maps from data that needs no download."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daskmm.cli.console import noting_compilation, showing_progress
+from daskmm.cli.embed import summary
+from daskmm.errors import InputError
+from daskmm.progress import announce
+
+if TYPE_CHECKING:
+    from daskmm.arrays import Array
+
+_ROLL = (
+    "A rolled-up sheet in three dimensions, cut across into five pieces. daskmm is not told how "
+    "many there are. It has to find the pieces, flatten each, and lay them back in order."
+)
+_DIGITS = (
+    "Images of 8 × 8 pixels, by E. Alpaydin and C. Kaynak (UCI repository), as scikit-learn ships "
+    "them. The map is made without the labels: colour by label to compare, or turn on the pictures."
+)
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")] = Path(
+        "daskmm-demo"
+    ),
+) -> None:
+    """Map handwritten digits and a Swiss roll, and write a report."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
+    from sklearn.datasets import load_digits
+
+    from daskmm import IMMIsomap
+    from daskmm.report.maps import model_section
+    from daskmm.report.page import write_page
+
+    digits = load_digits()
+    roll, pieces = swiss_roll()
+    examples = [
+        ("Handwritten digits", _DIGITS, digits.data, digits.target, digits.images),
+        ("A Swiss roll in five pieces", _ROLL, roll, pieces, None),
+    ]
+    sections, lines = [], []
+    with showing_progress(), noting_compilation():
+        for title, caption, X, labels, pictures in examples:
+            announce(title)
+            model = IMMIsomap().fit(X)
+            sections.append(model_section(title, model, caption, labels=labels, pictures=pictures))
+            lines.append(f"{title}: {summary(model)}")
+    page = out / "report.html"
+    write_page(page, "Two example maps", sections)
+    print(*lines, f"The report is at {page.resolve()}", sep="\n")
+
+
+def swiss_roll(n_rows: int = 3000, n_pieces: int = 5) -> tuple["Array", "Array"]:
+    """Rows spread evenly over pieces of a spiral sheet, and the piece of each, from 1."""
+    import numpy as np
+
+    height, filled_share = 21, 0.8
+    random = np.random.default_rng(0)
+    piece = random.integers(n_pieces, size=n_rows)
+    along = (piece + filled_share * random.random(n_rows)) / (n_pieces - 1 + filled_share)
+    # The length of this spiral grows as the square of its angle, to within a few percent.
+    angle = np.pi * np.sqrt(1.5**2 + along * (4.5**2 - 1.5**2))
+    rows = [angle * np.cos(angle), height * random.random(n_rows), angle * np.sin(angle)]
+    return np.column_stack(rows), piece + 1

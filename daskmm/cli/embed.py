@@ -1,0 +1,187 @@
+"""`daskmm embed`: from files to a map."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from daskmm.cli.console import note, noting_compilation, showing_progress
+from daskmm.cli.flags import Inputs, Scheduler, reads_files
+from daskmm.cli.scheduling import scheduling
+from daskmm.errors import InputError
+from daskmm.progress import announce
+from daskmm.readers.names import counted, listed
+from daskmm.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from daskmm.readers.chunks import Chunk
+
+# A column dwarfs the rest if it has most of the variance, and this many times the usual spread.
+_DWARFING_SPREAD = 10
+_ROWS_FOR_SPREAD = 10_000
+_MANIFOLDS_LISTED = 10
+
+
+def _count(text: str) -> Any:
+    return typer.Option(min=1, metavar="N", help=text)
+
+
+@reads_files(without=("text", "time", "time_format"))
+def embed(
+    inputs: Inputs,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The map: a .csv, .tsv or .parquet file.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An HTML page that shows the map.")
+    ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="STORE", help="Keep the model there, for apply.")
+    ] = None,
+    standardize: Annotated[
+        bool, typer.Option("--standardize", help="Scale every column to the same spread.")
+    ] = False,
+    n_components: Annotated[int, _count("The number of coordinates.")] = 2,
+    n_manifolds: Annotated[int | None, _count("The number of sub-manifolds, if known.")] = None,
+    intrinsic_dim: Annotated[int | None, _count("Their dimension, if known.")] = None,
+    min_manifold_size: Annotated[int | None, _count("The fewest rows in one.")] = None,
+    metric: Annotated[
+        str, typer.Option(metavar="NAME", help="euclidean, cosine or manhattan.")
+    ] = "euclidean",
+    scheduler: Scheduler = "threads",
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Map rows, and find the sub-manifolds that they lie on."""
+    started = time.perf_counter()
+    _check_destinations(inputs, out, report, save)
+    from daskmm.cli.results import coordinates, result_table
+    from daskmm.readers.chunks import Request, join
+    from daskmm.readers.reading import read
+    from daskmm.readers.writing import write_table
+
+    options = {
+        "n_components": n_components,
+        "n_manifolds": n_manifolds,
+        "intrinsic_dim": intrinsic_dim,
+        "min_manifold_size": min_manifold_size,
+        "metric": metric,
+    }
+    with scheduling(scheduler), showing_progress():
+        announce("reading")
+        rows = join(read(inputs, Request(options=reading, note=note)))
+        if rows.X.ndim == 1:
+            raise InputError(f"{rows.source} holds text, and embed maps rows of numbers.")
+        if not standardize:
+            _hint_at_scale(rows)
+        model, whole = _fit(rows, standardize, options)
+        announce("writing")
+        if out:
+            results = {"manifold": model.labels_, **coordinates(model.embedding_)}
+            write_table(out, [result_table(rows, reading, results)])
+        if report:
+            _write_report(
+                report, listed((Path(path).name or path for path in inputs), 4), model, rows
+            )
+        if save:
+            from daskmm import persistence
+
+            persistence.save(whole, save)
+    print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
+    _print_manifolds(model)
+    print(f"Wrote {', '.join(str(path) for path in (out, report, save) if path)}.")
+
+
+def summary(model: Any) -> str:
+    """One sentence on a fitted map."""
+    unplaced = int((model.labels_ < 0).sum())
+    return (
+        f"Mapped {counted(len(model.labels_), 'row')} on "
+        f"{counted(model.n_manifolds_, 'sub-manifold')}"
+        f"{f', with {unplaced:,} on none' if unplaced else ''}."
+    )
+
+
+def _check_destinations(
+    inputs: list[str], out: Path | None, report: Path | None, save: str | None
+) -> None:
+    if not (out or report or save):
+        raise InputError(
+            "Say where the map goes: --out map.csv, --report map.html or --save STORE."
+        )
+    from daskmm.cli.results import check_not_overwriting
+    from daskmm.readers.writing import check_destination, check_table_destination
+
+    if out:
+        check_table_destination(out)
+    if report:
+        check_destination(report)
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"The report is a web page. End {report} in .html.")
+    check_not_overwriting([Path(save) if save else None, out, report], inputs)
+    if save:
+        from daskmm.store.models import ModelStore
+
+        ModelStore(save).checkpoint()
+
+
+def _hint_at_scale(rows: "Chunk") -> None:
+    import numpy as np
+
+    if rows.image_shape or not isinstance(rows.X, np.ndarray):
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = rows.X[:: 1 + len(rows) // _ROWS_FOR_SPREAD].var(axis=0, dtype=float)
+    widest = int(variances.argmax())
+    others = np.delete(variances, widest)
+    others = others[others > 0]
+    if len(others) and variances[widest] > max(
+        others.sum(), _DWARFING_SPREAD**2 * np.median(others)
+    ):
+        name = rows.locate(0, widest).rpartition(", column ")[2]
+        note(
+            f"Hint: column {name} varies far more than the others, so it will decide the map. "
+            "If their units differ, pass --standardize; if it is no measurement, --exclude it."
+        )
+
+
+def _fit(rows: "Chunk", standardize: bool, options: dict[str, Any]) -> tuple[Any, Any]:
+    """The fitted map, and the model to save: that map, behind its scaling if there is one."""
+    from scipy.sparse import issparse
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    from daskmm import IMMIsomap
+    from daskmm.cli.results import model_input
+
+    model = IMMIsomap(**{name: value for name, value in options.items() if value is not None})
+    X = model_input(rows)
+    scaler = StandardScaler(with_mean=not issparse(X))
+    whole = Pipeline([("scale", scaler), ("map", model)]) if standardize else model
+    with noting_compilation():
+        whole.fit(X)
+    return model, whole
+
+
+def _write_report(path: Path, title: str, model: Any, rows: "Chunk") -> None:
+    from daskmm.report.maps import model_section
+    from daskmm.report.page import write_page
+
+    shape = rows.image_shape if hasattr(rows.X, "flat") else None
+    pictures = rows.X.reshape(len(rows), *shape) if shape else None
+    section = model_section(
+        "", model, labels=rows.labels, ids=rows.ids, numbers=rows.rows, pictures=pictures
+    )
+    write_page(path, title, [section])
+
+
+def _print_manifolds(model: Any) -> None:
+    largest = sorted(model.manifolds_, key=lambda entry: -entry.size)[:_MANIFOLDS_LISTED]
+    print("  manifold       rows  dimension  residual variance")
+    for entry in largest:
+        print(
+            f"{entry.id:>10}{entry.size:>11,}{entry.dimension:>11}{entry.residual_variance:>19.3f}"
+        )
+    if rest := len(model.manifolds_) - len(largest):
+        print(f"  and {rest:,} smaller")

@@ -1,0 +1,81 @@
+"""The arguments and options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from daskmm.readers.options import ReadOptions
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT",
+        help="Tables (CSV, Parquet, JSON Lines, ARFF, LIBSVM), arrays (.npy, .npz, .mat, Zarr), "
+        "images, folders or streams.",
+    ),
+]
+Scheduler = Annotated[
+    str,
+    typer.Option(metavar="WHERE", help="threads, processes, or a Dask scheduler's HOST:PORT."),
+]
+
+
+def _flag(kind: Any, metavar: str, text: str) -> Any:
+    return Annotated[kind | None, typer.Option(metavar=metavar, help=text)]
+
+
+_READING_FLAGS = {
+    "label": _flag(str, "COL", "The column of labels, by name or by position from 1."),
+    "id": _flag(str, "COL", "The column that identifies each row."),
+    "text": _flag(list[str], "COLS", "Rows are the text in these columns, not numbers."),
+    "time": _flag(str, "COL", "The column of times, in ISO 8601."),
+    "time_format": _flag(str, "FORM", "Other times: a pattern such as %d/%m/%Y, or epoch."),
+    "columns": _flag(list[str], "COLS", "Use only these columns, such as a,b or 'band_*'."),
+    "exclude": _flag(list[str], "COLS", "Leave these columns out."),
+    "missing": _flag(str, "error|drop", "What to do about rows with gaps.  [default: error]"),
+    "header": Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether the first row names the columns."),
+    ],
+    "skip_lines": _flag(int, "N", "Pass over the first N lines."),
+    "separator": _flag(str, "CHAR", "What stands between cells: a character, tab or space."),
+    "decimal": _flag(str, "MARK", "The decimal mark: a point or a comma."),
+    "encoding": _flag(str, "NAME", "The encoding of text files.  [default: utf-8]"),
+    "array": _flag(str, "NAME", "The array that holds the rows, in a file with several."),
+    "zero_based": Annotated[bool, typer.Option("--zero-based", help="LIBSVM counts from 0.")],
+    "image_size": _flag(str, "WxH", "Scale all images to this size."),
+}
+
+
+def reads_files(*, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
+    """Show a command's keyword parameter `reading`, a `ReadOptions`, as one flag per field."""
+    flags = {name: flag for name, flag in _READING_FLAGS.items() if name not in without}
+    off = {field.name: False for field in fields(ReadOptions) if field.default is False}
+
+    def decorate(command: Callable[..., None]) -> Any:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            values = {name: given.pop(name) for name in flags}
+            chosen: dict[str, Any] = {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in values.items()
+                if value is not None
+            }
+            command(**given, reading=ReadOptions(**chosen))
+
+        own = inspect.signature(command).parameters.values()
+        parameters = [parameter for parameter in own if parameter.name != "reading"] + [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=off.get(name), annotation=flag
+            )
+            for name, flag in flags.items()
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate

@@ -1,0 +1,102 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import adjusted_rand_score
+
+import daskmm
+from daskmm.cli.demo import swiss_roll
+from daskmm.cli.main import main
+
+X, PIECES = swiss_roll(1400)
+ROLL = pd.DataFrame(X, columns=list("abc")).assign(
+    piece=PIECES, name=[f"={n}" for n in range(1400)]
+)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ROLL.to_csv("roll.csv", index=False)
+
+
+def run(call):
+    assert main(call.split()) == 0
+
+
+def sections(path):
+    return json.loads(re.search('id="sections">(.*?)</script>', Path(path).read_text("utf-8"))[1])
+
+
+def test_the_map_is_the_estimators_row_for_row(capsys):
+    run("embed roll.csv --out map.csv --report map.html --label piece --id name")
+    out, model = pd.read_csv("map.csv"), daskmm.IMMIsomap().fit(X)
+    assert list(out) == ["name", "piece", "manifold", "x0", "x1"]
+    assert list(out["name"]) == [f"'={n}" for n in range(1400)]
+    assert np.array_equal(out["manifold"], model.labels_)
+    assert np.allclose(out[["x0", "x1"]], model.embedding_)
+    assert sections("map.html")[0]["data"]["labels"]["names"] == list("12345")
+    printed, notes = capsys.readouterr()
+    assert "Mapped 1,400 rows on 5 sub-manifolds" in printed
+    assert "Using 3 columns: a, b, c" in notes
+    assert "Hint" not in notes
+
+
+def test_scaling_is_hinted_at_saved_and_applied(capsys):
+    ROLL.assign(b=1000 * ROLL["b"]).to_parquet("wide.parquet")
+    run("embed wide.parquet --label piece --out raw.csv")
+    assert "Hint: column 'b' varies far more" in capsys.readouterr().err
+    run("embed wide.parquet --label piece --standardize --save model --out map.parquet")
+    assert "Hint" not in capsys.readouterr().err
+    assert daskmm.load("model")["scale"].scale_[1] == pytest.approx(1000 * X[:, 1].std())
+
+    new = pd.read_parquet("wide.parquet")[["c", "piece", "b", "a"]]
+    pd.concat([new[:50], new[:1] + 1e6]).to_csv("new.csv", index=False)
+    run("apply model new.csv --out new.parquet")
+    fitted, placed = pd.read_parquet("map.parquet"), pd.read_parquet("new.parquet")
+    assert list(placed) == ["manifold", "x0", "x1", "novelty"]
+    shared = ["manifold", "x0", "x1"]
+    assert np.allclose(placed[shared][:50], fitted[shared][:50], atol=1e-4)
+    assert placed["manifold"][50] == -1
+    assert placed["novelty"][50] > 1
+
+
+def test_dropped_rows_can_be_traced():
+    ROLL.assign(a=ROLL["a"].mask(ROLL.index == 1)).to_csv("gap.csv", index=False)
+    run("embed gap.csv --exclude piece --missing drop --n-components 3 --out map.csv")
+    out = pd.read_csv("map.csv")
+    assert list(out) == ["manifold", "x0", "x1", "x2", "row"]
+    assert list(out["row"]) == [1, *range(3, 1401)]
+
+
+def test_a_cluster_gives_the_same_map(cluster):
+    np.savez("roll.npz", X=X, y=PIECES)
+    run("embed roll.npz --out threads.csv")
+    run(f"embed roll.npz --out cluster.csv --scheduler {cluster.scheduler_address}")
+    assert list(pd.read_csv("threads.csv")) == ["manifold", "x0", "x1"]
+    assert np.allclose(pd.read_csv("threads.csv"), pd.read_csv("cluster.csv"))
+
+
+def test_a_folder_of_images():
+    for at in range(60):
+        Path(f"in/{'ab'[at % 2]}").mkdir(parents=True, exist_ok=True)
+        colour = (at, 0, 0) if at % 2 else (255, 255, at)
+        Image.new("RGB", (5, 4), colour).save(f"in/{'ab'[at % 2]}/{at}.png")
+    run("embed in --out map.csv --report map.html")
+    out = pd.read_csv("map.csv")
+    assert (out["file"][1], out["label"][1]) == ("a/2.png", "a")
+    assert adjusted_rand_score(out["label"], out["manifold"]) == 1
+    assert sections("map.html")[0]["data"]["thumbnails"]["width"] == 5
+
+
+def test_the_demo(capsys):
+    run("demo --out new/folder")
+    page = Path("new/folder/report.html").resolve()
+    assert str(page) in capsys.readouterr().out
+    digits, roll = (section["data"] for section in sections(page))
+    assert (digits["rows"], digits["thumbnails"]["width"]) == (1797, 8)
+    assert sorted(line["label"] for line in roll["manifolds"] if line["id"] >= 0) == list("12345")
