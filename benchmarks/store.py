@@ -7,7 +7,6 @@ FOLDER is on the disk to measure. The data is generated, and read back from the 
 
 import argparse
 import tempfile
-import time
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -17,6 +16,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from benchmarks import timing
 from daskmm.state import State
 from daskmm.store.models import ModelStore, Step
 from daskmm.store.segments import SEGMENT_BYTES
@@ -24,9 +24,7 @@ from daskmm.store.stream import Stream
 
 
 def timed(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+    return timing.timed(function)[0]
 
 
 def compare(first, second, repeats):
@@ -58,7 +56,7 @@ def scan(folder):
         7,
     )
     print(f"scan by Dask: stream {ours:.3f} s, Zarr {theirs:.3f} s, speed {theirs / ours:.2f}x")
-    ours, theirs = compare(lambda: stream.to_dask().compute(), lambda: plain[...], 7)
+    ours, theirs = compare(lambda: stream.to_dask().compute(), lambda: plain[...], 5)
     print(f"read whole: stream {ours:.3f} s, Zarr {theirs:.3f} s, speed {theirs / ours:.2f}x")
 
 
@@ -100,7 +98,7 @@ def checkpoint(folder):
     print(f"first save of {sum(a.nbytes for a in arrays.values()) / 1e6:.0f} MB: ", end="")
     print(f"{timed(save):.2f} s")
     saves, loads, growth = [], [], []
-    for _ in range(20):
+    for _ in range(40):
         for name, added in rows(1000).items():
             if name != "rows":
                 arrays[name][rng.choice(500_000, 5000, replace=False)] += 1
@@ -109,7 +107,7 @@ def checkpoint(folder):
         saves.append(timed(save))
         growth.append(size(folder) / before - 1)
         loads.append(timed(lambda: store.checkpoint().read("map")))
-    print("20 updates of 1,000 new and 5,000 changed rows (median, worst):")
+    print("40 updates of 1,000 new and 5,000 changed rows (median, worst):")
     print(f"  save {median(saves):.2f} s, {max(saves):.2f} s")
     print(f"  load {median(loads):.2f} s, {max(loads):.2f} s")
     print(f"  growth of the store {median(growth):.1%}, {max(growth):.1%}")

@@ -7,7 +7,7 @@ from daskmm.errors import InputError
 from daskmm.store.checked import Reference
 from daskmm.store.errors import StartOverError
 from daskmm.store.intake import Chunk, checked_extras, checked_table, column_names, schema_of
-from daskmm.store.ledger import empty_ledger, extended
+from daskmm.store.ledger import empty_ledger, extended, mentions
 from daskmm.store.log import LOG, Commit, Log
 from daskmm.store.rows import Table, Written, placed, read_extras, read_features, write_rows
 from daskmm.store.schema import Schema, column_order, joined
@@ -103,8 +103,10 @@ class _Pending:
             )
 
     def _is_repeat(self, stream: Snapshot) -> bool:
-        start = 0
-        for batch in stream.batches() if self._batch_id is not None else []:
+        ledger, start = stream.commit.content.get("batches", empty_ledger()), 0
+        if self._batch_id is None or not mentions(ledger, stream.log.files, "id", self._batch_id):
+            return False
+        for batch in stream.batches():
             if batch["id"] == self._batch_id:
                 if batch["stop"] - start != self.rows or not self._equals(stream, start):
                     raise InputError(

@@ -47,5 +47,9 @@ def read_checked(files: Files, key: str, expected: str) -> bytes:
     return content
 
 
+def read_unparsed(files: Files, reference: Reference) -> bytes:
+    return read_checked(files, f"{DATA}/{reference['name']}", reference["hash"])
+
+
 def read_document(files: Files, reference: Reference) -> Any:
-    return json.loads(read_checked(files, f"{DATA}/{reference['name']}", reference["hash"]))
+    return json.loads(read_unparsed(files, reference))

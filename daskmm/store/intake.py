@@ -156,4 +156,7 @@ def _dates(key: str, series: Any) -> Array:
             f"{key} has {series[dates.isna()].iloc[0]!r:.60}, which is no date of the form "
             "2024-01-31 or 2024-01-31T12:00:00+01:00."
         )
+    # Outside these years a date would wrap around, should later rows bring nanoseconds.
+    if (outside := ~dates.dt.year.between(1678, 2261)).any():
+        raise InputError(f"{key} has {series[outside].iloc[0]}, outside the years 1678 to 2261.")
     return np.asarray(dates.dt.tz_localize(None))

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from daskmm.store.checked import Reference, read_document
+from daskmm.store.checked import Reference, read_document, read_unparsed, to_json
 from daskmm.store.files import Files
 from daskmm.store.transaction import Writer
 
@@ -47,3 +47,10 @@ def entries_from(ledger: Ledger, files: Files, start: int = 0) -> list[Any]:
     pages = [read_document(files, page) for page in ledger["pages"] if page["stop"] > start]
     entries = [entry for page in (*pages, ledger["tail"]) for entry in page]
     return entries[bisect_right(entries, start, key=lambda entry: entry["stop"]) :]
+
+
+def mentions(ledger: Ledger, files: Files, key: str, value: str) -> bool:
+    """Say if any entry has this value. Searching the bytes is far quicker than parsing them."""
+    wanted = to_json({key: value})[1:-1]
+    pages = (read_unparsed(files, page) for page in ledger["pages"])
+    return wanted in to_json(ledger["tail"]) or any(wanted in page for page in pages)

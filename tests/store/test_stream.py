@@ -174,6 +174,7 @@ def with_cell(value):
         ({"X": X[:2], "y": ["a", 1]}, "holds int and str"),
         ({"X": X[:1], "ids": [0.5]}, "ids are int64"),
         ({"X": X[:1], "times": ["01/02/2024"]}, "no date"),
+        ({"X": X[:1], "times": ["9999-12-31"]}, "outside the years"),
         ({"X": X, "batch_id": 7}, "must be a string"),
     ],
 )
@@ -194,12 +195,12 @@ def test_a_repeated_batch_changes_nothing_however_it_is_cut(stream, contents, sm
     y = ["a", None] * 20
     stream.append(X, y, batch_id="first")
     for number in range(20):
-        stream.append(X[:1], batch_id=str(number))
+        stream.append(X[:1], batch_id=f'é"\\{number}')
     compact(stream._log, keep=1, grace=0)
     before = contents()
     assert stream.append(X, y, batch_id="first") == 0
     assert stream.append(da.from_array(X.astype(int), chunks=7), y, batch_id="first") == 0
-    assert stream.append(X[:1], batch_id="11") == 0
+    assert stream.append(X[:1], batch_id='é"\\11') == 0
     changed = np.where(X == 119, 0, X)
     for other in [(changed, y), (X[:39], y[:39]), (X, ["a"] * 40), (X,), (X, y, X[:, 0]), (X[:0],)]:
         with pytest.raises(InputError, match="'first', with other content"):

@@ -1,0 +1,113 @@
+"""Stores that were written once must keep opening, answering and learning."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xxhash
+import zarr
+from jsonschema import Draft202012Validator
+from numpy.testing import assert_allclose
+from referencing import Registry, Resource
+
+from daskmm import Stream, load, save
+from storage import freeze
+
+STORAGE = Path(freeze.__file__).parent
+FORMAT_1 = STORAGE / "frozen/format-1"
+SCHEMAS = {file.name: json.loads(file.read_text()) for file in STORAGE.glob("schemas/*.json")}
+REGISTRY = Registry().with_resources(
+    (name, Resource.from_contents(schema)) for name, schema in SCHEMAS.items()
+)
+
+
+def names(paths):
+    return pytest.mark.parametrize("frozen", sorted(paths), ids=lambda path: path.name)
+
+
+def fits(file, *schemas):
+    document = json.loads(file.read_bytes())
+    validators = [
+        Draft202012Validator(SCHEMAS[f"{name}.json"], registry=REGISTRY) for name in schemas
+    ]
+    return any(validator.is_valid(document) for validator in validators)
+
+
+def assert_follows_the_schemas(store):
+    assert fits(store / "zarr.json", "marker")
+    assert not fits(store / "zarr.json", "commit", "segment", "page", "columns", "manifest")
+    for file in [store / "head.json", *store.glob("log/*")]:
+        assert fits(file, "commit"), file
+    for file in store.glob("data/*.json"):
+        assert fits(file, "page", "columns", "manifest"), file
+    for file in store.glob("data/*/zarr.json"):
+        assert fits(file, "segment"), file
+
+
+@names(marker.parent for marker in STORAGE.glob("frozen/*/*/head.json"))
+def test_a_frozen_store_is_whole_and_follows_the_schemas(frozen, command):
+    command("verify", frozen)
+    command("status", frozen)
+    assert_follows_the_schemas(frozen)
+
+
+@pytest.mark.parametrize("name", ["dense-stream", "sparse-stream", "text-stream", "cipca"])
+def test_a_new_store_follows_the_schemas(tmp_path, name):
+    freeze.STORES[name](tmp_path / name)
+    assert_follows_the_schemas(tmp_path / name)
+
+
+def test_the_frozen_streams(path):
+    stream = Stream(shutil.copytree(FORMAT_1 / "dense-stream", path))
+    table, rows = stream._snapshot().read(), np.arange(16)
+    assert stream.columns == ["a", "b"]
+    assert table.X.tolist() == [[row, row / 4] for row in rows]
+    assert table.extras["y"].tolist() == [None if row % 2 else f"é{row // 2}" for row in rows]
+    assert (table.extras["times"] == np.datetime64("2024-01-01", "s") + rows).all()
+    again = table[2:4]
+    assert stream.append(again.X, **again.extras, batch_id="batch-1") == 0
+    assert stream.append(again.X, **again.extras, batch_id="batch-8") == 2
+    found = Stream(FORMAT_1 / "sparse-stream").to_dask().compute()
+    assert (found.toarray() == np.eye(3, 1000, 2)).all()
+    texts = Stream(FORMAT_1 / "text-stream").to_dask().compute()
+    assert texts.tolist() == ["first", "", "naïve\nthird"]
+
+
+@names(record.with_suffix("") for record in STORAGE.glob("frozen/*/*.npz"))
+def test_a_frozen_model_answers_and_goes_on_learning(frozen, path):
+    with np.load(frozen.with_suffix(".npz")) as file:
+        record = dict(file)
+    model = load(shutil.copytree(frozen, path))
+    for name, got in freeze.results(model, record["probe"]).items():
+        assert_allclose(got, record[f"before_{name}"], atol=1e-4)
+    if "X" in record:
+        save(model.partial_fit(record["X"], record["y"]), path)
+        # A better way to learn may move a map or a vote a little, but never a PCA or a count.
+        tolerance = 0.1 if hasattr(model, "predict") else 1e-6
+        for name, got in freeze.results(load(path), record["probe"]).items():
+            assert_allclose(got, record[f"after_{name}"], atol=tolerance)
+
+
+def test_the_specification_is_enough_to_read_a_model(path, commit):
+    """Follow storage/README.md with plain Zarr, and none of our readers."""
+    table = np.arange(999, dtype=np.int16)
+    commit({"x": table[:990]})
+    table[[0, 500]] = -1
+    commit({"x": table})
+    sealed = max(path.glob("log/*")).read_bytes()
+    assert xxhash.xxh3_128_hexdigest(sealed[52:-2]) == json.loads(sealed)["hash"]
+    step = json.loads(sealed)["commit"]["content"]["steps"]["a"]
+    manifest = json.loads((path / "data" / step["manifest"]["name"]).read_bytes())
+    (block,) = manifest["arrays"]["array:x"]["blocks"]
+
+    def cells(piece, dtype, skip=0):
+        words = zarr.open_array(path / "data" / piece["pack"] / "words", mode="r")[:]
+        return np.frombuffer(words, dtype, piece["cells"], 8 * (piece["at"] + skip))
+
+    found = np.resize(cells(block["base"], "<i2"), block["cells"])
+    (patch,) = block["patches"]
+    values = cells(patch, "<i2")
+    found[np.cumsum(cells(patch, "<u4", -(-values.nbytes // 8)))] = values
+    assert found.tolist() == table.tolist()
