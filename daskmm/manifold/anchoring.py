@@ -1,0 +1,140 @@
+"""Covering rows with anchors, and keeping each anchor's list of candidates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.compiled import kernel
+from daskmm.manifold import tasks
+from daskmm.manifold.model import Model
+from daskmm.manifold.search import Index, introduce
+from daskmm.manifold.tangents import tangent_coordinates
+
+_ATTACH_CANDIDATES = 6
+_CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
+
+
+@dataclass(frozen=True)
+class Cover:
+    """New anchors: the rows that they come from, and where they lie."""
+
+    rows: Array
+    points: Matrix
+
+
+def cover(points: Matrix, radius: Array, blurred: Array, rng: np.random.Generator) -> Cover:
+    """A greedy net: each row lies within its ``radius`` of an anchor. Radius 0 keeps a row."""
+    thinned = np.flatnonzero(radius > 0)
+    if not len(thinned):
+        return Cover(np.arange(len(radius)), points)
+    net = _net(points, radius, rng.permutation(thinned))
+    centres = points[net]
+    if blurred[net].any():
+        means, mass = _ball_means(points[thinned], centres, radius[net])
+        centres = np.where(blurred[net, None], means, centres).astype(points.dtype)
+        heaviest = np.argsort(-mass, kind="stable")
+        kept = heaviest[_separated(centres[heaviest], _CROWDED * radius[net][heaviest])]
+        net, centres = net[kept], centres[kept]
+    plain = np.flatnonzero(radius == 0)
+    rows = np.concatenate([net, plain])
+    order = np.argsort(rows)
+    return Cover(rows[order], np.vstack([centres, points[plain]])[order])
+
+
+def _net(points: Array, radius: Array, order: Array) -> Array:
+    """Batches grow with the net, so that few of a batch's uncovered rows compete."""
+    net, start = order[:0], 0
+    while start < len(order):
+        batch = order[start : 3 * start + 32]
+        start += len(batch)
+        if len(net):
+            index, queries = Index().grown(points[net]), points[batch]
+            search = tasks.nearest if len(batch) > 4096 else Index.query
+            batch = batch[search(index, queries, 1)[1][:, 0] > radius[batch]]
+        net = np.concatenate([net, batch[_separated(points[batch], radius[batch])]])
+    return net
+
+
+def _separated(points: Array, radius: Array) -> Array:
+    """Keep each point unless an earlier kept one lies within its radius."""
+    k = 32 if len(points) <= 32 else 10
+    return _first_come(*Index().grown(points).query(points, k), radius)
+
+
+@kernel
+def _first_come(near: Array, gaps: Array, radius: Array) -> Array:
+    kept = np.zeros(len(near), np.bool_)
+    for point in range(len(near)):
+        free = True
+        for slot in range(near.shape[1]):
+            if gaps[point, slot] <= radius[point] and kept[near[point, slot]]:
+                free = False
+        kept[point] = free
+    return kept
+
+
+def _ball_means(points: Array, centres: Array, radius: Array) -> tuple[Array, Array]:
+    near, gaps = tasks.nearest(Index().grown(centres), points, 4)
+    rows, slots = np.nonzero(gaps <= radius[near])
+    balls = sparse.csr_array(
+        (np.ones(len(rows)), (near[rows, slots], rows)), shape=(len(centres), len(points))
+    )
+    mass = balls.sum(axis=1)
+    return np.where(mass[:, None] > 0, balls @ points / np.maximum(mass, 1)[:, None], centres), mass
+
+
+def list_candidates(model: Model, new: Array) -> Array:
+    """Find candidates for the ``new`` anchors, and enter them in the old anchors' lists.
+
+    Returns the anchors whose lists changed, the new ones among them.
+    """
+    anchors = model.anchors
+    if not len(new):
+        return new
+    k, n_old = anchors.near.shape[1], new[0]
+    model.index = model.index.grown(anchors.point)
+    # An old anchor may count a new one among its nearest without being among that one's.
+    near, gap = tasks.nearest(model.index, anchors.point[n_old:], (3 * k if n_old else k) + 1)
+    others = np.argsort(near == new[:, None], axis=1, kind="stable")[:, :-1]
+    near, gap = np.take_along_axis(near, others, axis=1), np.take_along_axis(gap, others, axis=1)
+    anchors.write("near", new, near[:, :k])
+    anchors.write("gap", new, gap[:, :k])
+
+    rows, slots = np.nonzero((near >= 0) & (near < n_old) & (gap < anchors.gap[near, -1]))
+    old, position = np.unique(near[rows, slots], return_inverse=True)
+    lists, gaps = anchors.near[old], anchors.gap[old]
+    introduce(lists, gaps, position, new[rows], gap[rows, slots])
+    anchors.write("near", old, lists)
+    anchors.write("gap", old, gaps)
+    return np.concatenate([old, new])
+
+
+def attach(model: Model, rows: Array) -> None:
+    """Give each of the distinct ``rows`` to the nearby anchor whose tangent fits it best."""
+    if not len(rows):
+        return
+    anchors = model.anchors
+    shared = model.index.built(), anchors.point, anchors.tangent
+    owners = tasks.by_rows(_best_anchors, shared, model.rows.point[rows])
+    model.rows.write("anchor", rows, owners)
+    gaining, counts = np.unique(owners, return_counts=True)
+    anchors.write("size", gaining, anchors.size[gaining] + counts)
+
+
+def _best_anchors(index: Index, points: Array, tangents: Array, queries: Array) -> Array:
+    near, gap = index.query(queries, _ATTACH_CANDIDATES)
+    best: Array = near[np.arange(len(near)), misfit(queries, near, gap, points, tangents).argmin(1)]
+    return best
+
+
+def misfit(queries: Matrix, near: Array, gap: Array, points: Matrix, tangents: Array) -> Array:
+    """How badly each listed anchor suits its query: off the tangent counts far more than along."""
+    if not tangents.shape[1]:
+        return gap
+    rows = np.repeat(np.arange(len(near)), near.shape[1])
+    owners = near.ravel().clip(min=0).astype(np.int64)
+    along, squares = tangent_coordinates(queries, rows, points, tangents, owners)
+    misfits = squares - 0.97 * np.einsum("ij,ij->i", along, along)
+    return np.where(near >= 0, misfits.reshape(near.shape), np.inf)

@@ -1,0 +1,122 @@
+"""Greedy contraction of a graph whose edges speak for or against joining their ends.
+
+Each edge carries three amounts, which add up when parts merge: *support* for the join, evidence
+*against* it, and *contact*, which says only that the ends are near. The two parts with the most
+support for their volumes go next. They join unless the evidence against outweighs the support, or
+they meet at a *neck*: support that is slight beside their contact and their own *strength*, the
+most support that any join inside them had.
+"""
+
+import heapq
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.compiled import kernel
+
+SUPPORT, AGAINST, CONTACT = range(3)
+
+# One setting for all data, chosen on image sets, Gaussian blobs and uniform cubes together.
+NECK = 0.072  # Support below this share of the blend of contact and strength is a neck.
+CONTACT_WEIGHT = 0.58  # Contact's weight in that geometric blend.
+STRONGER_WEIGHT = 0.1  # The stronger part's weight in the strength. The weaker matters most.
+SPECK = 3.8  # The test fades for small parts, and those under this many rows skip it.
+
+
+def pool(n: int, first: Array, second: Array, evidence: Array) -> tuple[Array, Array]:
+    """Drop loops and add up parallel edges. Return the pairs (m, 2) and their evidence (m, 3)."""
+    apart = first != second
+    low = np.minimum(first, second)[apart].astype(np.int64)
+    keys, slot = np.unique(low * n + np.maximum(first, second)[apart], return_inverse=True)
+    totals = [np.bincount(slot, amount[apart], len(keys)) for amount in evidence.T]
+    return np.column_stack([keys // n, keys % n]), np.column_stack(totals).astype(np.float64)
+
+
+@kernel
+def is_neck(support: float, contact: float, weaker: float, stronger: float, rows: float) -> bool:
+    """Whether parts of these strengths, the smaller of ``rows`` rows, meet at a neck."""
+    if rows <= SPECK or weaker <= 0:
+        return False
+    strength = weaker ** (1 - STRONGER_WEIGHT) * stronger**STRONGER_WEIGHT
+    return bool(support < NECK * strength * (contact / weaker) ** CONTACT_WEIGHT * (1 - SPECK / rows))
+
+
+@kernel
+def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength: Array) -> Array:
+    """Join parts until no join is allowed. Every argument is overwritten.
+
+    ``pairs`` and ``evidence`` come from `pool`. ``rows``, ``volume`` and ``strength`` describe the
+    nodes, and an absorber's entries end up describing its part. Returns the joins in order, shape
+    (n_joins, 2): a node that is absorbed, and its absorber.
+    """
+    # Edge e has the halves 2e and 2e + 1. Each part chains the halves that start in it.
+    n, ends = len(rows), pairs.ravel()
+    head, degree = np.full(n, -1), np.zeros(n, np.int64)
+    following, alive = np.empty(len(ends), np.int64), np.ones(len(pairs), np.bool_)
+    for half in range(len(ends)):
+        following[half] = head[ends[half]]
+        head[ends[half]] = half
+        degree[ends[half]] += 1
+    queue = [(0.0, 0) for _ in range(0)]
+    for edge in range(len(pairs)):
+        if evidence[edge, SUPPORT] > evidence[edge, AGAINST]:
+            queue.append((_priority(pairs, evidence, volume, edge), edge))
+    heapq.heapify(queue)
+
+    joins, n_joins = np.empty((n, 2), np.int64), 0
+    edge_to = np.full(n, -1)
+    while queue:
+        queued, edge = heapq.heappop(queue)
+        support = evidence[edge, SUPPORT]
+        if not alive[edge] or support <= evidence[edge, AGAINST]:
+            continue
+        if (priority := _priority(pairs, evidence, volume, edge)) != queued:
+            if priority > queued:  # Volumes have grown. A gain in support was queued anew.
+                heapq.heappush(queue, (priority, edge))
+            continue
+        small, large = pairs[edge, 0], pairs[edge, 1]
+        weaker, stronger = min(strength[small], strength[large]), max(strength[small], strength[large])
+        if is_neck(support, evidence[edge, CONTACT], weaker, stronger, min(rows[small], rows[large])):
+            continue
+        if degree[small] > degree[large]:
+            small, large = large, small
+        joins[n_joins, 0], joins[n_joins, 1] = small, large
+        n_joins += 1
+        alive[edge] = False
+        rows[large] += rows[small]
+        volume[large] += volume[small]
+        strength[large] = max(support, stronger)
+
+        # Joins are between parts of like volume, so walking both chains is O(E log n) in all.
+        upcoming, head[large], degree[large] = head[large], -1, 0
+        for source in (large, small):
+            if source == small:
+                upcoming = head[small]
+            while upcoming >= 0:
+                half, upcoming = upcoming, following[upcoming]
+                moved, other = half // 2, ends[half ^ 1]
+                if not alive[moved]:
+                    continue
+                ends[half], kept = large, edge_to[other]
+                if source == small and kept >= 0 and alive[kept] and _joins(pairs, kept, large, other):
+                    for amount in range(3):
+                        evidence[kept, amount] += evidence[moved, amount]
+                    alive[moved] = False
+                    heapq.heappush(queue, (_priority(pairs, evidence, volume, kept), kept))
+                else:
+                    edge_to[other] = moved
+                    following[half], head[large] = head[large], half
+                    degree[large] += 1
+    return joins[:n_joins]
+
+
+@kernel
+def _joins(pairs: Array, edge: int, a: int, b: int) -> bool:
+    return bool(
+        (pairs[edge, 0] == a and pairs[edge, 1] == b) or (pairs[edge, 0] == b and pairs[edge, 1] == a)
+    )
+
+
+@kernel
+def _priority(pairs: Array, evidence: Array, volume: Array, edge: int) -> float:
+    return float(-evidence[edge, SUPPORT] / (volume[pairs[edge, 0]] * volume[pairs[edge, 1]]))

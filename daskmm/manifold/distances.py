@@ -1,0 +1,78 @@
+"""Distances between rows, and the form in which rows are kept."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
+
+from daskmm.arrays import Array, Matrix
+from daskmm.compiled import sum_kernel
+
+
+def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: bool) -> Matrix:
+    """A copy in one canonical form, so that equal rows have equal bytes."""
+    if keep_sparse:
+        points = sparse.csr_array(rows, dtype=dtype, copy=True)
+        points.sum_duplicates()
+        points.eliminate_zeros()
+        if unit:
+            lengths = np.sqrt(points.astype(np.float64).power(2).sum(axis=1))
+            points.data /= np.repeat(lengths, np.diff(points.indptr)).astype(dtype)
+        return points
+    points = np.array(rows.toarray() if sparse.issparse(rows) else rows, dtype, order="C")
+    if unit:
+        lengths = np.sqrt(np.square(points, dtype=np.float64).sum(axis=1, keepdims=True))
+        points /= np.where(lengths > 0, lengths, 1)
+    points += 0.0  # Turns -0.0 into 0.0.
+    return points
+
+
+def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:
+    """All distances from the rows of ``first`` to those of ``second``, to about seven digits."""
+    distances: Array
+    if sparse.issparse(first):
+        metric = "manhattan" if manhattan else "euclidean"
+        distances = pairwise_distances(_plain(first), _plain(second), metric=metric)
+    elif manhattan:
+        distances = cdist(first, second, "cityblock")
+    else:
+        centre = second[0].astype(np.float64)
+        a, b = first - centre, second - centre
+        distances = a @ (-2 * b.T)
+        distances += np.einsum("ij,ij->i", a, a)[:, None]
+        distances += np.einsum("ij,ij->i", b, b)
+        np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+    return distances
+
+
+def _plain(rows: Matrix) -> Matrix:
+    """With the 32-bit indices that scikit-learn asks for."""
+    index = sparse.safely_cast_index_arrays(rows)
+    return sparse.csr_array((rows.data.astype(np.float64), *index), shape=rows.shape)
+
+
+@sum_kernel
+def squared(a: Array, b: Array) -> float:
+    total = 0.0
+    for column in range(len(a)):
+        total += np.float64(a[column] - b[column]) ** 2
+    return total
+
+
+@sum_kernel
+def to_listed(queries: Array, points: Array, listed: Array, manhattan: bool) -> Array:
+    """Exact distances from each query to its ``listed`` points (m, k); infinite for -1."""
+    distances = np.full(listed.shape, np.inf)
+    for row in range(len(listed)):
+        for slot in range(listed.shape[1]):
+            other = listed[row, slot]
+            if other < 0:
+                continue
+            if manhattan:
+                total = 0.0
+                for column in range(points.shape[1]):
+                    total += abs(queries[row, column] - points[other, column])
+                distances[row, slot] = total
+            else:
+                distances[row, slot] = np.sqrt(squared(queries[row], points[other]))
+    return distances

@@ -1,0 +1,335 @@
+"""The `IMMIsomap` estimator."""
+
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import asdict, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
+from sklearn.utils.validation import check_is_fitted
+
+from daskmm.arrays import Array, Matrix
+from daskmm.blas import one_blas_thread
+from daskmm.errors import InputError
+from daskmm.inputs import (
+    Rows,
+    as_rows,
+    columns_state,
+    remember_columns,
+    require_rows,
+    restore_columns,
+)
+from daskmm.manifold import stored, tasks
+from daskmm.manifold.distances import prepare
+from daskmm.manifold.learning import learn
+from daskmm.manifold.locating import assess, labels_of_rows, locate, locate_rows
+from daskmm.manifold.model import Model
+from daskmm.manifold.options import settings_from
+from daskmm.manifold.records import Event, Manifold, Update
+from daskmm.manifold.settings import Settings
+from daskmm.manifold.summary import describe
+from daskmm.outputs import LazyTransformerMixin
+from daskmm.state import State
+
+_STATE_VERSION = 1
+_DENSE_COLUMNS = 1024  # Sparse rows up to this wide are kept dense, and so get tangents.
+_SPREAD_ROWS = 4096  # Fewer rows are answered sooner here than through Dask.
+
+
+class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator):
+    """A map of rows that lie on several manifolds, and its groups, kept current by `partial_fit`.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        Axes of the map.
+    intrinsic_dim : int or "auto", default="auto"
+        The dimension of the sub-manifolds.
+    metric : {"euclidean", "cosine", "manhattan"}, default="euclidean"
+    min_manifold_size : int or "auto", default="auto"
+        The fewest distinct rows in a sub-manifold. Smaller pieces join a neighbour, or wait as -1.
+        "auto" is 6, and more for a piece that touches a larger one.
+    n_manifolds : int, optional
+        How many sub-manifolds to find. By default the data decide.
+    n_landmarks : int, "auto" or "all", default="auto"
+        Per sub-manifold, the rows that geodesics are measured to. "all" is exact Isomap, and takes
+        memory quadratic in the rows.
+    neighborhood : {"robust", "growth", "knn"}, default="robust"
+        "robust" fits tangents where the data are smooth and goes by mutual rank elsewhere.
+        "growth" is the paper's rule. "knn" is plain Isomap's graph, whose connected parts are the
+        sub-manifolds.
+    assignment : {"evidence", "expansion"}, default="evidence"
+        "evidence" weighs all edges between two groups. With "expansion", the paper's rule, one
+        edge is enough to join them.
+    n_neighbors : int, default=10
+        Neighbours per row, for ``neighborhood="knn"``.
+    max_angle : float, optional
+        Degrees by which neighbours' tangents may differ. By default it follows the curvature.
+        For "growth", the angle out of the tangent, 20 by default.
+    growth_ratio : float, default=0.6
+        The paper's ξ, for ``neighborhood="growth"``.
+    tolerance : float, default=0.01
+        An update passes on only those shortcuts that save this share of a path. 0 is exact.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples_seen, n_components)
+        Positions of all rows seen, in the order of arrival.
+    labels_ : ndarray of shape (n_samples_seen,)
+        Their sub-manifolds' ids, -1 for unplaced rows. Ids last, and are never reused.
+    novelty_ : ndarray of shape (n_samples_seen,)
+        Each row's `novelty` when it arrived; 0 before any sub-manifold was known.
+    n_manifolds_ : int
+    manifolds_ : tuple of Manifold
+        Each sub-manifold's ``id``, ``size``, ``dimension`` and ``residual_variance``.
+    events_ : tuple of Event
+        Each birth, fusion and split: ``kind``, ``update``, ``sources`` and ``results``.
+    updates_ : tuple of Update
+        Per batch: ``rows_added``, ``novel_rows`` and ``movement``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from daskmm import IMMIsomap
+    >>> square = np.random.default_rng(0).random((400, 2))
+    >>> model = IMMIsomap().fit(square)
+    >>> model.partial_fit(square + 5).n_manifolds_
+    2
+    >>> model.predict([[0.5, 0.5], [5.5, 5.5], [50, 50]]).tolist()
+    [0, 1, -1]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        intrinsic_dim: int | str = "auto",
+        metric: str = "euclidean",
+        min_manifold_size: int | str = "auto",
+        n_manifolds: int | None = None,
+        n_landmarks: int | str = "auto",
+        neighborhood: str = "robust",
+        assignment: str = "evidence",
+        n_neighbors: int = 10,
+        max_angle: float | None = None,
+        growth_ratio: float = 0.6,
+        tolerance: float = 0.01,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.intrinsic_dim = intrinsic_dim
+        self.metric = metric
+        self.min_manifold_size = min_manifold_size
+        self.n_manifolds = n_manifolds
+        self.n_landmarks = n_landmarks
+        self.neighborhood = neighborhood
+        self.assignment = assignment
+        self.n_neighbors = n_neighbors
+        self.max_angle = max_angle
+        self.growth_ratio = growth_ratio
+        self.tolerance = tolerance
+        self.random_state = random_state
+
+    @classmethod
+    def paper(cls, **options: Any) -> Self:
+        """The published rules. For faces the paper adds ``intrinsic_dim=3, growth_ratio=0.5``."""
+        return cls(**{"neighborhood": "growth", "assignment": "expansion"} | options)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Forget all, and map ``X``. ``y`` is ignored."""
+        settings, rows = settings_from(self.get_params()), as_rows(X)
+        require_rows(self._begin(settings, rows))
+        charts = self._model.charts.values()
+        used = int(np.any([chart.projection.any(axis=0) for chart in charts], axis=0).sum())
+        if used < self.n_components:
+            warnings.warn(
+                f"The geodesics span only {used} of the {self.n_components} axes asked for. "
+                "The other axes are zeros.",
+                stacklevel=2,
+            )
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to the map, or start one. A refused batch changes nothing. ``y`` is ignored."""
+        if not self.__sklearn_is_fitted__():
+            self._begin(settings_from(self.get_params()), as_rows(X, allow_empty=True))
+            return self
+        model = self._model
+        settings = settings_from(self.get_params(), model.settings.seed)
+        began = asdict(replace(model.settings, tolerance=settings.tolerance))
+        if changed := [name for name, value in asdict(settings).items() if value != began[name]]:
+            raise InputError(
+                f"{' and '.join(changed)} changed since this map began. Set the earlier value "
+                "again, or call fit to start afresh."
+            )
+        points = _prepared(model, as_rows(X, self, allow_empty=True).collect())
+        model.settings, self._views = settings, {}
+        learn(model, points)
+        return self
+
+    def _begin(self, settings: Settings, rows: Rows) -> int:
+        """Learn a first batch, and return the number of its rows."""
+        block = rows.collect()
+        if not block.shape[0]:
+            return 0
+        keep_sparse = sparse.issparse(block) and rows.n_columns > _DENSE_COLUMNS
+        if keep_sparse and settings.needs_tangents:
+            raise InputError(
+                f"neighborhood='growth' and max_angle need tangents, which sparse rows of over "
+                f"{_DENSE_COLUMNS} columns do not get. Reduce them with CIPCA, or pass them dense."
+            )
+        if (settings.intrinsic_dim or 0) > rows.n_columns:
+            raise InputError(
+                f"intrinsic_dim={settings.intrinsic_dim} exceeds the {rows.n_columns} columns of X."
+            )
+        points = prepare(block, rows.dtype, keep_sparse, settings.metric == "cosine")
+        model = Model.empty(settings, points)
+        learn(model, points)
+        self._adopt(model)
+        remember_columns(self, rows)
+        return len(model.arrivals)
+
+    def _adopt(self, model: Model) -> None:
+        self._model, self._n_features_out = model, model.settings.n_components
+        self._views: dict[str, Any] = {}
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, and return a copy of ``embedding_``."""
+        return self.fit(X).embedding_.copy()
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """`fit`, and return a copy of ``labels_``."""
+        return self.fit(X).labels_.copy()
+
+    def transform(self, X: Any) -> Any:
+        """Map positions, of shape (n_samples, n_components). Lazy for Dask input."""
+        check_is_fitted(self)
+        rows = as_rows(X, self)
+        return self._answer(rows, locate, self._n_features_out, rows.dtype)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's sub-manifold, or -1 if it lies on none. Lazy for Dask input."""
+        check_is_fitted(self)
+        return self._answer(as_rows(X, self), _labels, None, np.int64)
+
+    def novelty(self, X: Any) -> Any:
+        """Each row's distance from the sub-manifolds, in units of their local spacing.
+
+        Above 1 means on none. Lazy for Dask input.
+        """
+        check_is_fitted(self)
+        rows = as_rows(X, self)
+        return self._answer(rows, _novelty, None, rows.dtype)
+
+    def _answer(self, rows: Rows, question: "_Question", width: int | None, dtype: Any) -> Any:
+        self._model.index.built()
+        if rows.in_memory and rows.data.shape[0] > _SPREAD_ROWS:
+            answers = tasks.by_rows(_ask, (question, self._model), rows.collect())
+            return answers.astype(dtype, copy=False)
+        # A lazy answer is about the map as it is now, whatever is learnt before it is computed.
+        model = deepcopy(self._model) if rows.source == "dask" else self._model
+        return rows.map(partial(_ask, question, model), width, dtype)
+
+    def _view(self, name: str, assemble: Callable[[Model], Any]) -> Any:
+        """Whatever has an entry per row is assembled when read, so that updates need not."""
+        check_is_fitted(self)
+        if name not in self._views:
+            self._views[name] = assemble(self._model)
+        return self._views[name]
+
+    @property
+    def embedding_(self) -> Array:
+        embedding: Array = self._view("embedding", _embedding)
+        return embedding
+
+    @property
+    def labels_(self) -> Array:
+        labels: Array = self._view("labels", lambda m: labels_of_rows(m)[m.arrivals.row])
+        return labels
+
+    @property
+    def novelty_(self) -> Array:
+        novelty: Array = self._view("novelty", lambda model: model.arrivals.novelty.copy())
+        return novelty
+
+    @property
+    def manifolds_(self) -> tuple[Manifold, ...]:
+        manifolds: tuple[Manifold, ...] = self._view("manifolds", describe)
+        return manifolds
+
+    @property
+    def n_manifolds_(self) -> int:
+        check_is_fitted(self)
+        return 0 if self._model.provisional else len(self._model.groups)
+
+    @property
+    def events_(self) -> tuple[Event, ...]:
+        check_is_fitted(self)
+        return self._model.events
+
+    @property
+    def updates_(self) -> tuple[Update, ...]:
+        check_is_fitted(self)
+        return self._model.updates
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _to_state(self) -> State:
+        options = self.get_params()
+        if not isinstance(options["random_state"], Integral):
+            options["random_state"] = None  # A fitted map keeps the seed that it drew.
+        options = {name: np.asarray(value).item() for name, value in options.items()}
+        if not self.__sklearn_is_fitted__():
+            return State(_STATE_VERSION, {"options": options}, {})
+        meta, arrays = stored.pack(self._model)
+        return State(_STATE_VERSION, meta | {"options": options, "columns": columns_state(self)}, arrays)
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        if state.version != _STATE_VERSION:
+            raise InputError(f"This IMMIsomap was saved in layout {state.version}. Upgrade daskmm.")
+        estimator = cls(**state.meta["options"])
+        if state.arrays:
+            estimator._adopt(stored.unpack(state.meta, state.arrays))
+            restore_columns(estimator, state.meta["columns"])
+        return estimator
+
+
+_Question = Callable[[Model, Matrix], Array]
+
+
+def _prepared(model: Model, block: Matrix) -> Matrix:
+    kept = model.rows.point
+    return prepare(block, kept.dtype, sparse.issparse(kept), model.settings.metric == "cosine")
+
+
+def _ask(question: _Question, model: Model, block: Matrix) -> Array:
+    with one_blas_thread():
+        return question(model, _prepared(model, block))
+
+
+def _labels(model: Model, points: Matrix) -> Array:
+    return assess(model, points)[0]
+
+
+def _novelty(model: Model, points: Matrix) -> Array:
+    return assess(model, points)[1]
+
+
+def _embedding(model: Model) -> Array:
+    positions = locate_rows(model, np.arange(len(model.rows)))
+    embedding: Array = positions.astype(model.rows.point.dtype)[model.arrivals.row]
+    return embedding

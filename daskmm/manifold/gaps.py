@@ -1,0 +1,88 @@
+"""Where parts of the data face each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.manifold.distances import between
+from daskmm.manifold.forest import spanning
+
+_SCOUTS = 1200  # Points over all parts that find which parts are neighbours.
+_SEARCHED = 2048  # Points of a part that are searched for its edge.
+_FACING = 96  # Those of them nearest to the other part, compared pair by pair.
+_BRIDGES = 8  # One bridge is a hinge. Several along the facing edges hold two parts in line.
+_LONGEST = 1.25  # A bridge longer than this × the gap may cut across a fold.
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """Two parts, and bridges (m, 2) from points of the first to the second, shortest first."""
+
+    parts: tuple[int, int]
+    bridges: Array
+    length: Array
+
+
+def gap_tree(points: Matrix, members: list[Array], manhattan: bool) -> list[Crossing]:
+    """A spanning tree of the parts over their gaps, narrowest first."""
+    count = len(members)
+    scouts = [evenly(own, int(np.clip(_SCOUTS // count, 1, 48))) for own in members]
+    starts = np.cumsum([0, *map(len, scouts[:-1])])
+    chosen = points[np.concatenate(scouts)]
+    rough = np.minimum.reduceat(between(chosen, chosen, manhattan), starts, axis=0)
+    rough = np.minimum.reduceat(rough, starts, axis=1)
+    np.fill_diagonal(rough, np.inf)
+    pairs = _prim(rough)
+    if count <= 16:  # Scouts misjudge gaps by their spacing, so look at the runners-up too.
+        runners_up = np.argsort(rough, axis=1)[:, : min(3, count - 1)]
+        pairs += [(part, int(other)) for part in range(count) for other in runners_up[part]]
+    crossings = [
+        _cross(points, (a, b), members, scouts, manhattan)
+        for a, b in sorted({(min(pair), max(pair)) for pair in pairs})
+    ]
+    crossings.sort(key=lambda crossing: crossing.length[0])
+    taken = spanning(count, *np.array([crossing.parts for crossing in crossings]).T)
+    return [crossing for crossing, kept in zip(crossings, taken, strict=True) if kept]
+
+
+def evenly(items: Array, most: int) -> Array:
+    """At most ``most`` of ``items``, evenly spaced."""
+    return items if len(items) <= most else items[np.arange(most) * len(items) // most]
+
+
+def _prim(gaps: Array) -> list[tuple[int, int]]:
+    best, source, pairs = gaps[0].copy(), np.zeros(len(gaps), int), []
+    outside = np.arange(len(gaps)) > 0
+    for _ in range(len(gaps) - 1):
+        part = int(np.where(outside, best, np.inf).argmin())
+        pairs.append((int(source[part]), part))
+        outside[part] = False
+        source[gaps[part] < best] = part
+        best = np.minimum(best, gaps[part])
+    return pairs
+
+
+def _cross(
+    points: Matrix, parts: tuple[int, int], members: list[Array], scouts: list[Array], manhattan: bool
+) -> Crossing:
+    def facing(part: int, others: Array) -> Array:
+        own = evenly(members[part], _SEARCHED)
+        if len(own) <= _FACING:
+            return own
+        gaps = between(points[own], points[others], manhattan).min(axis=1)
+        nearest: Array = own[np.argpartition(gaps, _FACING - 1)[:_FACING]]
+        return nearest
+
+    first = facing(parts[0], scouts[parts[1]])
+    second = facing(parts[1], first)
+    first = facing(parts[0], second)
+    gaps = between(points[first], points[second], manhattan)
+    partner, length = gaps.argmin(axis=1), gaps.min(axis=1)
+    short = np.flatnonzero(length <= _LONGEST * length.min())
+    apart = between(points[first[short]], points[first[short]], manhattan)
+    picked = [int(length[short].argmin())]
+    while len(picked) < _BRIDGES and (farthest := int(apart[picked].min(axis=0).argmax())) not in picked:
+        picked.append(farthest)
+    chosen = short[picked]
+    return Crossing(parts, np.column_stack([first[chosen], second[partner[chosen]]]), length[chosen])

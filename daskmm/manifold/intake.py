@@ -1,0 +1,107 @@
+"""Taking in a batch: its distinct rows, their scales, and the anchors that they need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.manifold import tasks
+from daskmm.manifold.anchoring import attach, cover, list_candidates
+from daskmm.manifold.duplicates import fingerprints
+from daskmm.manifold.forest import components
+from daskmm.manifold.graph import Graph
+from daskmm.manifold.model import UNPLACED, Model, Scale, no_anchors
+from daskmm.manifold.neighbourhoods import update_neighbourhoods
+from daskmm.manifold.scales import choose_scales
+from daskmm.manifold.search import Index
+from daskmm.progress import announce
+
+_SLACK = 1.2  # A new row becomes an anchor only this far past the radius, so noise does not.
+_TOUCHING = 2.0  # New rows within this many reaches of an anchor share its scale.
+
+
+def admit(model: Model, points: Matrix, novelty: Array) -> Array:
+    """Record a batch, and return the numbers of the distinct rows that it adds."""
+    prints = fingerprints(points)
+    rows = model.seen.find(prints)
+    unseen = np.flatnonzero(rows < 0)
+    _, first, copy_of = np.unique(prints[unseen], return_index=True, return_inverse=True)
+    is_first = np.zeros(len(unseen), bool)
+    is_first[first] = True
+    rows[unseen] = len(model.rows) + (np.cumsum(is_first) - 1)[first][copy_of]
+    fresh = unseen[is_first]
+    distinct = points if len(fresh) == len(rows) else points[fresh]
+    added = model.rows.append(len(fresh), point=distinct, print=prints[fresh])
+    model.arrivals.append(len(rows), row=rows, novelty=novelty)
+    model.seen = model.seen.grown(model.rows.print)
+    return added
+
+
+def build_anchors(model: Model, scales: list[Scale], scale_of: Array, rng: np.random.Generator) -> None:
+    """Cover all rows afresh, at these scales."""
+    settings, points = model.settings, model.rows.point
+    model.scales, model.edges = tuple(scales), Graph.no_edges()
+    model.anchors = no_anchors(settings, points, max(scale.high for scale in scales))
+    model.index = Index(settings.manhattan, settings.exact)
+    model.rows_built = len(model.rows)
+    _add(model, np.arange(len(model.rows)), points, scale_of, np.ones(len(scale_of), bool), rng)
+
+
+def extend_anchors(model: Model, rows: Array, rng: np.random.Generator) -> Array:
+    """Cover new distinct rows. Return the anchors that are new, or have new candidates."""
+    points = model.rows.point[rows]
+    near, gap = (found[:, 0] for found in tasks.nearest(model.index, points, 1))
+    scale_of = model.anchors.scale[near].astype(np.int64)
+    radius = model.scale_of("radius", near)
+    stride = gap
+    if radius.any() and model.settings.manhattan:
+        stride = np.linalg.norm(points - model.anchors.point[near], axis=1)
+    uncovered = (radius == 0) | (stride > _SLACK * radius)
+    if model.settings.neighborhood == "robust":
+        foreign = _foreign(model, points, gap > _TOUCHING * model.reach(near))
+        if len(foreign):
+            scales, own = choose_scales(points[foreign], model.settings, rng)
+            scales = [replace(scale, width=round(scale.width, 1)) for scale in scales]
+            model.scales += tuple(dict.fromkeys(s for s in scales if s not in model.scales))
+            scale_of[foreign] = np.array([model.scales.index(scale) for scale in scales])[own]
+            model.anchors.widen("tangent", max(scale.high for scale in scales))
+    return _add(model, rows, points, scale_of, uncovered, rng)
+
+
+def _foreign(model: Model, points: Matrix, far: Array) -> Array:
+    """Those of the ``far`` rows that no chain of close neighbours leads to from the others."""
+    if not far.any() or far.all():
+        return np.flatnonzero(far)
+    near, gap = tasks.nearest(Index(model.settings.manhattan).grown(points), points, 9)
+    spacing = gap[:, min(4, len(gap) - 1)]
+    rows, slots = np.nonzero((near >= 0) & (gap <= 3 * np.minimum(spacing[:, None], spacing[near])))
+    # Among a few new rows, even the nearest neighbours may be far away.
+    chained = ~(far[rows] ^ far[near[rows, slots]]) | (len(gap) > 16)
+    part = components(len(far), rows[chained], near[rows, slots][chained])
+    return np.flatnonzero(~np.isin(part, part[~far]))
+
+
+def _add(
+    model: Model, rows: Array, points: Matrix, scale_of: Array, uncovered: Array, rng: np.random.Generator
+) -> Array:
+    anchors, needy = model.anchors, np.flatnonzero(uncovered)
+    radius = np.array([scale.radius for scale in model.scales])[scale_of[needy]]
+    blurred = np.array([scale.blurred for scale in model.scales])[scale_of[needy]]
+    announce("Finding neighbours")
+    net = cover(points if uncovered.all() else points[needy], radius, blurred, rng)
+    sources = needy[net.rows]
+    new = anchors.append(
+        len(sources),
+        point=net.points,
+        row=rows[sources],
+        size=1,
+        scale=scale_of[sources],
+        head=-1,
+        group=UNPLACED,
+    )
+    changed = list_candidates(model, new)
+    announce("Fitting neighbourhoods")
+    update_neighbourhoods(model, changed)
+    model.rows.write("anchor", rows[sources], new)
+    attach(model, np.delete(rows, sources))
+    return changed

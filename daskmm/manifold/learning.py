@@ -1,0 +1,202 @@
+"""One batch through IMM-ISOMAP. The first batch is DC-ISOMAP: the same steps on an empty model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.blas import one_blas_thread
+from daskmm.manifold import charting, tasks
+from daskmm.manifold.gaps import evenly
+from daskmm.manifold.grouping import Parts, decompose
+from daskmm.manifold.identity import carry_ids
+from daskmm.manifold.intake import admit, build_anchors, extend_anchors
+from daskmm.manifold.layout import STILL, Witnesses, movement, rearrange
+from daskmm.manifold.locating import assess, labels_of_rows, locate_rows
+from daskmm.manifold.model import UNPLACED, Group, Model, Scale, by_label
+from daskmm.manifold.records import Update
+from daskmm.manifold.scales import choose_scales
+from daskmm.progress import announce
+
+# Work on all rows waits until they have grown by a factor, so its cost per row stays constant.
+_SURVEY_GROWTH = 1.5  # The scale is chosen again.
+_REBUILD_GROWTH = 1.1  # One sub-manifold's need for another scale may rebuild all anchors.
+_DECOMPOSE_GROWTH = 1.08  # Groups are decomposed afresh, which mends early mistakes.
+_SMALL_MODEL = 2000  # Up to this many rows, each decomposition of all comes with a survey.
+_LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange the map.
+_MOVEMENT_SAMPLE = 400
+
+
+def learn(model: Model, points: Matrix) -> None:
+    """Add rows to the model, in place. On any failure it is left as it was."""
+    with model.transaction(), one_blas_thread():
+        rng = np.random.default_rng([model.settings.seed, len(model.rows)])
+        count, n_old = points.shape[0], len(model.rows)
+        novelty = np.zeros(count)
+        if count and not model.provisional:
+            model.index.built()
+            _, novelty = tasks.by_rows(assess, (model,), points)
+        sample = np.unique(rng.integers(n_old, size=_MOVEMENT_SAMPLE)) if n_old else np.arange(0)
+        sample = sample[model.anchors.group[model.rows.anchor[sample]] != UNPLACED]
+        before = locate_rows(model, sample)
+        rows = admit(model, points, novelty)
+        if len(rows) or (count and model.provisional):
+            _learn_rows(model, rows, rng)
+        moved = movement(before, locate_rows(model, sample))
+        model.updates += (Update(count, int((novelty > 1).sum()), moved),)
+
+
+def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
+    n_old = len(model.rows) - len(rows)
+    large = len(rows) > _LARGE_BATCH * n_old
+    if scales := _new_scales(model, rng):
+        _rebuild(model, n_old, *scales, large, rng)
+        return
+    changed = extend_anchors(model, rows, rng)
+    announce("Finding sub-manifolds")
+    cut = charting.remove_short_circuits(model, changed)
+    _tally_rows(model, rows)
+    if len(model.anchors) >= _DECOMPOSE_GROWTH * model.anchors_decomposed:
+        loose, model.anchors_decomposed = set(model.groups), len(model.anchors)
+    else:
+        near = np.intersect1d(model.anchors.group[changed], list(model.groups)).tolist()
+        groups = model.groups
+        loose = cut | {
+            g for g in near if groups[g].n_anchors >= _DECOMPOSE_GROWTH * groups[g].anchors_decomposed
+        }
+    # An unplaced anchor that gained rows may now be enough for a sub-manifold.
+    owners = np.unique(model.rows.anchor[rows])
+    changed = np.union1d(changed, owners[model.anchors.group[owners] == UNPLACED])
+    if not len(changed):
+        return
+    parts = decompose(model, changed, loose)
+    former = model.anchors.group[parts.free]
+    groups_met = sorted({*former.tolist(), *parts.whole} - {UNPLACED})
+    old = [model.charts[group].landmarks for group in groups_met]
+    old += [evenly(parts.free[own], 1000) for group, own in by_label(former) if group != UNPLACED]
+    witnesses = np.unique(np.concatenate([np.arange(0), *old]))
+    _settle(model, parts, former, Witnesses(witnesses, model.positions(witnesses)), cut, large, rng)
+
+
+def _new_scales(model: Model, rng: np.random.Generator) -> tuple[list[Scale], Array] | None:
+    """The scales to rebuild at, if a survey is due and finds that the present ones will not do."""
+    count, due = len(model.rows), model.provisional
+    due |= count >= (_SURVEY_GROWTH if count > _SMALL_MODEL else _DECOMPOSE_GROWTH) * model.rows_surveyed
+    if count >= _REBUILD_GROWTH * max(model.rows_built, model.rows_surveyed):
+        due |= any(group.n_rows >= 2 * group.rows_surveyed for group in model.groups.values())
+    if not due:
+        return None
+    announce("Choosing the scale")
+    scales, scale_of = choose_scales(model.rows.point, model.settings, rng)
+    model.rows_surveyed = count
+    model.groups = {g: replace(group, rows_surveyed=group.n_rows) for g, group in model.groups.items()}
+    if model.provisional:
+        return scales, scale_of
+    alike = np.array([[old.resembles(new) for new in scales] for old in model.scales])
+    served = alike[model.anchors.scale, scale_of[model.anchors.row]]
+    return None if np.average(served, weights=model.anchors.size) > 0.98 else (scales, scale_of)
+
+
+def _tally_rows(model: Model, rows: Array) -> None:
+    """Count the new rows that went to anchors of known groups."""
+    groups = dict(model.groups)
+    for group, own in by_label(model.anchors.group[model.rows.anchor[rows]]):
+        if group != UNPLACED:
+            groups[group] = replace(groups[group], n_rows=groups[group].n_rows + len(own))
+    model.groups = groups
+
+
+def _rebuild(
+    model: Model, n_old: int, scales: list[Scale], scale_of: Array, large: bool, rng: np.random.Generator
+) -> None:
+    """Make the anchors afresh. Ids and positions carry over through the rows."""
+    labels = np.full(len(model.rows), UNPLACED)
+    if not model.provisional:
+        labels[:n_old] = labels_of_rows(model)[:n_old]
+    old = [evenly(own, 1000) for group, own in by_label(labels) if group != UNPLACED]
+    rows = np.concatenate([np.arange(0), *old])
+    positions = locate_rows(model, rows)
+    build_anchors(model, scales, scale_of, rng)
+    model.groups, model.charts, model.anchors_decomposed = {}, {}, len(model.anchors)
+    announce("Finding sub-manifolds")
+    parts = decompose(model, np.arange(len(model.anchors)), set())
+    former = np.full(len(model.anchors), UNPLACED)
+    former[model.rows.anchor[labels != UNPLACED]] = labels[labels != UNPLACED]
+    _settle(model, parts, former, Witnesses(model.rows.anchor[rows], positions), set(), large, rng)
+
+
+def _settle(
+    model: Model,
+    parts: Parts,
+    former: Array,
+    witnesses: Witnesses,
+    cut: set[int],
+    large: bool,
+    rng: np.random.Generator,
+) -> None:
+    """Adopt a decomposition: ids and events, then geodesics, embeddings and the layout."""
+    anchors, rebuilt = model.anchors, not model.charts
+    stored = anchors.group[parts.free]
+    n_events = len(model.events)
+    ids = _adopt(model, parts, former)
+    added = model.graph.add(parts.pairs, model.settings.path_length(parts.length))
+
+    announce("Measuring geodesics")
+    moved = (stored != ids) & (stored != UNPLACED)
+    touched = {*ids.tolist(), *anchors.group[added].ravel().tolist(), *cut} & set(model.groups)
+    repick = {g for g in touched if g not in model.charts or charting.outgrown(model, g)}
+    afresh = (repick | cut | {*stored[moved].tolist(), *ids[moved].tolist()}) & set(model.groups)
+    if extended := list(touched - afresh):
+        joined = parts.free[(stored == UNPLACED) & np.isin(ids, extended)]
+        within = added[np.isin(anchors.group[added], extended).all(axis=1)]
+        repick |= charting.extend_geodesics(model, joined, within)
+    afresh |= repick
+    members = np.flatnonzero(np.isin(anchors.group, list(afresh))) if afresh else np.arange(0)
+    own_members = {group: members[own] for group, own in by_label(anchors.group[members])}
+    charts = model.charts | charting.compute_geodesics(model, own_members, repick, rng)
+
+    announce("Laying out the map")
+    seen_by = dict(by_label(anchors.group[witnesses.anchors]))
+    steady = set(model.groups) - touched - afresh
+    for group in sorted(touched | afresh):
+        own = seen_by.get(group, np.arange(0))
+        if not len(own) and group not in afresh:  # Only an edge between old anchors is new.
+            steady.add(group)
+            continue
+        charts[group] = charting.embed(model, charts[group], witnesses.anchors[own], witnesses.positions[own])
+        steady |= {group} if len(own) else set()
+    model.charts = {group: charts[group] for group in sorted(model.groups)}
+    if large or len(model.events) > n_events or len(steady) < len(model.groups):
+        # Between rough sub-manifolds no arrangement is the true one, so the known one stays.
+        rough = not anchors.dim[[chart.landmarks[0] for chart in model.charts.values()]].all()
+        rearrange(model, steady, keep=rough and not large)
+    elif rebuilt:
+        rearrange(model, steady, keep=False, most=STILL / 2)
+
+
+def _adopt(model: Model, parts: Parts, former: Array) -> Array:
+    """Write the parts' ids, tallies and events into the model. Return the free anchors' ids."""
+    anchors, settings = model.anchors, model.settings
+    sizes = anchors.size[parts.free]
+    # Rows that are all alike, or all far apart, are one sub-manifold once there are enough.
+    enough = not settings.min_manifold_size and len(model.arrivals) >= settings.smallest
+    model.provisional = parts.provisional and not enough and not (former != UNPLACED).any()
+    part_ids, events = carry_ids(former, parts.part, sizes, parts.whole, model.next_id, len(model.updates))
+    if not model.provisional:
+        model.next_id = max(model.next_id, int(part_ids.max(initial=UNPLACED)) + 1)
+        model.events += tuple(events)
+    ids: Array = np.append(part_ids, UNPLACED)[parts.part]
+    dissolved = set(anchors.group[parts.free].tolist())
+    groups = {group: tally for group, tally in model.groups.items() if group not in dissolved}
+    for part, own in by_label(parts.part):
+        if part == UNPLACED:
+            continue
+        group, n_rows = int(part_ids[part]), int(sizes[own].sum())
+        if whole := groups.get(group):
+            groups[group] = replace(whole, n_anchors=whole.n_anchors + len(own), n_rows=whole.n_rows + n_rows)
+        else:
+            surveyed = model.groups[group].rows_surveyed if group in model.groups else n_rows
+            groups[group] = Group(len(own), n_rows, float(parts.strength[part]), len(own), surveyed)
+    model.groups = dict(sorted(groups.items()))
+    anchors.write("group", parts.free, ids)
+    return ids

@@ -1,0 +1,147 @@
+"""Where rows lie on the map, on which sub-manifold, and how novel they are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.manifold.anchoring import misfit
+from daskmm.manifold.duplicates import fingerprints
+from daskmm.manifold.model import UNPLACED, Model, by_label
+from daskmm.manifold.search import Index
+from daskmm.manifold.tangents import tangent_coordinates
+
+_LOOKED_AT = 8  # Nearest anchors that a new row considers.
+_SLOPE_NEIGHBOURS = 12
+_MOST_NOVEL = 1e30  # Finite in float32.
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """New rows' nearest anchors (m, k), their distances, and the placed one that fits best."""
+
+    near: Array
+    gap: Array
+    anchor: Array
+    novelty: Array
+
+
+def sight(model: Model, points: Matrix) -> Sighting:
+    anchors, settings = model.anchors, model.settings
+    k = settings.n_neighbors if settings.neighborhood == "knn" else _LOOKED_AT
+    near, gap = model.index.query(points, k)
+    placed = (near >= 0) & (anchors.group[near] != UNPLACED)
+    if (lost := ~placed.any(axis=1)).any():
+        landmarks = np.concatenate([model.charts[group].landmarks for group in sorted(model.charts)])
+        index = Index(settings.manhattan, exact=True).grown(anchors.point[landmarks])
+        found, gap[lost] = index.query(points[lost], k)
+        near[lost], placed[lost] = np.where(found < 0, -1, landmarks[found]), found >= 0
+    near, gap = np.where(placed, near, -1), np.where(placed, gap, np.inf)
+    best = misfit(points, near, gap, anchors.point, anchors.tangent).argmin(axis=1)
+    distinct, position = np.unique(near, return_inverse=True)
+    novelty = (gap / model.reach(distinct)[position]).min(axis=1)
+    return Sighting(near, gap, near[np.arange(len(near)), best], np.minimum(novelty, _MOST_NOVEL))
+
+
+def assess(model: Model, points: Matrix) -> tuple[Array, Array]:
+    """Each row's sub-manifold and novelty. A row that was learnt keeps its label."""
+    sighting, rows = sight(model, points), model.seen.find(fingerprints(points))
+    labels = np.where(sighting.novelty <= 1, model.anchors.group[sighting.anchor], UNPLACED)
+    labels[rows >= 0] = model.anchors.group[model.rows.anchor[rows[rows >= 0]]]
+    if model.provisional:
+        labels[:] = UNPLACED
+    above_one = np.maximum(sighting.novelty, 1 + 1e-6)
+    return labels, np.where(labels == UNPLACED, above_one, np.minimum(sighting.novelty, 1))
+
+
+def labels_of_rows(model: Model) -> Array:
+    """The label of each distinct row."""
+    labels: Array = model.anchors.group[model.rows.anchor]
+    return np.full_like(labels, UNPLACED) if model.provisional else labels
+
+
+def locate(model: Model, points: Matrix) -> Array:
+    """Map positions of any rows. A row that was learnt gets its stored position."""
+    rows = model.seen.find(fingerprints(points))
+    positions = np.empty((len(rows), model.settings.n_components))
+    positions[rows >= 0] = locate_rows(model, rows[rows >= 0])
+    positions[rows < 0] = _locate_new(model, points[rows < 0])
+    return positions
+
+
+def locate_rows(model: Model, rows: Array) -> Array:
+    """Map positions of distinct rows."""
+    owners = model.rows.anchor[rows]
+    placed = model.anchors.group[owners] != UNPLACED
+    exact = placed & (model.anchors.row[owners] == rows) & ~model.scale_of("blurred", owners).astype(bool)
+    around = placed & ~exact & (model.anchors.dim[owners] > 0)
+    others = ~exact & ~around
+    positions = np.empty((len(rows), model.settings.n_components))
+    positions[exact] = model.positions(owners[exact])
+    positions[around] = _along_tangents(model, model.rows.point, rows[around], owners[around])
+    positions[others] = _locate_new(model, model.rows.point[rows[others]])
+    return positions
+
+
+def _locate_new(model: Model, points: Matrix) -> Array:
+    positions = np.empty((points.shape[0], model.settings.n_components))
+    if not len(positions):
+        return positions
+    seen, anchors = sight(model, points), model.anchors
+    smooth = (anchors.dim[seen.anchor] > 0) & (model.settings.neighborhood == "robust")
+    positions[smooth] = _along_tangents(model, points, np.flatnonzero(smooth), seen.anchor[smooth])
+    rest = np.flatnonzero(~smooth)
+    for group, own in by_label(anchors.group[seen.anchor[rest]]):
+        step = max(1, 2**22 // len(model.charts[group].landmarks))
+        for rows in np.split(rest[own], range(step, len(own), step)):
+            positions[rows] = _through_graph(model, group, seen.near[rows], seen.gap[rows])
+    return positions
+
+
+def _through_graph(model: Model, group: int, near: Array, gap: Array) -> Array:
+    """Isomap's own extension: geodesics by way of the nearest anchors in the group."""
+    chart, anchors = model.charts[group], model.anchors
+    gap = np.where(anchors.group[near] == group, gap, np.inf)
+    # Squaring a far row's distances would throw it off the map in no meaningful direction.
+    usual = np.where(np.isfinite(gap), model.reach(near), 0).max(axis=1, keepdims=True)
+    if model.settings.neighborhood != "knn":
+        gap = gap - np.maximum(gap.min(axis=1, keepdims=True) - 2 * usual, 0)
+    geodesic = np.full((len(near), len(chart.landmarks)), np.inf)
+    for slot in range(near.shape[1]):
+        onward = anchors.geodesic[near[:, slot], : len(chart.landmarks)]
+        np.minimum(geodesic, model.settings.path_length(gap[:, slot, None]) + onward, out=geodesic)
+    return chart.positions(geodesic, np.arange(len(near)))
+
+
+def _along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) -> Array:
+    """Extend the map linearly from each owner, with the slope that its neighbours show."""
+    if not len(rows):
+        return np.empty((0, model.settings.n_components))
+    anchors = model.anchors
+    distinct, position = np.unique(owners, return_inverse=True)
+    near = np.column_stack([distinct, anchors.near[distinct, :_SLOPE_NEIGHBOURS]])
+    near = np.where((near >= 0) & (anchors.group[near] == anchors.group[near[:, :1]]), near, near[:, :1])
+    needed, slot = np.unique(near, return_inverse=True)
+    mapped = model.positions(needed)[slot]
+    along, squares = tangent_coordinates(
+        anchors.point, near.ravel(), anchors.point, anchors.tangent, np.repeat(distinct, near.shape[1])
+    )
+    along, squares = along.reshape(*near.shape, -1), squares.reshape(near.shape)
+    # A neighbour that is much farther on the map lies across a fold.
+    weight = np.square(mapped - mapped[:, :1]).sum(axis=2) <= 4 * squares
+    share = (weight / weight.sum(axis=1, keepdims=True))[..., None]
+    # The mean of a neighbourhood is steadier than its anchor, but a plain anchor is a row itself.
+    blurred = model.scale_of("blurred", distinct)[:, None]
+    origin = np.where(blurred, (share * along).sum(axis=1), 0)
+    centre = np.where(blurred, (share * mapped).sum(axis=1), mapped[:, 0])
+    along = (along - origin[:, None]) * weight[..., None]
+    moments = (along[..., None] * along[..., None, :]).sum(axis=1)
+    ridge = 1e-4 * np.trace(moments, axis1=1, axis2=2)[:, None, None] + 1e-300
+    cross = (along[..., None] * (mapped - centre[:, None])[..., None, :]).sum(axis=1)
+    slope = np.linalg.solve(moments + ridge * np.eye(moments.shape[1]), cross)
+
+    offsets, _ = tangent_coordinates(points, rows, anchors.point, anchors.tangent, owners)
+    positions: Array = centre[position]
+    for axis in range(offsets.shape[1]):
+        positions += (offsets[:, axis] - origin[position, axis])[:, None] * slope[position, axis]
+    return positions

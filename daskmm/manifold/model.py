@@ -1,0 +1,202 @@
+"""All that a map has learnt."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.compiled import sum_kernel
+from daskmm.manifold.duplicates import Seen
+from daskmm.manifold.graph import Graph
+from daskmm.manifold.records import Event, Update
+from daskmm.manifold.search import Index
+from daskmm.manifold.settings import Settings
+from daskmm.manifold.table import Table
+
+UNPLACED = -1
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a region of the data is looked at.
+
+    Anchors lie at least ``radius`` apart, and ``blurred`` ones are means of the rows around them.
+    Tangents have a dimension from ``low`` to ``high``. Both are 0 on rough data, where support
+    fades with rank, ``width`` times more slowly than usual.
+    """
+
+    radius: float = 0.0
+    blurred: bool = False
+    low: int = 0
+    high: int = 0
+    width: float = 1.0
+
+    def resembles(self, other: "Scale") -> bool:
+        """Whether anchors made at one scale would do for the other."""
+        radii, widths = sorted([self.radius, other.radius]), sorted([self.width, other.width])
+        same_dims = (self.low, self.high) == (other.low, other.high)
+        return same_dims and radii[1] <= 1.7 * radii[0] and widths[1] <= 1.15 * widths[0]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A sub-manifold's map. An anchor lies at ``geodesic**2 @ projection + offset``."""
+
+    landmarks: Array
+    projection: Array
+    offset: Array
+    cover: float
+    """How far an anchor was, at most, from its nearest landmark when those were picked."""
+    n_anchors: int
+    """How many anchors there were then."""
+
+    def moved(self, turn: Array, shift: Array) -> "Chart":
+        return replace(self, projection=self.projection @ turn, offset=self.offset @ turn + shift)
+
+    def positions(self, geodesic: Array, anchors: Array) -> Array:
+        projection = np.ascontiguousarray(self.projection.T)
+        positions: Array = _project(geodesic, anchors.astype(np.int64), projection) + self.offset
+        return positions
+
+
+@dataclass(frozen=True)
+class Group:
+    """A sub-manifold's tallies. Rows are distinct rows."""
+
+    n_anchors: int
+    n_rows: int
+    strength: float
+    anchors_decomposed: int
+    """Its anchors when it was last decomposed afresh."""
+    rows_surveyed: int
+    """Its rows when its scale was last chosen."""
+
+
+@dataclass
+class Model:
+    """Tables change in place, and every other field by replacement, so `transaction` can undo.
+
+    ``arrivals`` has a row per row given: ``row``, its distinct row, and ``novelty`` on arrival.
+    ``rows`` has the distinct rows: ``point``, ``print`` (the fingerprint) and ``anchor``.
+    ``anchors`` is described by `no_anchors`, and ``edges`` by `Graph`.
+    """
+
+    settings: Settings
+    arrivals: Table
+    rows: Table
+    anchors: Table
+    edges: Table
+    index: Index
+    seen: Seen = field(default_factory=Seen)
+    scales: tuple[Scale, ...] = ()
+    groups: dict[int, Group] = field(default_factory=dict)
+    charts: dict[int, Chart] = field(default_factory=dict)
+    provisional: bool = True
+    """No group is large enough yet. All anchors share one chart, and every label is -1."""
+    next_id: int = 0
+    rows_built: int = 0
+    """Distinct rows when the anchors were last made afresh."""
+    rows_surveyed: int = 0
+    anchors_decomposed: int = 0
+    events: tuple[Event, ...] = ()
+    updates: tuple[Update, ...] = ()
+
+    @classmethod
+    def empty(cls, settings: Settings, points: Matrix) -> "Model":
+        """A model for rows of the width and kind of ``points``."""
+        numbers = np.empty(0, np.int64)
+        return cls(
+            settings,
+            arrivals=Table(row=numbers, novelty=np.empty(0, np.float32)),
+            rows=Table(point=points[:0].copy(), print=np.empty(0, np.uint64), anchor=numbers),
+            anchors=no_anchors(settings, points, 0),
+            edges=Graph.no_edges(),
+            index=Index(settings.manhattan, settings.exact),
+        )
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.anchors, self.edges)
+
+    def scale_of(self, name: str, anchors: Array) -> Array:
+        """One field of the scales of ``anchors``."""
+        values: Array = np.array([getattr(scale, name) for scale in self.scales])
+        chosen: Array = values[self.anchors.scale[anchors]]
+        return chosen
+
+    def reach(self, anchors: Array) -> Array:
+        """How far from each anchor a row may lie and still be in its neighbourhood."""
+        gaps = self.anchors.gap[anchors, :8]
+        gaps = np.maximum.accumulate(np.where(np.isfinite(gaps), gaps, 0), axis=-1)
+        # In a small sub-manifold the eighth neighbour belongs to another, so the fourth has a say.
+        spacing = np.minimum(gaps[..., -1], 4 * gaps[..., min(3, gaps.shape[-1] - 1)])
+        reach: Array = np.maximum(1.15 * spacing, 1.5 * self.scale_of("radius", anchors))
+        return np.maximum(reach, 1e-100)
+
+    def positions(self, anchors: Array) -> Array:
+        """Where placed anchors lie on the map."""
+        positions = np.empty((len(anchors), self.settings.n_components))
+        for group, own in by_label(self.anchors.group[anchors]):
+            positions[own] = self.charts[group].positions(self.anchors.geodesic, anchors[own])
+        return positions
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Undo every change if the block fails, at the cost of the changes alone."""
+        before: dict[str, Any] = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).update(before)
+            for table in self._tables():
+                table.rollback()
+            raise
+        for table in self._tables():
+            table.commit()
+
+    def _tables(self) -> tuple[Table, ...]:
+        return self.arrivals, self.rows, self.anchors, self.edges
+
+
+def no_anchors(settings: Settings, points: Matrix, max_dim: int) -> Table:
+    """An empty table of anchors: the rows, or means of rows, that stand for those around them."""
+    k = settings.n_candidates(max_dim)
+    return Table(
+        point=points[:0].copy(),
+        row=np.empty(0, np.int64),  # The distinct row that it was made from.
+        size=np.empty(0, np.int64),  # Distinct rows attached.
+        scale=np.empty(0, np.int32),  # A position in `Model.scales`.
+        near=np.empty((0, k), np.int32),  # Candidates, nearest first, padded with -1.
+        gap=np.empty((0, k)),  # Their distances.
+        tangent=np.empty((0, max_dim, points.shape[1]), np.float32),
+        dim=np.empty(0, np.int8),
+        curvature=np.empty(0),
+        horizon=np.empty(0),  # The distance within which its dynamic neighbourhood lies.
+        grown=np.empty((0, k * (settings.neighborhood == "growth")), bool),  # Candidates taken in.
+        head=np.empty(0, np.int32),
+        group=np.empty(0, np.int64),
+        geodesic=np.empty((0, 0), np.float64 if settings.exact else np.float32),  # To landmarks.
+    )
+
+
+def by_label(labels: Array) -> Iterator[tuple[int, Array]]:
+    """Each label that occurs, with the positions that hold it, ascending."""
+    order = np.argsort(labels, kind="stable")
+    values, starts = np.unique(labels[order], return_index=True)
+    return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+@sum_kernel
+def _project(geodesic: Array, anchors: Array, axes: Array) -> Array:
+    """Unlike a matrix product, this rounds each row the same way in any batch."""
+    positions = np.empty((len(anchors), len(axes)))
+    for at, anchor in enumerate(anchors):
+        for axis in range(len(axes)):
+            total = 0.0
+            for landmark in range(axes.shape[1]):
+                total += np.float64(geodesic[anchor, landmark]) ** 2 * axes[axis, landmark]
+            positions[at, axis] = total
+    return positions

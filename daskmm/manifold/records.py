@@ -1,0 +1,63 @@
+"""What a map reports about itself."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Manifold:
+    """One sub-manifold.
+
+    Attributes
+    ----------
+    id : int
+        Its value in ``labels_``.
+    size : int
+        Its rows, copies included.
+    dimension : int
+        Its estimated intrinsic dimension.
+    residual_variance : float
+        One minus the squared correlation of geodesic and map distances: 0 is a faithful map.
+    """
+
+    id: int
+    size: int
+    dimension: int
+    residual_variance: float
+
+
+@dataclass(frozen=True)
+class Event:
+    """A change in the set of sub-manifolds.
+
+    Attributes
+    ----------
+    kind : {"birth", "fusion", "split"}
+    update : int
+        The position in ``updates_`` of the batch that brought it.
+    sources, results : tuple of int
+        The ids before and after. A birth has no sources.
+    """
+
+    kind: Literal["birth", "fusion", "split"]
+    update: int
+    sources: tuple[int, ...]
+    results: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Update:
+    """What one batch did.
+
+    Attributes
+    ----------
+    rows_added : int
+    novel_rows : int
+        Rows that lay on no sub-manifold known before the batch. 0 for the first batch.
+    movement : float
+        How far a sample of the earlier rows moved (root mean square), over the map's radius.
+    """
+
+    rows_added: int
+    novel_rows: int
+    movement: float

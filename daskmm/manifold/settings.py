@@ -1,0 +1,56 @@
+"""The options that a map was started with."""
+
+from dataclasses import dataclass
+
+from daskmm.arrays import Array
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`IMMIsomap`'s options once checked. None stands for "auto"."""
+
+    n_components: int
+    intrinsic_dim: int | None
+    metric: str
+    min_manifold_size: int | None
+    n_manifolds: int | None
+    n_landmarks: int | None
+    """None makes every anchor a landmark."""
+    neighborhood: str
+    assignment: str
+    n_neighbors: int
+    max_angle: float | None
+    growth_ratio: float
+    tolerance: float
+    seed: int
+
+    @property
+    def manhattan(self) -> bool:
+        return self.metric == "manhattan"
+
+    @property
+    def exact(self) -> bool:
+        """Whether to do without landmarks, thinning and approximate search."""
+        return self.n_landmarks is None
+
+    @property
+    def needs_tangents(self) -> bool:
+        """Whether the options call for tangents even on rough data."""
+        by_hand = self.neighborhood == "robust" and self.max_angle is not None
+        return by_hand or self.neighborhood == "growth"
+
+    @property
+    def smallest(self) -> int:
+        """The fewest distinct rows in a sub-manifold. Five or fewer are more likely strays."""
+        return self.min_manifold_size or 6
+
+    def n_candidates(self, max_dim: int) -> int:
+        """How many nearest anchors each anchor lists."""
+        return self.n_neighbors if self.neighborhood == "knn" else max(20, 8 * max_dim + 4)
+
+    def path_length(self, distance: Array) -> Array:
+        """What an edge adds to a path. Cosine distance is the chord between unit rows, except in
+        the plain graph, which takes one minus the cosine as scikit-learn's Isomap does.
+        """
+        squared = self.metric == "cosine" and self.neighborhood == "knn"
+        return distance**2 / 2 if squared else distance

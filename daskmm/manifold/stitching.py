@@ -1,0 +1,89 @@
+"""Placing the sub-manifolds' charts beside each other on one map."""
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array
+from daskmm.manifold.gaps import Crossing, evenly
+from daskmm.manifold.geodesics import shortest_paths, spread_landmarks
+from daskmm.manifold.mds import landmark_mds, procrustes
+
+_FRAME_POINTS = 16  # Landmarks of each chart that hold it in the frame.
+_FRAME_LANDMARKS = 96
+_TOUCH = 0.05  # Outlines may overlap by this share of the smaller one's width.
+
+
+def frame_anchors(landmarks: list[Array], crossings: list[Crossing]) -> list[Array]:
+    """For each part, ascending, some landmarks and the ends of its bridges."""
+    chosen = [[evenly(own, _FRAME_POINTS)] for own in landmarks]
+    for crossing in crossings:
+        for side, part in enumerate(crossing.parts):
+            chosen[part].append(crossing.bridges[:, side])
+    return [np.unique(np.concatenate(own)) for own in chosen]
+
+
+def stitch(
+    anchors: list[Array], positions: list[Array], crossings: list[Crossing]
+) -> list[tuple[Array, Array]]:
+    """Run Isomap on the `frame_anchors`, and fit each part on that frame: a turn and a shift."""
+    starts = np.cumsum([0, *map(len, anchors)])
+    first, second, length = [], [], []
+    for start, own in zip(starts, positions, strict=False):
+        hubs = evenly(np.arange(len(own)), 64)  # A part with many bridges is no full clique.
+        a, b = np.repeat(hubs, len(own)), np.tile(np.arange(len(own)), len(hubs))
+        once = (a < b) | ~np.isin(b, hubs)
+        first.append(start + a[once])
+        second.append(start + b[once])
+        length.append(np.linalg.norm(own[a[once]] - own[b[once]], axis=1))
+    for crossing in crossings:
+        for ends, side in ((first, 0), (second, 1)):
+            part = crossing.parts[side]
+            ends.append(starts[part] + np.searchsorted(anchors[part], crossing.bridges[:, side]))
+        length.append(crossing.length)
+    pairs = np.concatenate(first + second), np.concatenate(second + first)
+    edges = sparse.csr_array((np.concatenate(length + length), pairs), shape=(starts[-1],) * 2)
+    graph = edges.indptr.astype(np.int64), edges.indices.astype(np.int32), edges.data
+
+    sources = np.unique(spread_landmarks(graph, np.ones(starts[-1]), _FRAME_LANDMARKS))
+    distances = shortest_paths(graph, sources).T
+    projection, offset, _ = landmark_mds(distances[sources], positions[0].shape[1])
+    frame = np.split(distances**2 @ projection + offset, starts[1:-1])
+    return [procrustes(own, target) for own, target in zip(positions, frame, strict=True)]
+
+
+def push_apart(outlines: list[Array]) -> Array:
+    """Shifts that part overlapping outlines. Each slides outward until clear of those before it."""
+    centres = np.array([outline.mean(axis=0) for outline in outlines])
+    spokes = [outline - centre for outline, centre in zip(outlines, centres, strict=True)]
+    radii = np.array([np.linalg.norm(spoke, axis=1).max() for spoke in spokes])
+    axes = [np.linalg.eigh(spoke.T @ spoke)[1].T[-3:] for spoke in spokes]
+    moved = centres.copy()
+    for part in range(1, len(outlines)):
+        heading = None
+        for _ in range(part):  # Going straight, it passes each convex outline once.
+            near = np.linalg.norm(moved[:part] - moved[part], axis=1) < radii[:part] + radii[part]
+            for other in np.flatnonzero(near):
+                own, theirs = spokes[part] + moved[part], spokes[other] + moved[other]
+                tests = np.vstack([axes[part], axes[other], _unit(moved[part] - moved[other])])
+                if _overlap(own @ tests.T, theirs @ tests.T):
+                    break
+            else:
+                break
+            if heading is None:
+                heading = _unit(moved[part] - moved[other])
+            clearance = (theirs @ heading).max() - (own @ heading).min()
+            moved[part] += (clearance + 0.2 * min(radii[part], radii[other])) * heading
+    shifts: Array = moved - centres
+    return shifts
+
+
+def _unit(vector: Array) -> Array:
+    length = np.linalg.norm(vector)
+    unit: Array = vector / length if length > 0 else np.eye(len(vector))[0]
+    return unit
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    """Whether no axis, a column each, separates two sets of points."""
+    depth = np.minimum(first.max(axis=0) - second.min(axis=0), second.max(axis=0) - first.min(axis=0))
+    return bool((depth >= _TOUCH * np.minimum(np.ptp(first, axis=0), np.ptp(second, axis=0))).all())

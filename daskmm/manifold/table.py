@@ -1,0 +1,84 @@
+"""Columns that grow at the cost of the new rows, and can take their last changes back."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+
+
+class Table:
+    """Named arrays of one length, read as attributes. A column may be a CSR matrix."""
+
+    def __init__(self, **columns: Matrix) -> None:
+        self._buffers = columns
+        self._length: int = next(iter(columns.values())).shape[0]
+        self._overwritten: list[tuple[Array, Any, Array]] = []
+        self.commit()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getattr__(self, name: str) -> Matrix:
+        if name.startswith("_") or name not in self._buffers:
+            raise AttributeError(name)
+        column = self._buffers[name]
+        return column if column.shape[0] == self._length else column[: self._length]
+
+    def __getstate__(self) -> dict[str, Matrix]:
+        return self.columns()
+
+    def __setstate__(self, columns: dict[str, Matrix]) -> None:
+        Table.__init__(self, **columns)
+
+    def columns(self) -> dict[str, Matrix]:
+        return {name: getattr(self, name) for name in self._buffers}
+
+    def append(self, count: int, **values: Any) -> Array:
+        """Add ``count`` rows and return their numbers. Columns that are not given get zeros."""
+        start, stop = self._length, self._length + count
+        for name, column in self._buffers.items() if count else ():
+            if sparse.issparse(column):
+                self._buffers[name] = sparse.vstack([column, values[name]], format="csr")
+                continue
+            if stop > len(column):
+                # Room that is never written takes no memory.
+                self._buffers[name] = np.zeros((2 * stop, *column.shape[1:]), column.dtype)
+                self._buffers[name][:start] = column[:start]
+            self._buffers[name][start:stop] = values.get(name, 0)
+        self._length = stop
+        return np.arange(start, stop)
+
+    def write(self, name: str, rows: Array, values: Any) -> None:
+        self.remember(name, rows, self.writable(name)[rows])
+        self._buffers[name][rows] = values
+
+    def remember(self, name: str, rows: Array, former: Array) -> None:
+        """Note what ``rows`` held before a kernel changed them in place."""
+        self._overwritten.append((self._buffers[name], rows, former))
+
+    def writable(self, name: str) -> Array:
+        """The column itself, for a kernel to change. Tell `remember` what it changed."""
+        if not self._buffers[name].flags.writeable:
+            self._buffers[name] = self._buffers[name].copy()
+        column: Array = getattr(self, name)
+        return column
+
+    def widen(self, name: str, width: int) -> None:
+        """Pad a column's second axis with zeros, to at least ``width``."""
+        column = self._buffers[name]
+        if column.shape[1] < width:
+            self._buffers[name] = np.zeros((len(column), width, *column.shape[2:]), column.dtype)
+            self._buffers[name][:, : column.shape[1]] = column
+
+    def commit(self) -> None:
+        self._committed = dict(self._buffers), self._length
+        self._overwritten = []
+
+    def rollback(self) -> None:
+        """Return to the state of the last `commit`."""
+        for column, rows, former in reversed(self._overwritten):
+            column[rows] = former
+        self._buffers, self._length = self._committed
+        self.commit()
