@@ -33,7 +33,9 @@ def remove_short_circuits(model: Model, changed: Array) -> set[int]:
     if model.settings.neighborhood == "robust":
         smooth = (anchors.dim[first] > 0) | (anchors.dim[second] > 0)
         if smooth.any():
-            rejected[smooth] |= tangent_fit(model, first[smooth], second[smooth], length[smooth]) < 0
+            rejected[smooth] |= (
+                tangent_fit(model, first[smooth], second[smooth], length[smooth]) < 0
+            )
     rejected &= anchors.group[first] == anchors.group[second]
     limits = 1.5 * length + model.reach(first) + model.reach(second)
     suspects = edges[rejected]
@@ -55,7 +57,9 @@ def extend_geodesics(model: Model, joined: Array, added: Array) -> set[int]:
     # An anchor that waited unplaced may have older edges into its group.
     added = np.concatenate([added, model.edges.ends[model.graph.touching(joined)]])
     table, tolerance = anchors.writable("geodesic"), model.settings.tolerance
-    changed, former = repair_conflict_paths(model.graph.chains, anchors.group, table, added, tolerance)
+    changed, former = repair_conflict_paths(
+        model.graph.chains, anchors.group, table, added, tolerance
+    )
     anchors.remember("geodesic", changed, former)
     uncovered = set()
     for group, own in by_label(anchors.group[joined]):
@@ -119,7 +123,9 @@ def _pick_landmarks(model: Model, own: Array, graph: Adjacency, rng: np.random.G
     return np.unique(spread_landmarks(graph, appeal, count))
 
 
-def _columns(graphs: dict[int, Adjacency], dtype: np.dtype[np.generic], jobs: list[_Job]) -> list[Array]:
+def _columns(
+    graphs: dict[int, Adjacency], dtype: np.dtype[np.generic], jobs: list[_Job]
+) -> list[Array]:
     return [shortest_paths(graphs[group], sources).astype(dtype) for group, sources in jobs]
 
 

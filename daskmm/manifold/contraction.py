@@ -38,7 +38,9 @@ def is_neck(support: float, contact: float, weaker: float, stronger: float, rows
     if rows <= SPECK or weaker <= 0:
         return False
     strength = weaker ** (1 - STRONGER_WEIGHT) * stronger**STRONGER_WEIGHT
-    return bool(support < NECK * strength * (contact / weaker) ** CONTACT_WEIGHT * (1 - SPECK / rows))
+    return bool(
+        support < NECK * strength * (contact / weaker) ** CONTACT_WEIGHT * (1 - SPECK / rows)
+    )
 
 
 @kernel
@@ -70,13 +72,19 @@ def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength
         support = evidence[edge, SUPPORT]
         if not alive[edge] or support <= evidence[edge, AGAINST]:
             continue
-        if (priority := _priority(pairs, evidence, volume, edge)) != queued:
+        priority = _priority(pairs, evidence, volume, edge)
+        if priority != queued:
             if priority > queued:  # Volumes have grown. A gain in support was queued anew.
                 heapq.heappush(queue, (priority, edge))
             continue
         small, large = pairs[edge, 0], pairs[edge, 1]
-        weaker, stronger = min(strength[small], strength[large]), max(strength[small], strength[large])
-        if is_neck(support, evidence[edge, CONTACT], weaker, stronger, min(rows[small], rows[large])):
+        weaker, stronger = (
+            min(strength[small], strength[large]),
+            max(strength[small], strength[large]),
+        )
+        if is_neck(
+            support, evidence[edge, CONTACT], weaker, stronger, min(rows[small], rows[large])
+        ):
             continue
         if degree[small] > degree[large]:
             small, large = large, small
@@ -98,7 +106,12 @@ def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength
                 if not alive[moved]:
                     continue
                 ends[half], kept = large, edge_to[other]
-                if source == small and kept >= 0 and alive[kept] and _joins(pairs, kept, large, other):
+                if (
+                    source == small
+                    and kept >= 0
+                    and alive[kept]
+                    and _joins(pairs, kept, large, other)
+                ):
                     for amount in range(3):
                         evidence[kept, amount] += evidence[moved, amount]
                     alive[moved] = False
@@ -113,7 +126,8 @@ def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength
 @kernel
 def _joins(pairs: Array, edge: int, a: int, b: int) -> bool:
     return bool(
-        (pairs[edge, 0] == a and pairs[edge, 1] == b) or (pairs[edge, 0] == b and pairs[edge, 1] == a)
+        (pairs[edge, 0] == a and pairs[edge, 1] == b)
+        or (pairs[edge, 0] == b and pairs[edge, 1] == a)
     )
 
 

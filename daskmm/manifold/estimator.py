@@ -295,7 +295,9 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         if not self.__sklearn_is_fitted__():
             return State(_STATE_VERSION, {"options": options}, {})
         meta, arrays = stored.pack(self._model)
-        return State(_STATE_VERSION, meta | {"options": options, "columns": columns_state(self)}, arrays)
+        return State(
+            _STATE_VERSION, meta | {"options": options, "columns": columns_state(self)}, arrays
+        )
 
     @classmethod
     def _from_state(cls, state: State) -> Self:

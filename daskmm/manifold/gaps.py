@@ -64,7 +64,11 @@ def _prim(gaps: Array) -> list[tuple[int, int]]:
 
 
 def _cross(
-    points: Matrix, parts: tuple[int, int], members: list[Array], scouts: list[Array], manhattan: bool
+    points: Matrix,
+    parts: tuple[int, int],
+    members: list[Array],
+    scouts: list[Array],
+    manhattan: bool,
 ) -> Crossing:
     def facing(part: int, others: Array) -> Array:
         own = evenly(members[part], _SEARCHED)
@@ -82,7 +86,12 @@ def _cross(
     short = np.flatnonzero(length <= _LONGEST * length.min())
     apart = between(points[first[short]], points[first[short]], manhattan)
     picked = [int(length[short].argmin())]
-    while len(picked) < _BRIDGES and (farthest := int(apart[picked].min(axis=0).argmax())) not in picked:
+    while (
+        len(picked) < _BRIDGES
+        and (farthest := int(apart[picked].min(axis=0).argmax())) not in picked
+    ):
         picked.append(farthest)
     chosen = short[picked]
-    return Crossing(parts, np.column_stack([first[chosen], second[partner[chosen]]]), length[chosen])
+    return Crossing(
+        parts, np.column_stack([first[chosen], second[partner[chosen]]]), length[chosen]
+    )

@@ -17,8 +17,9 @@ def _lower(graph: Adjacency, source: int, distance: Array, keys: Array, nodes: A
         reached, node = keys[0], nodes[0]
         size -= 1
         at = 0
-        while (child := 2 * at + 1) < size:
-            child += child + 1 < size and keys[child + 1] < keys[child]
+        while 2 * at + 1 < size:
+            child = 2 * at + 1
+            child += keys[child + 1] < keys[child]  # Past the end lies the key being placed.
             if keys[child] >= keys[size]:
                 break
             keys[at], nodes[at], at = keys[child], nodes[child], child
@@ -31,7 +32,8 @@ def _lower(graph: Adjacency, source: int, distance: Array, keys: Array, nodes: A
                 distance[other] = further
                 at = size
                 size += 1
-                while at and keys[parent := (at - 1) // 2] > further:
+                while at and keys[(at - 1) // 2] > further:
+                    parent = (at - 1) // 2
                     keys[at], nodes[at], at = keys[parent], nodes[parent], parent
                 keys[at], nodes[at] = further, other
 

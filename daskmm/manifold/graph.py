@@ -125,7 +125,11 @@ def judge_short_circuits(chains: Chains, suspects: Array, limits: Array) -> Arra
                 visit[node], half = stamp, head[node]
                 while half >= 0:
                     further = distance + length[half // 2]
-                    if further < np.inf and not closed[half // 2] and visit[ends[half ^ 1]] != stamp:
+                    if (
+                        further < np.inf
+                        and not closed[half // 2]
+                        and visit[ends[half ^ 1]] != stamp
+                    ):
                         if further <= limits[at]:
                             heapq.heappush(queue, (further, np.int64(ends[half ^ 1])))
                         else:

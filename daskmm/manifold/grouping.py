@@ -171,7 +171,8 @@ def _undo_joins(joins: Array, rows: Array, smallest: int, wanted: int) -> Array:
     for pair in joins.tolist():
         for side in range(2):
             while parent[pair[side]] != pair[side]:
-                parent[pair[side]] = pair[side] = parent[parent[pair[side]]]
+                parent[pair[side]] = parent[parent[pair[side]]]
+                pair[side] = parent[pair[side]]
         a, b = pair
         before = (size[a] >= smallest) + (size[b] >= smallest)
         parent[a], size[b] = b, size[a] + size[b]
@@ -182,7 +183,9 @@ def _undo_joins(joins: Array, rows: Array, smallest: int, wanted: int) -> Array:
 _Ties = list[tuple[Array, Array]]
 
 
-def _ties(model: Model, free: Array, position: Array, part: Array, ends: Array, links: Links) -> _Ties:
+def _ties(
+    model: Model, free: Array, position: Array, part: Array, ends: Array, links: Links
+) -> _Ties:
     """The fewest and shortest further links that connect each part. They never close a cycle."""
     stored = position[model.edges.ends[model.graph.touching(free)]]
     stored = stored[(stored >= 0).all(axis=1)]
@@ -219,7 +222,9 @@ def _join_nearest(
     part[placed], count = merged[part[placed]], count - len(joins)
     if count > wanted:
         members = [own for number, own in by_label(part) if number != UNPLACED]
-        crossings = gap_tree(model.anchors.point, members, model.settings.manhattan)[: count - wanted]
+        crossings = gap_tree(model.anchors.point, members, model.settings.manhattan)[
+            : count - wanted
+        ]
         ties += [(crossing.bridges, crossing.length) for crossing in crossings]
         part[placed] = components(count, *np.array([c.parts for c in crossings]).T)[part[placed]]
     return part, ties

@@ -95,7 +95,13 @@ def grow_neighbourhoods(
 
 @kernel
 def expand_tangents(
-    points: Array, near: Array, sine: float, ratio: float, which: Array, tangents: Array, taken: Array
+    points: Array,
+    near: Array,
+    sine: float,
+    ratio: float,
+    which: Array,
+    tangents: Array,
+    taken: Array,
 ) -> None:
     """Visit ascending ``which`` best-first by least deviation, regrowing each from its parent.
 

@@ -45,5 +45,7 @@ def carry_ids(
     events = [Event("birth", update, (), (born,)) for born in split.pop(UNPLACED, [])]
     events += [Event("split", update, (old,), (old, *news)) for old, news in split.items()]
     for new, olds in fused.items():
-        events.append(Event("fusion", update, tuple(sorted([*olds, new] if new in given else olds)), (new,)))
+        events.append(
+            Event("fusion", update, tuple(sorted([*olds, new] if new in given else olds)), (new,))
+        )
     return ids, events

@@ -37,7 +37,9 @@ def admit(model: Model, points: Matrix, novelty: Array) -> Array:
     return added
 
 
-def build_anchors(model: Model, scales: list[Scale], scale_of: Array, rng: np.random.Generator) -> None:
+def build_anchors(
+    model: Model, scales: list[Scale], scale_of: Array, rng: np.random.Generator
+) -> None:
     """Cover all rows afresh, at these scales."""
     settings, points = model.settings, model.rows.point
     model.scales, model.edges = tuple(scales), Graph.no_edges()
@@ -82,7 +84,12 @@ def _foreign(model: Model, points: Matrix, far: Array) -> Array:
 
 
 def _add(
-    model: Model, rows: Array, points: Matrix, scale_of: Array, uncovered: Array, rng: np.random.Generator
+    model: Model,
+    rows: Array,
+    points: Matrix,
+    scale_of: Array,
+    uncovered: Array,
+    rng: np.random.Generator,
 ) -> Array:
     anchors, needy = model.anchors, np.flatnonzero(uncovered)
     radius = np.array([scale.radius for scale in model.scales])[scale_of[needy]]

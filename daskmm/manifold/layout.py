@@ -41,7 +41,9 @@ def rearrange(model: Model, steady: set[int], keep: bool, most: float = np.inf) 
     stitched = _stitched(model, {group: members[group] for group in order})
 
     total = sum(len(members[group]) for group in steady)
-    sample = {g: evenly(members[g], 1 + 2000 * len(members[g]) // total) for g in order if g in steady}
+    sample = {
+        g: evenly(members[g], 1 + 2000 * len(members[g]) // total) for g in order if g in steady
+    }
 
     def sampled(charts: dict[int, Chart]) -> Array:
         return np.vstack([charts[group].positions(table, own) for group, own in sample.items()])
@@ -52,7 +54,9 @@ def rearrange(model: Model, steady: set[int], keep: bool, most: float = np.inf) 
     outlines = [charts[group].positions(table, charts[group].landmarks) for group in order]
     if keep and steady:
         # A newcomer keeps its stitched place relative to the nearest chart that stays.
-        centres = np.array([stitched[g].positions(table, stitched[g].landmarks).mean(0) for g in order])
+        centres = np.array(
+            [stitched[g].positions(table, stitched[g].landmarks).mean(0) for g in order]
+        )
         for at in range(len(steady), len(order)):
             host = int(np.linalg.norm(centres[: len(steady)] - centres[at], axis=1).argmin())
             own = stitched[order[host]].positions(table, stitched[order[host]].landmarks)
@@ -73,6 +77,10 @@ def _stitched(model: Model, members: dict[int, Array]) -> dict[int, Chart]:
     charts = [model.charts[group] for group in members]
     crossings = gap_tree(model.anchors.point, list(members.values()), model.settings.manhattan)
     frame = frame_anchors([chart.landmarks for chart in charts], crossings)
-    positions = [c.positions(model.anchors.geodesic, own) for c, own in zip(charts, frame, strict=True)]
+    positions = [
+        c.positions(model.anchors.geodesic, own) for c, own in zip(charts, frame, strict=True)
+    ]
     motions = stitch(frame, positions, crossings)
-    return {g: chart.moved(*motion) for g, chart, motion in zip(members, charts, motions, strict=True)}
+    return {
+        g: chart.moved(*motion) for g, chart, motion in zip(members, charts, motions, strict=True)
+    }

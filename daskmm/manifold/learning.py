@@ -62,7 +62,9 @@ def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
         near = np.intersect1d(model.anchors.group[changed], list(model.groups)).tolist()
         groups = model.groups
         loose = cut | {
-            g for g in near if groups[g].n_anchors >= _DECOMPOSE_GROWTH * groups[g].anchors_decomposed
+            g
+            for g in near
+            if groups[g].n_anchors >= _DECOMPOSE_GROWTH * groups[g].anchors_decomposed
         }
     # An unplaced anchor that gained rows may now be enough for a sub-manifold.
     owners = np.unique(model.rows.anchor[rows])
@@ -81,7 +83,10 @@ def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
 def _new_scales(model: Model, rng: np.random.Generator) -> tuple[list[Scale], Array] | None:
     """The scales to rebuild at, if a survey is due and finds that the present ones will not do."""
     count, due = len(model.rows), model.provisional
-    due |= count >= (_SURVEY_GROWTH if count > _SMALL_MODEL else _DECOMPOSE_GROWTH) * model.rows_surveyed
+    due |= (
+        count
+        >= (_SURVEY_GROWTH if count > _SMALL_MODEL else _DECOMPOSE_GROWTH) * model.rows_surveyed
+    )
     if count >= _REBUILD_GROWTH * max(model.rows_built, model.rows_surveyed):
         due |= any(group.n_rows >= 2 * group.rows_surveyed for group in model.groups.values())
     if not due:
@@ -89,7 +94,9 @@ def _new_scales(model: Model, rng: np.random.Generator) -> tuple[list[Scale], Ar
     announce("Choosing the scale")
     scales, scale_of = choose_scales(model.rows.point, model.settings, rng)
     model.rows_surveyed = count
-    model.groups = {g: replace(group, rows_surveyed=group.n_rows) for g, group in model.groups.items()}
+    model.groups = {
+        g: replace(group, rows_surveyed=group.n_rows) for g, group in model.groups.items()
+    }
     if model.provisional:
         return scales, scale_of
     alike = np.array([[old.resembles(new) for new in scales] for old in model.scales])
@@ -107,7 +114,12 @@ def _tally_rows(model: Model, rows: Array) -> None:
 
 
 def _rebuild(
-    model: Model, n_old: int, scales: list[Scale], scale_of: Array, large: bool, rng: np.random.Generator
+    model: Model,
+    n_old: int,
+    scales: list[Scale],
+    scale_of: Array,
+    large: bool,
+    rng: np.random.Generator,
 ) -> None:
     """Make the anchors afresh. Ids and positions carry over through the rows."""
     labels = np.full(len(model.rows), UNPLACED)
@@ -163,7 +175,9 @@ def _settle(
         if not len(own) and group not in afresh:  # Only an edge between old anchors is new.
             steady.add(group)
             continue
-        charts[group] = charting.embed(model, charts[group], witnesses.anchors[own], witnesses.positions[own])
+        charts[group] = charting.embed(
+            model, charts[group], witnesses.anchors[own], witnesses.positions[own]
+        )
         steady |= {group} if len(own) else set()
     model.charts = {group: charts[group] for group in sorted(model.groups)}
     if large or len(model.events) > n_events or len(steady) < len(model.groups):
@@ -181,7 +195,9 @@ def _adopt(model: Model, parts: Parts, former: Array) -> Array:
     # Rows that are all alike, or all far apart, are one sub-manifold once there are enough.
     enough = not settings.min_manifold_size and len(model.arrivals) >= settings.smallest
     model.provisional = parts.provisional and not enough and not (former != UNPLACED).any()
-    part_ids, events = carry_ids(former, parts.part, sizes, parts.whole, model.next_id, len(model.updates))
+    part_ids, events = carry_ids(
+        former, parts.part, sizes, parts.whole, model.next_id, len(model.updates)
+    )
     if not model.provisional:
         model.next_id = max(model.next_id, int(part_ids.max(initial=UNPLACED)) + 1)
         model.events += tuple(events)
@@ -193,7 +209,9 @@ def _adopt(model: Model, parts: Parts, former: Array) -> Array:
             continue
         group, n_rows = int(part_ids[part]), int(sizes[own].sum())
         if whole := groups.get(group):
-            groups[group] = replace(whole, n_anchors=whole.n_anchors + len(own), n_rows=whole.n_rows + n_rows)
+            groups[group] = replace(
+                whole, n_anchors=whole.n_anchors + len(own), n_rows=whole.n_rows + n_rows
+            )
         else:
             surveyed = model.groups[group].rows_surveyed if group in model.groups else n_rows
             groups[group] = Group(len(own), n_rows, float(parts.strength[part]), len(own), surveyed)

@@ -32,7 +32,9 @@ def sight(model: Model, points: Matrix) -> Sighting:
     near, gap = model.index.query(points, k)
     placed = (near >= 0) & (anchors.group[near] != UNPLACED)
     if (lost := ~placed.any(axis=1)).any():
-        landmarks = np.concatenate([model.charts[group].landmarks for group in sorted(model.charts)])
+        landmarks = np.concatenate(
+            [model.charts[group].landmarks for group in sorted(model.charts)]
+        )
         index = Index(settings.manhattan, exact=True).grown(anchors.point[landmarks])
         found, gap[lost] = index.query(points[lost], k)
         near[lost], placed[lost] = np.where(found < 0, -1, landmarks[found]), found >= 0
@@ -73,7 +75,11 @@ def locate_rows(model: Model, rows: Array) -> Array:
     """Map positions of distinct rows."""
     owners = model.rows.anchor[rows]
     placed = model.anchors.group[owners] != UNPLACED
-    exact = placed & (model.anchors.row[owners] == rows) & ~model.scale_of("blurred", owners).astype(bool)
+    exact = (
+        placed
+        & (model.anchors.row[owners] == rows)
+        & ~model.scale_of("blurred", owners).astype(bool)
+    )
     around = placed & ~exact & (model.anchors.dim[owners] > 0)
     others = ~exact & ~around
     positions = np.empty((len(rows), model.settings.n_components))
@@ -120,11 +126,17 @@ def _along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) ->
     anchors = model.anchors
     distinct, position = np.unique(owners, return_inverse=True)
     near = np.column_stack([distinct, anchors.near[distinct, :_SLOPE_NEIGHBOURS]])
-    near = np.where((near >= 0) & (anchors.group[near] == anchors.group[near[:, :1]]), near, near[:, :1])
+    near = np.where(
+        (near >= 0) & (anchors.group[near] == anchors.group[near[:, :1]]), near, near[:, :1]
+    )
     needed, slot = np.unique(near, return_inverse=True)
     mapped = model.positions(needed)[slot]
     along, squares = tangent_coordinates(
-        anchors.point, near.ravel(), anchors.point, anchors.tangent, np.repeat(distinct, near.shape[1])
+        anchors.point,
+        near.ravel(),
+        anchors.point,
+        anchors.tangent,
+        np.repeat(distinct, near.shape[1]),
     )
     along, squares = along.reshape(*near.shape, -1), squares.reshape(near.shape)
     # A neighbour that is much farther on the map lies across a fold.

@@ -182,7 +182,9 @@ def _by_tangents(
     evidence = np.zeros((len(first), 3))
     evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - outward**2 / 2, 0)
     evidence[:, AGAINST] = np.maximum(-fit, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
-    evidence[:, CONTACT] = _SMOOTH_CONTACT * evidence[:, SUPPORT] * (dims[1] > 1)  # Curves: no necks.
+    evidence[:, CONTACT] = (
+        _SMOOTH_CONTACT * evidence[:, SUPPORT] * (dims[1] > 1)
+    )  # Curves: no necks.
     return evidence, (fit > 0) & (outward <= 1.5)
 
 
@@ -197,6 +199,8 @@ def _by_ranks(
     blend = 1 + nearer + _FARTHER_WEIGHT * (np.minimum(farther, _RANKS) - nearer)
     stretch = length / np.sqrt(spacing[position]).prod(axis=0)
     evidence = np.zeros((len(first), 3))
-    evidence[:, SUPPORT] = np.exp(-((blend / _SUPPORT_RANK / width) ** 2) - _LENGTH_PENALTY * stretch)
+    evidence[:, SUPPORT] = np.exp(
+        -((blend / _SUPPORT_RANK / width) ** 2) - _LENGTH_PENALTY * stretch
+    )
     evidence[:, CONTACT] = np.exp(-(1 + nearer) / _CONTACT_RANK)
     return evidence * close[:, None], close & (nearer < _PATH_RANK * width)

@@ -55,7 +55,9 @@ def settings_from(options: dict[str, Any], seed: int | None = None) -> Settings:
     return Settings(**values, seed=seed)
 
 
-def _number(options: dict[str, Any], name: str, low: float, high: float, closed: bool = False) -> float:
+def _number(
+    options: dict[str, Any], name: str, low: float, high: float, closed: bool = False
+) -> float:
     value = options[name]
     if not isinstance(value, Real) or not (low < float(value) < high or (closed and value == low)):
         start = "from" if closed else "above"

@@ -47,7 +47,9 @@ def choose_scales(
     # Below the spacing where rows are densest, even if they lie on a curve.
     base = float(np.quantile(gaps[:, -1], 0.05)) / 3 * len(scanned) / count
     parts = tasks.spread(profile, (shuffled, base, dims), np.array_split(seeds, 4))
-    found = Profile(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    found = Profile(
+        *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    )
 
     rough = _by_settings(Scale(width=_rank_width(gaps)), settings, points)
     if settings.neighborhood == "growth":
@@ -160,12 +162,16 @@ def _first_valley(roughness: Array) -> int | None:
 def _dimensions(roughness: Array, dim: int) -> tuple[int, int]:
     """The range of dimensions that more than one patch clearly has. ``roughness`` is (patch, d)."""
     clear, possible = roughness < VERY_SMOOTH, roughness < 1.5 * SMOOTH
-    own = clear.argmax(axis=1)[clear.any(axis=1) & (clear.argmax(axis=1) == possible.argmax(axis=1))]
+    own = clear.argmax(axis=1)[
+        clear.any(axis=1) & (clear.argmax(axis=1) == possible.argmax(axis=1))
+    ]
     shared = [dim, *np.flatnonzero(np.bincount(own, minlength=1) >= 2)]
     return int(min(shared)), int(max(shared))
 
 
-def _needs_its_own(own: Profile, scale: Scale, level: int, common: Scale, common_level: int) -> bool:
+def _needs_its_own(
+    own: Profile, scale: Scale, level: int, common: Scale, common_level: int
+) -> bool:
     roughness = _typical(own.roughness)
     if not scale.high:
         return bool(common.high and roughness[common_level, common.high] > 1.5 * SMOOTH)

@@ -154,7 +154,9 @@ class Index:
         found = [run.searcher.query(run.points, queries, k) for run in self.runs]
         if len(found) < 2:
             return found[0] if found else _nothing(queries.shape[0], k)
-        near = [np.where(f[0] < 0, -1, f[0] + at) for f, at in zip(found, self.bounds, strict=False)]
+        near = [
+            np.where(f[0] < 0, -1, f[0] + at) for f, at in zip(found, self.bounds, strict=False)
+        ]
         return closest(np.hstack(near), np.hstack([f[1] for f in found]), k)
 
 

@@ -85,5 +85,7 @@ def _unit(vector: Array) -> Array:
 
 def _overlap(first: Array, second: Array) -> bool:
     """Whether no axis, a column each, separates two sets of points."""
-    depth = np.minimum(first.max(axis=0) - second.min(axis=0), second.max(axis=0) - first.min(axis=0))
+    depth = np.minimum(
+        first.max(axis=0) - second.min(axis=0), second.max(axis=0) - first.min(axis=0)
+    )
     return bool((depth >= _TOUCH * np.minimum(np.ptp(first, axis=0), np.ptp(second, axis=0))).all())

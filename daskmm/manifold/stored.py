@@ -29,7 +29,10 @@ def pack(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
         for table in _TABLES
         for name, column in getattr(model, table).columns().items()
     }
-    points, blurred = arrays.pop("anchors.point"), model.scale_of("blurred", np.arange(len(model.anchors)))
+    points, blurred = (
+        arrays.pop("anchors.point"),
+        model.scale_of("blurred", np.arange(len(model.anchors))),
+    )
     if sparse.issparse(points):
         rows = arrays.pop("rows.point")
         arrays |= {f"sparse.{part}": getattr(rows, part) for part in _CSR}
@@ -74,7 +77,11 @@ def unpack(meta: dict[str, Any], arrays: dict[str, Array]) -> Model:
         groups[group] = Group(n_anchors, n_rows, tally[3], decomposed, surveyed)
         own = slice(start, start := start + int(chart[0]))
         charts[group] = Chart(
-            arrays["landmarks"][own], arrays["projections"][own], chart[3:], float(chart[1]), int(chart[2])
+            arrays["landmarks"][own],
+            arrays["projections"][own],
+            chart[3:],
+            float(chart[1]),
+            int(chart[2]),
         )
     return Model(
         settings,

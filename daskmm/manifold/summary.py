@@ -17,9 +17,13 @@ def describe(model: Model) -> tuple[Manifold, ...]:
         return ()
     labels = model.anchors.group[model.rows.anchor[model.arrivals.row]]
     sizes = np.bincount(labels[labels != UNPLACED])
-    samples = ((g, evenly(own, _SAMPLE)) for g, own in by_label(model.anchors.group) if g != UNPLACED)
+    samples = (
+        (g, evenly(own, _SAMPLE)) for g, own in by_label(model.anchors.group) if g != UNPLACED
+    )
     return tuple(
-        Manifold(group, int(sizes[group]), _dimension(model, own), _residual_variance(model, group, own))
+        Manifold(
+            group, int(sizes[group]), _dimension(model, own), _residual_variance(model, group, own)
+        )
         for group, own in samples
     )
 
