@@ -38,7 +38,7 @@ class Basis:
             about = centred(slab, self.mean)
             scores = about.times(self.vectors)
             errors.append(about.squared_norms() - np.einsum("ij,ij->i", scores @ overlap, scores))
-        return np.maximum(np.concatenate(errors), 0.0)
+        return np.concatenate(errors).clip(min=0.0)
 
     def _deviations(self) -> Array:
         return np.sqrt(np.where(self.variances > 0, self.variances, 1.0))
@@ -47,11 +47,12 @@ class Basis:
 def read_basis(solver: Solver, summary: Summary, n_components: int) -> Basis:
     """The leading components of ``summary``, with whatever signs the solver left."""
     scatters, axes = solver.axes(summary)
-    real = np.flatnonzero(scatters[: summary.count - 1] > _RANK_TOLERANCE * max(summary.trace, 0))
+    is_real = scatters[: summary.count - 1] > _RANK_TOLERANCE * max(summary.trace, 0.0)
+    rank = int(is_real.cumprod().sum())
     vectors, variances = np.zeros((len(summary.mean), n_components)), np.zeros(n_components)
-    axes = axes[:, real]
-    vectors[np.ix_(summary.columns, real)] = axes / np.linalg.norm(axes, axis=0)
-    variances[real] = scatters[real] / summary.degrees_of_freedom
+    axes = axes[:, :rank]
+    vectors[summary.columns, :rank] = axes / np.sqrt(np.einsum("ij,ij->j", axes, axes))
+    variances[:rank] = scatters[:rank] / summary.degrees_of_freedom
     return Basis(summary.mean, vectors, variances)
 
 

@@ -51,7 +51,10 @@ class SparseCentred:
     """
 
     def __init__(self, rows: Matrix, centre: Array) -> None:
+        self.rows, self.offset = rows.astype(np.float64, copy=False), centre
         full = np.bincount(rows.indices, minlength=len(centre)) == rows.shape[0]
+        if not full.any():
+            return
         self.offset = np.where(full, 0.0, centre)
         values = rows.data - (centre - self.offset)[rows.indices]
         self.rows = sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
@@ -64,8 +67,11 @@ class SparseCentred:
         _add_combinations(out, rows.indptr, rows.indices, rows.data, self.offset, coefficients)
 
     def gram(self) -> Array:
-        along = self.rows @ self.offset - self.offset @ self.offset / 2
-        return np.asarray((self.rows @ self.rows.T).toarray() - along - along[:, None])
+        along, by_column = (
+            self.rows @ self.offset - self.offset @ self.offset / 2,
+            self.rows.tocsc(),
+        )
+        return _gram(by_column.indptr, by_column.indices, by_column.data, along)
 
     def squared_norms(self) -> Array:
         stored = self.rows.multiply(self.rows).sum(axis=1)
@@ -87,8 +93,11 @@ def centred(rows: Matrix, centre: Array) -> DenseCentred | SparseCentred:
 
 def first_row(rows: Matrix) -> Array:
     """A centre that is near the data, and exact on constant columns."""
-    row = rows[:1].toarray() if sparse.issparse(rows) else rows[:1]
-    return np.array(row[0], dtype=np.float64)
+    if not sparse.issparse(rows):
+        return np.array(rows[0], dtype=np.float64)
+    row, end = np.zeros(rows.shape[1]), rows.indptr[1]
+    row[rows.indices[:end]] = rows.data[:end]
+    return row
 
 
 def weighted_mean(rows: Matrix, weights: Array) -> Array:
@@ -102,7 +111,8 @@ def slabs(rows: Matrix, most_rows: int) -> Iterator[Matrix]:
     count = rows.shape[0]
     pieces = -(-count // most_rows)
     for piece in range(pieces):
-        yield rows[count * piece // pieces : count * (piece + 1) // pieces]
+        # Slicing copies sparse rows.
+        yield rows[count * piece // pieces : count * (piece + 1) // pieces] if pieces > 1 else rows
 
 
 def cached_slabs(rows: Matrix, at_least: int = 1) -> Iterator[Matrix]:
@@ -125,6 +135,21 @@ def used_columns(rows: Matrix, known: Array) -> tuple[Array, Matrix]:
     renumbered[columns] = np.arange(len(columns))
     parts = (rows.data, renumbered[rows.indices], rows.indptr)
     return columns, sparse.csr_array(parts, shape=(rows.shape[0], len(columns)))
+
+
+@sum_kernel
+def _gram(indptr: Array, indices: Array, values: Array, along: Array) -> Array:
+    """``csc @ csc.T - along - along[:, None]``, for sorted indices and ``along`` of shape (n,)."""
+    gram = np.zeros((len(along), len(along)))
+    for column in range(len(indptr) - 1):
+        for at in range(indptr[column], indptr[column + 1]):
+            target, value = gram[indices[at]], values[at]
+            for other in range(indptr[column], at + 1):
+                target[indices[other]] += value * values[other]
+    for row in range(len(along)):
+        for other in range(row + 1):
+            gram[other, row] = gram[row, other] = gram[row, other] - along[row] - along[other]
+    return gram
 
 
 @sum_kernel

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import eigh
 
 from daskmm.arrays import Array, Matrix
 from daskmm.pca.centred import cached_slabs, centred, weighted_mean
-from daskmm.pca.summary import Summary, leading_eigenpairs, recentre, row_weights, weighed
+from daskmm.pca.summary import Summary, recentre, row_weights, weighed
 
 # With fewer rows in a product, adding up the (p, p) results costs as much as making them.
 _LEAST_SLAB_ROWS = 2048
@@ -32,7 +33,12 @@ class CovarianceSolver:
         return replace(joint, matrix=scatter, columns=later.columns)
 
     def axes(self, summary: Summary) -> tuple[Array, Array]:
-        return leading_eigenpairs(summary.matrix, self.n_components)
+        size = len(summary.matrix)
+        count = min(self.n_components, size)
+        values, vectors = eigh(summary.matrix, subset_by_index=(size - count, size - 1))
+        if len(values) < count:  # LAPACK's search by index can miss equal eigenvalues.
+            values, vectors = np.linalg.eigh(summary.matrix)
+        return values[::-1][:count], vectors[:, ::-1][:, :count]
 
     def scatter_along(self, summary: Summary, directions: Array) -> float:
         return float(np.vdot(directions, summary.matrix @ directions))

@@ -252,14 +252,9 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
             raise InputError(f"This CIPCA was saved in layout {state.version}. Upgrade daskmm.")
         model, arrays = cls(**state.meta["options"]), state.arrays
         if arrays:
-            summary = Summary(
-                **{
-                    part.name: arrays[part.name].item()
-                    if part.type in (int, float)
-                    else arrays[part.name]
-                    for part in fields(Summary)
-                }
-            )
+            parts: dict[str, Any] = {part.name: arrays[part.name] for part in fields(Summary)}
+            numbers = [part.name for part in fields(Summary) if part.type in (int, float)]
+            summary = Summary(**parts | {name: parts[name].item() for name in numbers})
             vectors = np.zeros((len(summary.mean), len(arrays["variances"])))
             vectors[summary.columns] = arrays["vectors"]
             model._adopt(

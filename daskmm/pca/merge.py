@@ -1,22 +1,25 @@
 """The solver for wide rows: a summary holds a thin factor F, with F Fᵀ close to the scatter.
 
-Each step puts new vectors beside F and keeps the leading singular vectors, found from their Gram
-matrix. What a step drops is positive semi-definite, with the first dropped eigenvalue as its norm,
-so the sum of those eigenvalues bounds the error of every variance.
+Each truncation puts new vectors beside F and keeps the leading singular vectors, found from their
+Gram matrix. What it drops is positive semi-definite, with the first dropped eigenvalue as its
+norm, so the sum of those eigenvalues bounds the error of every variance.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.pca.centred import centred, slabs, used_columns, weighted_mean
-from daskmm.pca.summary import Summary, leading_eigenpairs, recentre, row_weights, weighed
+from daskmm.pca.summary import Summary, recentre, row_weights, weighed
 
 # Spare directions beyond 2K, in which a component can gather variance before it leads.
 _MARGIN = 14
-# A step's eigenproblem grows as the cube of its rows, and its pass over F is paid once per step.
-_STEP_ROWS = 320
+# New vectors per truncation, over the rank. More tighten the bound, at a cubic cost.
+_TRUNCATION_RANKS = 4
+# Sparse rows have a cheap Gram matrix, so many truncations can share one pass over F.
+_SPARSE_STEP_ROWS = 768
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class MergeSolver:
     def absorb(self, summary: Summary, rows: Matrix) -> Summary:
         columns, rows = used_columns(rows, summary.columns)
         narrow = replace(summary, mean=summary.mean[columns], matrix=summary.matrix_on(columns))
-        for slab in slabs(rows, max(_STEP_ROWS, self.rank)):
+        step_rows = _SPARSE_STEP_ROWS if sparse.issparse(rows) else _TRUNCATION_RANKS * self.rank
+        for slab in slabs(rows, step_rows):
             narrow = self._step(narrow, slab)
         mean = np.zeros_like(summary.mean)
         mean[columns] = narrow.mean
@@ -64,7 +68,8 @@ class MergeSolver:
         factor, held = summary.matrix, summary.matrix.shape[1]
         cross = about.times(factor)
         scales = np.sqrt(np.concatenate([np.full(held, fade), weights]))
-        gram = np.block([[factor.T @ factor, cross.T], [cross, about.gram()]])
+        own = np.diag(np.einsum("ij,ij->j", factor, factor))  # Its columns are orthogonal.
+        gram = np.block([[own, cross.T], [cross, about.gram()]])
         gram *= np.outer(scales, scales)
         joint = replace(joint, trace=fade * summary.trace + float(gram.diagonal()[held:].sum()))
         mixture, lost = self._truncate(gram)
@@ -75,5 +80,15 @@ class MergeSolver:
 
     def _truncate(self, gram: Array) -> tuple[Array, float]:
         """The mixtures of the vectors that are kept, and the norm of the scatter that is not."""
-        values, vectors = leading_eigenpairs(gram, self.rank + 1)
-        return np.ascontiguousarray(vectors[:, : self.rank]), float(values[self.rank :].sum())
+        start, step = min(self.rank, len(gram) - 1), _TRUNCATION_RANKS * self.rank
+        mixture, kept, lost = np.eye(start), gram[:start, :start], 0.0
+        for new in slabs(gram[start:], step):
+            done, held = mixture.shape
+            cross = new[:, :done] @ mixture
+            joint = np.block([[kept, cross.T], [cross, new[:, done : done + len(new)]]])
+            values, vectors = np.linalg.eigh(joint)
+            values, vectors = values[::-1], vectors[:, ::-1][:, : self.rank]
+            mixture = np.vstack([mixture @ vectors[:held], vectors[held:]])
+            kept = np.diag(values[: self.rank])
+            lost += values[self.rank :].max(initial=0.0)
+        return mixture, float(lost)

@@ -23,7 +23,7 @@ from daskmm.pca.centred import SparseCentred, cached_slabs, first_row, slabs, us
 from daskmm.pca.summary import Summary
 
 # The work per row grows with a step's rows, while each step pays one pass over the components.
-_STEP_ROWS = 192
+_STEP_ROWS = 320
 # What is left of a row starts a component only above rounding: this share of its squared length
 # about the current mean, plus the smaller share of that about the step's first mean.
 _NEW_DIRECTION = 1e-10

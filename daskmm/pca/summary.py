@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import eigh
 
 from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
@@ -101,13 +100,3 @@ def recentre(earlier: Summary, later: Summary, amnesia: float) -> tuple[Summary,
         lost=fade * earlier.lost + later.lost,
     )
     return joint, fade, shift
-
-
-def leading_eigenpairs(symmetric: Array, count: int) -> tuple[Array, Array]:
-    """Up to ``count`` eigenvalues, largest first and none negative, and their vectors."""
-    size = len(symmetric)
-    wanted = (max(size - count, 0), size - 1)
-    values, vectors = eigh(symmetric, subset_by_index=wanted, check_finite=False)
-    if len(values) < min(count, size):  # LAPACK's search by index can miss equal eigenvalues.
-        values, vectors = np.linalg.eigh(symmetric)
-    return np.maximum(values[::-1][:count], 0.0), np.ascontiguousarray(vectors[:, ::-1][:, :count])

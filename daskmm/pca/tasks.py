@@ -20,16 +20,17 @@ from daskmm.pca.summary import Solver, Summary
 _FAN_IN = 4
 # Blocks read ahead of a chain. Unchecked, idle workers would read the whole input into memory.
 _READ_AHEAD = 8
-# Sparse rows cost far more to merge than their bytes suggest, so they are shared out sooner.
-_SPARSE_BLOCK_ROWS = 3200
+# Rows in memory cost far more to reduce than to read, so they are shared out in small blocks:
+# of this many rows, or for narrow rows this many values, which still outweighs a task's cost.
+_BLOCK_ROWS = 3072
+_BLOCK_VALUES = 2**20
 
 
 def summarise(solver: Solver, summary: Summary, rows: Rows) -> Summary:
     """``summary`` after ``rows``, reading each block once."""
     if not isinstance(solver, CovarianceSolver | MergeSolver):
         return _chain(solver, summary, rows.blocks())
-    is_slow = isinstance(solver, MergeSolver) and sparse.issparse(rows.data)
-    block_rows = _SPARSE_BLOCK_ROWS if is_slow else None
+    block_rows = _block_rows(solver, rows)
     blocks, starts = rows.blocks(block_rows), rows.starts(block_rows)
     if starts is None and solver.amnesia:  # A row's weight needs its position.
         return _chain(solver, summary, blocks)
@@ -55,6 +56,12 @@ def on_one_thread(function: Callable[..., Any], *arguments: Any, **options: Any)
     """Call array code as a task must. Overflow is silent here, since a summary refuses it."""
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         return function(*arguments, **options)
+
+
+def _block_rows(solver: Solver, rows: Rows) -> int | None:
+    if isinstance(solver, MergeSolver):
+        return _BLOCK_ROWS if sparse.issparse(rows.data) else None
+    return max(_BLOCK_ROWS, _BLOCK_VALUES // rows.n_columns)
 
 
 def _chain(solver: Solver, summary: Summary, blocks: list[Any]) -> Summary:
