@@ -105,13 +105,10 @@ def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength
                 moved, other = half // 2, ends[half ^ 1]
                 if not alive[moved]:
                     continue
-                ends[half], kept = large, edge_to[other]
-                if (
-                    source == small
-                    and kept >= 0
-                    and alive[kept]
-                    and _joins(pairs, kept, large, other)
-                ):
+                kept = edge_to[other] if source == small else -1
+                parallel = kept >= 0 and alive[kept] and _joins(pairs, kept, large, other)
+                ends[half] = large
+                if parallel:
                     for amount in range(3):
                         evidence[kept, amount] += evidence[moved, amount]
                     alive[moved] = False
