@@ -16,7 +16,7 @@ from daskmm.ensemble.history import BlockRecord, records
 from daskmm.ensemble.labels import as_labels, merge_classes
 from daskmm.ensemble.learning import Ensemble
 from daskmm.ensemble.rules import Rules
-from daskmm.ensemble.tasks import Chunks, learn_blocks
+from daskmm.ensemble.tasks import Chunks, learn_blocks, vote_on
 from daskmm.errors import InputError
 from daskmm.inputs import as_rows, columns_state, remember_columns, require_rows, restore_columns
 from daskmm.state import State
@@ -37,7 +37,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
     members : sequence, default=("extra-trees", "rbf", "linear")
         The algorithms trained on each block: these names, the paper's "tree", "svm" and
         "adaboost", or scikit-learn classifiers.
-    max_members : int or None, default=18
+    max_members : int or None, default=12
         The most members kept. None keeps all.
     n_buckets : int, default=16
         Buckets in the sketch.
@@ -84,7 +84,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         block_size: int | str = "auto",
         *,
         members: Sequence[Any] = ("extra-trees", "rbf", "linear"),
-        max_members: int | None = 18,
+        max_members: int | None = 12,
         n_buckets: int = 16,
         bucket_size: int | float | str = "auto",
         train_on_sketch: bool = True,
@@ -140,12 +140,12 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """The class of each row. Dask input gives a lazy Dask array."""
         predict = partial(self._voters().panel().predict, self.classes_)
-        return as_rows(X, self).map(predict, None, self.classes_.dtype)
+        return vote_on(as_rows(X, self), predict, None, self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, of shape (n_rows, n_classes), ordered as ``classes_``."""
         panel = self._voters().panel()
-        return as_rows(X, self).map(panel.proba, panel.n_classes, float)
+        return vote_on(as_rows(X, self), panel.proba, panel.n_classes, float)
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Which members decided each row, and with what weights.
@@ -236,7 +236,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         ensemble = learn_blocks(ensemble, chunks, codes, ends, len(classes), rules)
         waiting, learnt = None, max(ends, default=0)
         if learnt < len(codes):
-            rest = chunks.cut(learnt, len(codes)).compute()
+            rest = chunks.collect(learnt, len(codes))
             waiting = Waiting(rest, codes[learnt:].copy(), len(classes), rules)
 
         if not resumes:

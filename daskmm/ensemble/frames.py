@@ -8,6 +8,10 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 
+# Rows evaluated at once: enough that threads seldom wait for the GIL, within 16 MB of values.
+TILE_ROWS = 2560
+TILE_VALUES = 2**21
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -36,9 +40,12 @@ def fit_frame(rows: Matrix, max_sparse_columns: int | None = None) -> Frame:
     deviation would make the rarest words the loudest.
     """
     if not sparse.issparse(rows):
-        columns = np.flatnonzero((rows != rows[0]).any(axis=0))
-        deviation = np.maximum(rows.std(axis=0)[columns], np.finfo(float).tiny ** 0.5)
-        return Frame(columns, rows.mean(axis=0)[columns], deviation)
+        # Measured from a row of their own, constant columns are exactly 0 and offsets cancel.
+        shifted = rows - rows[0]
+        mean = np.einsum("ij->j", shifted) / len(rows)
+        variance = np.einsum("ij,ij->j", shifted, shifted) / len(rows) - mean**2
+        columns = np.flatnonzero(variance > 0)
+        return Frame(columns, (rows[0] + mean)[columns], np.sqrt(variance[columns]))
     columns, place, filled = np.unique(rows.indices, return_inverse=True, return_counts=True)
     scale = np.ones(len(columns))
     np.maximum.at(scale, place, np.abs(rows.data))
@@ -62,3 +69,9 @@ def stack(parts: Sequence[Matrix], as_sparse: bool) -> Matrix:
     """Join runs of rows into a new matrix."""
     parts = [laid_out(part, as_sparse) for part in parts]
     return sparse.vstack(parts, format="csr") if as_sparse else np.concatenate(parts)
+
+
+def tiles(shape: tuple[int, int], as_sparse: bool) -> list[slice]:
+    """The runs of rows to evaluate at once."""
+    step = TILE_ROWS if as_sparse else max(1, min(TILE_ROWS, TILE_VALUES // shape[1]))
+    return [slice(start, start + step) for start in range(0, shape[0], step)]

@@ -37,7 +37,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """All that has been learnt. ``verdicts`` is (members, kept rows), ``beta`` (members, buckets)."""
+    """All that is learnt. ``verdicts`` is (members, kept rows), ``beta`` (members, buckets)."""
 
     members: tuple[Member, ...]
     alpha: Array

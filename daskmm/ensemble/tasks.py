@@ -5,25 +5,59 @@ members of many blocks train at once while scores are folded into the second in 
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from itertools import accumulate, pairwise
+from operator import call
 from typing import Any
+from uuid import uuid4
 
 import dask
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.ensemble import learning
 from daskmm.ensemble.blocks import join
+from daskmm.ensemble.frames import TILE_ROWS
 from daskmm.ensemble.learning import Ensemble, Intake, Recruit
 from daskmm.ensemble.rules import Rules
-from daskmm.inputs import Rows, constant, task
+from daskmm.inputs import Rows, task
 from daskmm.progress import announce
 
-# Fixed, so that no sum depends on the number of workers.
-SCORE_ROWS = 2048
 # One graph covers a wave of blocks, which bounds how far training runs ahead, and so the memory.
 MAX_WAVE_BLOCKS = 32
 WAVE_BYTES = 2**30
+
+
+class Graph:
+    """Tasks added one by one. Chaining `dask.delayed` calls costs as much as small blocks do."""
+
+    def __init__(self) -> None:
+        self._token = uuid4().hex
+        self._tasks: dict[Any, Any] = {}
+        self._inputs: dict[Any, Delayed] = {}
+
+    def read(self, lazy: Delayed) -> TaskRef:
+        self._inputs[lazy.key] = lazy
+        return TaskRef(lazy.key)
+
+    def hold(self, value: Any) -> TaskRef:
+        key = (f"held-{self._token}", len(self._tasks))
+        self._tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        key = (f"{function.__name__.strip('_')}-{self._token}", len(self._tasks))
+        self._tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def compute(self, result: TaskRef) -> Any:
+        name = f"ihce-{self._token}"
+        layers = HighLevelGraph.from_collections(name, self._tasks, list(self._inputs.values()))
+        return Delayed(result.key, layers, layer=name).compute()
 
 
 class Chunks:
@@ -44,17 +78,21 @@ class Chunks:
             rows.data.size / max(1, self.n_new) if rows.in_memory else rows.n_columns
         )
 
-    def cut(self, start: int, stop: int) -> Any:
-        """Those rows, lazily, as one matrix."""
+    def cut(self, start: int, stop: int, graph: Graph) -> TaskRef:
+        """Add the task that joins those rows into one matrix."""
         spans, chunks = [], []
         for at in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, stop)):
             chunk, first = self._chunks[at], self._starts[at]
             span = slice(max(start - first, 0), stop - first)
-            if not dask.is_dask_collection(chunk):  # Send a worker only the rows that it needs.
-                chunk, span = constant(chunk[span]), slice(None)
-            spans.append(span)
-            chunks.append(chunk)
-        return task(join, constant(spans), *chunks)
+            is_lazy = isinstance(chunk, Delayed)
+            spans.append(span if is_lazy else slice(None))
+            chunks.append(graph.read(chunk) if is_lazy else chunk[span])
+        return graph.call(join, spans, *chunks)
+
+    def collect(self, start: int, stop: int) -> Matrix:
+        """Those rows, in memory."""
+        graph = Graph()
+        return graph.compute(self.cut(start, stop, graph))
 
 
 def learn_blocks(
@@ -75,27 +113,42 @@ def learn_blocks(
     for first in range(0, len(spans), wave):
         if len(spans) > wave:
             announce(f"Learning blocks {first + 1} to {min(first + wave, len(spans))}")
-        blocks = [(chunks.cut(a, b), labels[a:b]) for a, b in spans[first : first + wave]]
-        (ensemble,) = dask.compute(_wave(ensemble, blocks, n_classes, rules), optimize_graph=False)
+        graph = Graph()
+        blocks = [(chunks.cut(a, b, graph), labels[a:b]) for a, b in spans[first : first + wave]]
+        ensemble = graph.compute(_wave(graph, ensemble, blocks, n_classes, rules))
     return ensemble
 
 
 def _wave(
-    start: Ensemble | None, blocks: list[tuple[Any, Array]], n_classes: int, rules: Rules
-) -> Any:
-    ensemble, shared = None if start is None else constant(start), constant(rules)
+    graph: Graph,
+    start: Ensemble | None,
+    blocks: list[tuple[TaskRef, Array]],
+    n_classes: int,
+    rules: Rules,
+) -> TaskRef:
+    ensemble, shared = graph.hold(start), graph.hold(rules)
     before = ensemble
     for block, (rows, labels) in enumerate(blocks, 0 if start is None else start.n_blocks):
-        intake = before = task(_take_in, before, rows, constant(labels), shared)
-        recruits = [task(_recruit, intake, line, block, shared) for line in rules.lines]
-        if ensemble is None:
-            ensemble = task(learning.found, intake, recruits, n_classes, shared)
+        intake = before = graph.call(_take_in, before, rows, labels, shared)
+        new = List(*(graph.call(_recruit, intake, line, block, shared) for line in rules.lines))
+        if block == 0:
+            ensemble = graph.call(learning.found, intake, new, n_classes, shared)
         else:
-            scores = [
-                task(_score, ensemble, intake, at) for at in range(0, len(labels), SCORE_ROWS)
-            ]
-            ensemble = task(learning.fold, ensemble, intake, scores, recruits, shared)
+            starts = range(0, len(labels), TILE_ROWS)
+            scores = List(*(graph.call(_score, ensemble, intake, at) for at in starts))
+            ensemble = graph.call(learning.fold, ensemble, intake, scores, new, shared)
     return ensemble
+
+
+def vote_on(rows: Rows, function: Callable[[Matrix], Array], width: int | None, dtype: Any) -> Any:
+    """As `Rows.map`, in shorter runs: voting costs far more a row than reading it."""
+    if not rows.in_memory or rows.data.shape[0] <= TILE_ROWS:
+        return rows.map(function, width, dtype)
+    graph = Graph()
+    shared = graph.hold(function)
+    starts = range(0, rows.data.shape[0], TILE_ROWS)
+    parts = [graph.call(call, shared, rows.data[at : at + TILE_ROWS]) for at in starts]
+    return graph.compute(graph.call(np.concatenate, List(*parts)))
 
 
 def _count(chunk: Matrix) -> int:
@@ -113,6 +166,5 @@ def _recruit(intake: Intake, line: tuple[int, str], block: int, rules: Rules) ->
 
 
 def _score(ensemble: Ensemble, intake: Intake, start: int) -> tuple[Array, int]:
-    part = slice(start, start + SCORE_ROWS)
-    with one_blas_thread():
-        return learning.score(ensemble.panel(), intake.rows[part], intake.labels[part])
+    part = slice(start, start + TILE_ROWS)
+    return learning.score(ensemble.panel(), intake.rows[part], intake.labels[part])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
-from daskmm.ensemble.frames import laid_out
+from daskmm.blas import one_blas_thread
+from daskmm.ensemble.frames import laid_out, tiles
 from daskmm.ensemble.members.published import one_hot
-from daskmm.ensemble.members.training import TILE_ROWS, Classifier
+from daskmm.ensemble.members.training import Classifier
 from daskmm.ensemble.sketch import Hash, Sketch
 
 RIGHT, WRONG, UNJUDGED = 1, 0, -1
@@ -58,14 +59,14 @@ class Panel:
     hard: bool
     reads_sparse: bool
 
+    @one_blas_thread()
     def vote(self, rows: Matrix) -> tuple[Array, Array, Array]:
         """The classes' shares (rows, classes), members' choices (members, rows) and the buckets."""
         n_rows = rows.shape[0]
         shares = np.zeros((self.n_classes, n_rows))
         choices = np.empty((len(self.classifiers), n_rows), np.int32)
         buckets = np.empty(n_rows, int)
-        for start in range(0, n_rows, TILE_ROWS):
-            part = slice(start, start + TILE_ROWS)
+        for part in tiles(rows.shape, self.reads_sparse):
             tile = laid_out(rows[part], self.reads_sparse)
             buckets[part] = self.hash.buckets(tile)
             for at, classifier in enumerate(self.classifiers):

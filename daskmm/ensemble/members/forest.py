@@ -7,15 +7,17 @@ import numpy as np
 from daskmm.arrays import Array
 from daskmm.compiled import kernel
 
-# Three generations of forests vote together, so one forest can be small.
-N_TREES = 32
-# Each tree sees this share of the rows. The rest give it honest verdicts: 8 trees a row.
-BAG_SHARE = 0.75
+# Several forests vote together, so one forest can be small.
+N_TREES = 24
+# The trees take turns to leave out one of this many parts of the rows, and judge those: 6 a row.
+N_PARTS = 4
 # Bounds a tree's size and training time, however large the block.
 MAX_TREE_ROWS = 8192
 # Random cuts tried at a node, beyond the usual square root of the columns. On narrow rows the
 # root alone leaves the choice nearly blind.
 EXTRA_CUTS = 2
+# A large node compares its cuts on this many rows: enough to tell a good random cut from a bad.
+JURY_ROWS = 96
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def train_extra_trees(rows: Array, labels: Array, rng: np.random.Generator) -> t
     """Grow a forest. Also return each row's out-of-bag class, or -1 if every tree saw the row."""
     n_rows, n_columns = rows.shape
     n_classes = int(labels.max()) + 1
-    bag_size = min(int(np.ceil(BAG_SHARE * n_rows)), MAX_TREE_ROWS)
+    bag_size = min(n_rows - n_rows // N_PARTS, MAX_TREE_ROWS)
     n_cuts = int(np.sqrt(n_columns) + 0.5) + EXTRA_CUTS
     room = N_TREES * 2 * bag_size
     feature, threshold, child = np.zeros(room, np.uint32), np.zeros(room), np.zeros(room, np.int32)
@@ -61,8 +63,10 @@ def train_extra_trees(rows: Array, labels: Array, rng: np.random.Generator) -> t
     order, state = np.arange(n_columns), rng.integers(1, 2**63, size=1, dtype=np.uint64)
     size = 0
     for tree in range(N_TREES):
-        bag = rng.choice(n_rows, bag_size, replace=False, shuffle=False).astype(np.uint32)
-        roots[tree], unseen[tree, bag] = size, False
+        if tree % N_PARTS == 0:
+            twice = np.tile(rng.permutation(n_rows), 2)
+        chosen = twice[tree % N_PARTS * n_rows // N_PARTS :][:bag_size]
+        roots[tree], unseen[tree][chosen], bag = size, False, chosen.astype(np.uint32)
         size = _grow(
             columns, codes, n_classes, bag, n_cuts, order, state, feature, threshold, child, size
         )
@@ -108,6 +112,20 @@ def _draw_cut(column: Array, labels: Array, members: Array, state: Array) -> flo
 
 
 @kernel
+def _count(labels: Array, members: Array, counts: Array) -> int:
+    """Count the rows' classes into ``counts``, and return the commonest."""
+    for label in range(len(counts)):
+        counts[label] = 0
+    for row in members:
+        counts[labels[row]] += 1
+    commonest = np.int64(labels[members[0]])
+    for label in range(len(counts)):
+        if counts[label] > counts[commonest]:
+            commonest = np.int64(label)
+    return int(commonest)
+
+
+@kernel
 def _purity(
     column: Array, labels: Array, members: Array, cut: float, counts: Array, right: Array
 ) -> float:
@@ -121,7 +139,7 @@ def _purity(
         n_right += right[label]
         squares_right += right[label] * right[label]
         squares_left += (counts[label] - right[label]) * (counts[label] - right[label])
-    return squares_right / n_right + squares_left / (len(members) - n_right)
+    return squares_right / max(n_right, 1) + squares_left / max(len(members) - n_right, 1)
 
 
 @kernel
@@ -149,25 +167,22 @@ def _grow(
     while node < size:
         start, stop = spans[2 * (node - root)], spans[2 * (node - root) + 1]
         members = bag[start:stop]
-        for label in range(n_classes):
-            counts[label] = 0
-        for row in members:
-            counts[labels[row]] += 1
-        commonest = labels[members[0]]
-        for row in members:
-            if counts[labels[row]] > counts[commonest]:
-                commonest = labels[row]
-        child[node] = -1 - np.int64(commonest)
+        # Partitioning leaves the bag's order random enough that the first rows are a sample.
+        jury = members[:JURY_ROWS]
+        commonest = _count(labels, jury, counts)
+        if counts[commonest] == JURY_ROWS:
+            jury = members
+            commonest = _count(labels, jury, counts)
 
-        best, tried = 0.0, 0
-        for drawn in range(len(order) if counts[commonest] < len(members) else 0):
+        best, tried = -1.0, 0
+        for drawn in range(len(order) if counts[commonest] < len(jury) else 0):
             swap = drawn + int(_uniform(state) * (len(order) - drawn))
             order[drawn], order[swap] = order[swap], order[drawn]
             column = columns[order[drawn]]
             cut = _draw_cut(column, labels, members, state)
             if cut != cut:
                 continue
-            purity = _purity(column, labels, members, cut, counts, scratch)
+            purity = _purity(column, labels, jury, cut, counts, scratch)
             if purity > best:
                 best, feature[node], threshold[node] = purity, order[drawn], cut
             tried += 1
@@ -185,6 +200,10 @@ def _grow(
             spans[free + 2], spans[free + 3] = start + n_left, stop
             child[node] = size
             size += 2
+        else:
+            if len(jury) < len(members):
+                commonest = _count(labels, members, counts)
+            child[node] = -1 - commonest
         node += 1
     return size
 

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from daskmm.arrays import Array
 from daskmm.ensemble.members.forest import Forest
-from daskmm.ensemble.members.ridge import gaussian_kernel
+from daskmm.ensemble.members.ridge import gaussian_kernel, rbf_gamma
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def fit_adaboost(rows: Array, labels: Array, seed: int) -> Forest:
 
 def fit_svm(rows: Array, labels: Array, seed: int) -> SVM:
     """An exact RBF support vector machine."""
-    gamma = 1 / float(rows.var(axis=0).sum() or 1.0)
+    gamma = rbf_gamma(rows)
     machine = SVC(gamma=gamma, random_state=seed).fit(rows, labels)
     sign = -1 if len(machine.classes_) == 2 else 1  # scikit-learn turns the two-class case round
     return SVM(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, cholesky, lapack
+from scipy.linalg import cholesky, lapack
 
 from daskmm.arrays import Array, Matrix
 from daskmm.ensemble.frames import dense
@@ -15,7 +15,7 @@ from daskmm.ensemble.frames import dense
 # Standardised values are held within this, so that one spike cannot bend a least-squares fit.
 MAX_DEVIATIONS = 4.0
 # Cost grows with the square of this, and accuracy hardly at all beyond it.
-N_LANDMARKS = 160
+N_LANDMARKS = 128
 # Below the usual 1, since having few landmarks already smooths the fit.
 RBF_PENALTY = 0.3
 # Wide rows are solved through their Gram matrix, of the newest rows: 130 MB at most.
@@ -24,6 +24,8 @@ MAX_GRAM_ROWS = 4096
 SHARPNESSES = np.array([2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 20.0])
 # Enough rows to pick among the factors.
 CALIBRATION_ROWS = 256
+# Rows of kernel values that fit in the second-level cache.
+CACHED_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,18 @@ def train_rbf(rows: Array, labels: Array, rng: np.random.Generator) -> tuple[RBF
     rows = _clip(rows)
     targets, prior = _centred_indicators(labels)
     chosen = rng.choice(len(rows), min(N_LANDMARKS, len(rows)), replace=False)
-    gamma = 1 / float(rows.var(axis=0).sum() or 1.0)
+    gamma = rbf_gamma(rows)
     similar = gaussian_kernel(rows, rows[chosen], gamma)
     # The small ridge keeps the system definite when landmarks repeat.
     penalty = RBF_PENALTY * similar[chosen] + 1e-6 * np.eye(len(chosen))
     weights, held_out = solve_primal(similar, targets, penalty)
     sharpness, verdicts = _calibrate(held_out + prior, labels, rng)
     return RBF(rows[chosen], np.array([gamma]), sharpness * weights, sharpness * prior), verdicts
+
+
+def rbf_gamma(rows: Array) -> float:
+    """One over the rows' mean squared length, which for centred rows is their total variance."""
+    return len(rows) / float(np.vdot(rows, rows) or 1.0)
 
 
 def gaussian_kernel(rows: Array, landmarks: Array, gamma: float) -> Array:
@@ -103,10 +110,13 @@ def gaussian_kernel(rows: Array, landmarks: Array, gamma: float) -> Array:
 def solve_primal(features: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:
     """Ridge weights under a penalty matrix, and each row's leave-one-out prediction."""
     root = _inverse_root(features.T @ features + penalty)
-    whitened = blas.dtrmm(1.0, root, features.T, lower=True).T
-    projected = whitened.T @ targets
-    leverage = np.einsum("ij,ij->i", whitened, whitened)[:, None]
-    return root.T @ projected, (whitened @ projected - leverage * targets) / (1 - leverage)
+    weights = root.T @ (root @ (features.T @ targets))
+    # A general product: SciPy's triangular one does half the sums, but holds the GIL.
+    whitened = (
+        features[at : at + CACHED_ROWS] @ root.T for at in range(0, len(features), CACHED_ROWS)
+    )
+    leverage = np.concatenate([np.einsum("ij,ij->i", part, part) for part in whitened])[:, None]
+    return weights, (features @ weights - leverage * targets) / (1 - leverage)
 
 
 def solve_dual(features: Matrix, targets: Array, penalty: float) -> tuple[Array, Array]:

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.ensemble.frames import Frame, dense, fit_frame
+from daskmm.ensemble.frames import Frame, dense, fit_frame, tiles
 from daskmm.ensemble.members.foreign import fit_foreign
 from daskmm.ensemble.members.forest import train_extra_trees
 from daskmm.ensemble.members.published import fit_adaboost, fit_svm, fit_tree
@@ -33,8 +34,6 @@ MAX_DENSE_COLUMNS = 512
 MAX_TRAINING_ROWS = 32768
 # The fewest folds whose models still resemble the member.
 N_FOLDS = 3
-# Rows evaluated at once, so that a tile of kernel values stays in the cache.
-TILE_ROWS = 1024
 
 
 class Model(Protocol):
@@ -53,9 +52,6 @@ class Classifier:
 
     def proba(self, rows: Matrix) -> Array:
         """Probabilities of the known classes, (rows, classes)."""
-        if rows.shape[0] > TILE_ROWS:
-            starts = range(0, rows.shape[0], TILE_ROWS)
-            return np.concatenate([self.proba(rows[at : at + TILE_ROWS]) for at in starts])
         if self.frame is not None:
             rows = self.frame.apply(rows)
             rows = rows if isinstance(self.model, Linear) else dense(rows)
@@ -63,7 +59,9 @@ class Classifier:
 
     def predict(self, rows: Matrix) -> Array:
         """The code of each row's likeliest class."""
-        codes: Array = self.classes[self.proba(rows).argmax(axis=1)]
+        parts = tiles(rows.shape, sparse.issparse(rows))
+        likeliest = [self.proba(rows[part]).argmax(axis=1) for part in parts]
+        codes: Array = self.classes[np.concatenate(likeliest)]
         return codes
 
 
