@@ -1,0 +1,1 @@
+"""Workflows: chains of estimators that learn each row of a stream exactly once."""

@@ -1,0 +1,130 @@
+"""Reading a workflow's store: results for the rows that it has learnt, and for new ones."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.errors import InputError
+from daskmm.jobs.batches import Span, StoredRows
+from daskmm.jobs.keys import advice
+from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.plan import readers_of
+from daskmm.jobs.steps import Classifier, Learner, Map, Transform, new_learner
+from daskmm.store.errors import StoreError
+from daskmm.store.models import Checkpoint
+from daskmm.store.snapshot import Snapshot
+
+Columns = dict[str, Any]
+
+
+@dataclass
+class Results:
+    """One version of a workflow's store, seen through `step`, or else through its last steps.
+
+    A map gives the columns ``manifold``, ``x0``, ``x1``, ... and ``novelty``, a classifier
+    ``prediction``, and ``cipca`` or ``scale`` give ``x0``, ``x1``, ...
+    """
+
+    checkpoint: Checkpoint
+    progress: Progress
+    step: str | None = None
+
+    def __post_init__(self) -> None:
+        plan, store = self.progress.plan, self.checkpoint.log.files.location
+        if self.step is not None and self.step not in plan:
+            raise InputError(f"{store} has no step {self.step!r}. {advice(self.step, plan)}")
+        names = [self.step] if self.step else [name for name in plan if not readers_of(plan, name)]
+        self._shown = [name for name in names if plan[name].method != "text"]
+        if not self._shown:
+            raise InputError(
+                f"The rows of the text step {names[0]!r} are too wide for a table. "
+                "Use a step after it, such as cipca."
+            )
+        self._steps: dict[str, Learner] = {}
+
+    def learner(self, name: str) -> Learner:
+        """Load a step when it is first needed."""
+        if name not in self._steps:
+            self._steps[name] = new_learner(self.progress.plan, name).restore(self.checkpoint)
+        return self._steps[name]
+
+    def stream(self) -> Snapshot:
+        """The stream, which must still begin with the rows that were learnt."""
+        stream = open_stream(self.progress.stream)
+        if not stream.holds(self.progress.position):
+            raise StoreError(
+                f"The rows that this version learnt are no longer those of {self.progress.stream}: "
+                "that stream was moved, replaced or rolled back. Run the workflow first."
+            )
+        return stream
+
+    def of_new_rows(self, X: Any) -> Columns:
+        """Put rows through the steps, learning nothing."""
+        outputs = {None: X}
+
+        def columns(step: Learner) -> Columns:
+            if isinstance(step, Transform):
+                return _coordinates(self._output(step.name, outputs))
+            rows, model = self._output(step.spec.input, outputs), step.model
+            if isinstance(step, Classifier):
+                blank = np.ma.masked_all(rows.shape[0], "U1")
+                return {"prediction": model.predict(rows) if step.is_ready else blank}
+            return _placed(model.predict(rows), model.transform(rows), model.novelty(rows))
+
+        return self._gathered(columns)
+
+    def of_learnt_rows(self, stream: Snapshot) -> Iterator[tuple[Span, Columns]]:
+        """Give what is known of each row learnt, a block of rows at a time."""
+        whole: dict[str, Columns] = {}
+        for step in map(self.learner, self._shown):
+            if isinstance(step, Map):
+                model = step.model
+                whole[step.name] = _placed(model.labels_, model.embedding_, model.novelty_)
+            elif isinstance(step, Classifier):
+                whole[step.name] = {"prediction": step.predictions()}
+
+        def block(span: Span) -> Columns:
+            outputs = {None: StoredRows(stream, span)}
+
+            def columns(step: Learner) -> Columns:
+                if step.name not in whole:
+                    return _coordinates(self._output(step.name, outputs))
+                return {key: own[span.start : span.stop] for key, own in whole[step.name].items()}
+
+            return self._gathered(columns)
+
+        learnt = range(self.progress.position.offset)
+        for start in learnt[:: stream.block_rows]:
+            span = learnt[start : start + stream.block_rows]
+            yield span, block(span)
+
+    def _output(self, name: str | None, known: dict[Any, Any]) -> Any:
+        if name not in known:
+            step = self.learner(name or "")
+            assert isinstance(step, Transform)
+            known[name] = step.transform(self._output(step.spec.input, known))
+        return known[name]
+
+    def _gathered(self, columns: Callable[[Learner], Columns]) -> Columns:
+        """Join the steps' columns. Where names clash, each of those steps prefixes its own."""
+        tables = {name: columns(self.learner(name)) for name in self._shown}
+        uses = Counter(key for table in tables.values() for key in table)
+        return {
+            f"{name}.{key}" if clashes else key: values
+            for name, table in tables.items()
+            for clashes in [any(uses[key] > 1 for key in table)]
+            for key, values in table.items()
+        }
+
+
+def _coordinates(rows: Any) -> Columns:
+    dense = rows.toarray() if sparse.issparse(rows) else rows
+    return {f"x{axis}": values for axis, values in enumerate(dense.T)}
+
+
+def _placed(manifolds: Any, positions: Any, novelty: Any) -> Columns:
+    return {"manifold": manifolds, **_coordinates(positions), "novelty": novelty}

@@ -1,0 +1,62 @@
+"""Example rows that need no download, in batches, for trying a workflow."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+_BATCH_ROWS = 600
+_TOPICS = {
+    "farming": "wheat harvest barley tractor soil drought cattle orchard seed pasture",
+    "shipping": "cargo harbour tanker freight crew berth container tide voyage hull",
+    "banking": "loan interest deposit credit bond mortgage audit currency ledger debt",
+    "astronomy": "comet orbit telescope nebula eclipse galaxy planet lunar quasar meteor",
+}
+_COMMON_WORDS = "report week large early plan price north change local record expect season"
+
+
+class Sample(NamedTuple):
+    """``rows`` gives the X and y of one batch, counted from 0."""
+
+    batches: int
+    rows: Callable[[int], tuple[Any, Any]]
+
+
+def _digits(batch: int) -> tuple[Any, Any]:
+    """The digits 0 to 4, then 5 to 7, then 8 and 9, by E. Alpaydin and C. Kaynak (UCI)."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    X, y = load_digits(return_X_y=True)
+    chosen = np.digitize(y, [5, 8]) == batch
+    return X[chosen], y[chosen]
+
+
+def _sensors(batch: int) -> tuple[Any, Any]:
+    """Twelve sensors on a machine whose states drift, and then trade places in the fourth batch."""
+    import numpy as np
+
+    states = np.array(["idle", "running", "worn"])
+    mixing = np.random.default_rng(0).normal(size=(2, 12))
+    random = np.random.default_rng([1, batch])
+    state = random.integers(len(states), size=_BATCH_ROWS)
+    turns = (state + (batch >= 3)) / len(states) + 0.02 * batch
+    centres = np.column_stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+    readings = random.normal(centres, 0.3) @ mixing + random.normal(0, 0.1, (_BATCH_ROWS, 12))
+    unlabelled = random.random(_BATCH_ROWS) < 0.2
+    return readings * np.geomspace(1, 1000, 12), np.ma.MaskedArray(states[state], unlabelled)
+
+
+def _topics(batch: int) -> tuple[Any, Any]:
+    """Random notes on two topics, and on one more with each batch."""
+    import numpy as np
+
+    random = np.random.default_rng([2, batch])
+    topics = random.choice(list(_TOPICS)[: 2 + batch], _BATCH_ROWS).tolist()
+    words = {topic: f"{own} {own} {_COMMON_WORDS}".split() for topic, own in _TOPICS.items()}
+    return [" ".join(random.choice(words[topic], 30)) for topic in topics], topics
+
+
+SAMPLES = {
+    "digits": Sample(3, _digits),
+    "sensors": Sample(6, _sensors),
+    "topics": Sample(3, _topics),
+}

@@ -1,0 +1,187 @@
+"""What a workflow is made of, from a file or from Python."""
+
+import glob
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from daskmm.errors import InputError
+from daskmm.jobs.keys import advice, checked, mistake, require_known
+from daskmm.jobs.plan import Plan, check_rows_suit, make_plan
+from daskmm.jobs.samples import SAMPLES
+from daskmm.jobs.schedule import Schedule
+from daskmm.readers.options import ReadOptions
+
+_FILE_VERSION = 1
+_REQUIRED = {
+    "stream": 'stream = "data/rows.zarr"',
+    "store": 'store = "models/rows.zarr"',
+    "steps": '[steps.map] with method = "imm-isomap"',
+}
+_READ_KINDS: dict[str, type] = {option.name: str for option in fields(ReadOptions)} | {
+    "text": list,
+    "columns": list,
+    "exclude": list,
+    "header": bool,
+    "zero_based": bool,
+    "skip_lines": int,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workflow:
+    """A chain of steps over a stream, and the store that keeps what they have learnt.
+
+    The parameters are the keys of a workflow file. A mistake raises a `ValueError` that names
+    the key. The estimators' own options are checked when a run starts, before any work.
+
+    Parameters
+    ----------
+    stream, store : str or Path
+        Folders or ``s3://`` URLs.
+    steps : mapping
+        From each step's name to its ``method`` ("text", "scale", "cipca", "imm-isomap" or "ihce"),
+        and perhaps its ``options``, the step that is its ``input``, and ``max_drift``.
+    inbox : str or Path, optional
+        A folder or a pattern. Each new file is appended to the stream first, once.
+    read : mapping, optional
+        How to read those files: the options of ``daskmm append``.
+    settle : float, default=1.0
+        Seconds for which a file must stay unchanged to count as complete.
+    sample : {"digits", "sensors", "topics"}, optional
+        Example rows to try a workflow on. Each run appends the next batch.
+    batch_rows : int, default=10000
+        A batch ends where an append ended, or at this size. Each is one commit.
+    schedule : str, default="1m"
+        For ``daskmm run --watch``: a cron line, or an interval.
+    timezone : str, default="UTC"
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from daskmm import Stream, run
+    >>> folder = tempfile.mkdtemp()
+    >>> steps = {"reduce": {"method": "cipca", "options": {"n_components": 1}}}
+    >>> workflow = Workflow(stream=f"{folder}/rows", store=f"{folder}/model", steps=steps)
+    >>> Stream(workflow.stream).append([[0.0, 0.0], [3.0, 4.0]])
+    2
+    >>> run(workflow).rows, run(workflow).rows
+    (2, 0)
+    """
+
+    stream: str | os.PathLike[str]
+    store: str | os.PathLike[str]
+    steps: Mapping[str, Mapping[str, Any]]
+    inbox: str | os.PathLike[str] | None = None
+    read: Mapping[str, Any] = field(default_factory=dict)
+    settle: float = 1.0
+    sample: str | None = None
+    batch_rows: int = 10_000
+    schedule: str = "1m"
+    timezone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        for key in ("stream", "store", *(["inbox"] if self.inbox is not None else [])):
+            object.__setattr__(self, key, _located(key, getattr(self, key), Path.cwd()))
+        stream, store = Path(self.stream), Path(self.store)
+        if stream.is_relative_to(store) or store.is_relative_to(stream):
+            raise mistake("store", "it overlaps the stream. Give each a folder of its own.")
+        if checked("batch_rows", self.batch_rows, int) < 1:
+            raise mistake("batch_rows", f"expected 1 or more, not {self.batch_rows}.")
+        if not 0 <= checked("settle", self.settle, float) < float("inf"):
+            raise mistake("settle", f"expected seconds, from 0, not {self.settle}.")
+        if self.sample not in (None, *SAMPLES):
+            raise mistake("sample", f"there is no {self.sample!r}. {advice(self.sample, SAMPLES)}")
+        if self.sample and self.inbox:
+            raise mistake("sample", "its rows would mix with the inbox's. Keep one of the two.")
+        Schedule(checked("schedule", self.schedule, str), checked("timezone", self.timezone, str))
+        plan, reading = self._plan, self._reading
+        if reading.text:
+            check_rows_suit(plan, are_text=True)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a TOML file, whose paths are relative to its folder."""
+        try:
+            table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"Cannot read the workflow {path}: {error.strerror}.") from None
+        except UnicodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it in that encoding.") from None
+        except tomllib.TOMLDecodeError as error:
+            hint = "Text goes in quotes, and a path with backslashes in single ones."
+            raise InputError(f"{path} is not valid TOML: {error}. {hint}") from None
+        try:
+            return cls(**_arguments(table, Path(path).absolute().parent))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @property
+    def _plan(self) -> Plan:
+        return make_plan(checked("steps", self.steps, dict))
+
+    @property
+    def _reading(self) -> ReadOptions:
+        return read_options(checked("read", self.read, dict))
+
+
+def read_options(table: Mapping[str, Any]) -> ReadOptions:
+    """Check the ``read`` table."""
+    require_known(table, _READ_KINDS, "read.")
+    options = {}
+    for key, value in table.items():
+        by_position = key in ("label", "id", "time") and type(value) is int
+        options[key] = checked(
+            f"read.{key}", str(value) if by_position else value, _READ_KINDS[key]
+        )
+    try:
+        return ReadOptions(**options)
+    except InputError as error:
+        raise InputError(in_workflow_terms(str(error))) from None
+
+
+def in_workflow_terms(message: str) -> str:
+    """Turn the flags that a reader's message names into the keys of ``read``."""
+
+    def key(flag: re.Match[str]) -> str:
+        name = flag[1].replace("-", "_")
+        return f"read.{name}" if name in _READ_KINDS else flag[0]
+
+    message = message.replace("Pass --missing drop", 'Set --missing = "drop"')
+    return re.sub(r"(?<![\w'-])--([a-z-]+)", key, message)
+
+
+def _arguments(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if (version := checked("version", table.pop("version", _FILE_VERSION), int)) != _FILE_VERSION:
+        raise mistake("version", f"this daskmm reads {_FILE_VERSION}, not {version}. Upgrade it.")
+    keys = [key.name for key in fields(Workflow)]
+    require_known(table, keys)
+    sections = {"read": table.get("read")}
+    steps = checked("steps", table.get("steps", {}), dict)
+    for name, section in (sections | {f"steps.{name}": steps[name] for name in steps}).items():
+        for key in keys:
+            if isinstance(section, dict) and key in section:
+                raise mistake(f"{name}.{key}", "move it to the top, above the first [section].")
+    for key, example in _REQUIRED.items():
+        if key not in table:
+            raise mistake(key, f"it is missing. Add {example}.")
+    paths = table.keys() & {"stream", "store", "inbox"}
+    return table | {key: _located(key, table[key], folder) for key in paths}
+
+
+def _located(key: str, path: Any, folder: Path) -> str:
+    """Make a path absolute, so that it means the same to a worker."""
+    text: str = checked(key, os.fspath(path) if isinstance(path, os.PathLike) else path, str)
+    if not text.strip() or "\0" in text:
+        raise mistake(key, f"{text!r} is not a path.")
+    if "://" in text:
+        if key == "inbox" or not text.startswith("s3://"):
+            also = "" if key == "inbox" else " or an s3:// URL"
+            raise mistake(key, f"expected a local path{also}, not {text!r}.")
+        return text.rstrip("/")
+    base = glob.escape(str(folder)) if key == "inbox" else str(folder)
+    return os.path.normpath(os.path.join(base, os.path.expanduser(text)))
