@@ -43,7 +43,7 @@ def build_anchors(
     """Cover all rows afresh, at these scales."""
     settings, points = model.settings, model.rows.point
     model.scales, model.edges = tuple(scales), Graph.no_edges()
-    model.anchors = no_anchors(settings, points, max(scale.high for scale in scales))
+    model.anchors = no_anchors(settings, points, model.scales)
     model.index = Index(settings.manhattan, settings.exact)
     model.rows_built = len(model.rows)
     _add(model, np.arange(len(model.rows)), points, scale_of, np.ones(len(scale_of), bool), rng)

@@ -112,7 +112,7 @@ class Model:
             settings,
             arrivals=Table(row=numbers, novelty=np.empty(0, np.float32)),
             rows=Table(point=points[:0].copy(), print=np.empty(0, np.uint64), anchor=numbers),
-            anchors=no_anchors(settings, points, 0),
+            anchors=no_anchors(settings, points, ()),
             edges=Graph.no_edges(),
             index=Index(settings.manhattan, settings.exact),
         )
@@ -161,9 +161,10 @@ class Model:
         return self.arrivals, self.rows, self.anchors, self.edges
 
 
-def no_anchors(settings: Settings, points: Matrix, max_dim: int) -> Table:
+def no_anchors(settings: Settings, points: Matrix, scales: tuple[Scale, ...]) -> Table:
     """An empty table of anchors: the rows, or means of rows, that stand for those around them."""
-    k = settings.n_candidates(max_dim)
+    max_dim = max((scale.high for scale in scales), default=0)
+    k = settings.n_candidates(max_dim, any(scale.low == 1 for scale in scales))
     return Table(
         point=points[:0].copy(),
         row=np.empty(0, np.int64),  # The distinct row that it was made from.

@@ -27,6 +27,8 @@ _LENGTH_PENALTY = 0.55  # Support also falls with length, over the spacing at th
 _CONTACT_RANK = 4.1  # Contact falls to 1/e at this nearer rank.
 _PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow a bend.
 
+# Between crossing sheets nearly all evidence is against. Along a line through noise, half may be.
+_AGAINST_WEIGHT = 0.2
 _SMOOTH_CONTACT = 1.0  # Contact per support on surfaces.
 _CURVE_NEIGHBOURS = 20  # A random gap in a curve outspans m neighbours once in 2**m rows.
 
@@ -181,7 +183,9 @@ def _by_tangents(
     outward = length / np.maximum(horizon, 1e-100)
     evidence = np.zeros((len(first), 3))
     evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - outward**2 / 2, 0)
-    evidence[:, AGAINST] = np.maximum(-fit, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
+    evidence[:, AGAINST] = (
+        _AGAINST_WEIGHT * np.maximum(-fit, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
+    )
     evidence[:, CONTACT] = (
         _SMOOTH_CONTACT * evidence[:, SUPPORT] * (dims[1] > 1)
     )  # Curves: no necks.

@@ -10,7 +10,7 @@ from daskmm.manifold.distances import squared
 from daskmm.manifold.tangents import edge_costs, fit_tangents, trial_planes
 
 LEVELS = 64  # Radii that grow by √2 from level 1. Level 0 is the rows themselves.
-VERY_SMOOTH = 0.2  # Roughness that no other scale or dimension needs to beat.
+CLEAR = 0.85  # A share that no higher dimension, and no much coarser level, needs to beat.
 _ANCHORS = 56  # In a patch: enough that the inner ones have whole neighbourhoods.
 _FITTED = 32
 _JUDGED = 12
@@ -22,8 +22,9 @@ _TIER_ROWS = 768  # Coarse levels look at a thinned sample of this size, so all 
 class Profile:
     """Measures of patches, shape (n_patches, LEVELS, ...), NaN where a patch has too few anchors.
 
-    ``roughness[..., d]`` is the least for any dimension up to d, and ``share[..., d]`` says how
-    much of a neighbourhood then lies in the tangent. ``crowd`` is the rows per anchor.
+    With tangents of dimension d, ``share[..., d]`` says how much of a neighbourhood lies in its
+    tangent, and ``roughness[..., d]`` what its best few edges cost. Noise spoils both, and other
+    sheets nearby only the share. ``crowd`` is the rows per anchor.
     """
 
     roughness: Array
@@ -38,8 +39,11 @@ def radius_at(level: int, base: float) -> float:
     return float(base * 2 ** (level / 2)) if level else 0.0
 
 
-def profile(points: Array, base: float, dims: range, seeds: Array) -> Profile:
-    """Measure the patch around each seed. ``points`` come in random order."""
+def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: Array) -> Profile:
+    """Measure the patch around each seed. ``points`` come in random order.
+
+    Once a patch has been clear, levels with over ``most_crowd`` rows per anchor are left out.
+    """
     roughness, share = np.full((2, len(seeds), LEVELS, dims.stop), np.nan)
     crowd = np.full((len(seeds), LEVELS), np.nan)
     trials = trial_planes(dims.stop - 1)
@@ -48,6 +52,7 @@ def profile(points: Array, base: float, dims: range, seeds: Array) -> Profile:
         count = len(points)
         tier = _nearest(points, distances, count)
         spacing = np.sqrt(squared(tier[0], tier[8]))
+        was_clear = False
         for level in range(LEVELS):
             if level and radius_at(level, base) < spacing / 16:  # Such a net would keep every row.
                 for measure in (roughness, share, crowd):
@@ -63,10 +68,13 @@ def profile(points: Array, base: float, dims: range, seeds: Array) -> Profile:
             crowd[patch, level] = used / len(anchors) * len(points) / count
             if level and crowd[patch, level] < 1.25:
                 roughness[patch, level], share[patch, level] = roughness[patch, 0], share[patch, 0]
-            else:
-                roughness[patch, level], share[patch, level] = _judge(
-                    anchors, dims.start, dims.stop, trials
-                )
+                continue
+            roughness[patch, level], share[patch, level] = _judge(anchors, dims, trials)
+            if was_clear and crowd[patch, level] > max(most_crowd, 8):
+                break
+            was_clear |= share[patch, level, : min(3, points.shape[1])].max() > CLEAR and (
+                share[patch, level, 1] > CLEAR or share[patch, level, 1] < 0.45
+            )
     return Profile(roughness, share, crowd)
 
 
@@ -115,22 +123,21 @@ def _net(rows: Array, radius: float) -> tuple[Array, int]:
     return anchors, used
 
 
-def _judge(anchors: Array, first_dim: int, stop_dim: int, trials: Array) -> tuple[Array, Array]:
-    """Per dimension d, the median of the inner anchors' (d + 1)-th smallest edge cost."""
-    roughness, share = np.full(stop_dim, np.inf), np.zeros(stop_dim)
+def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:
+    """Per dimension d, the median of the inner anchors' (d + 1)-th smallest edge cost; the share."""
+    roughness, share = np.full(wanted_dims.stop, np.inf), np.zeros(wanted_dims.stop)
     fitted = np.arange(min(len(anchors), _FITTED))
     order = _all_squared(anchors, len(fitted)).argsort(axis=1)[:, 1:].astype(np.int32)
-    for dim in range(first_dim, stop_dim):
+    for dim in wanted_dims:
         near, wanted = np.ascontiguousarray(order[:, : 8 * dim + 4]), np.full(len(fitted), dim)
         tangents, dims, shares = fit_tangents(anchors, near, fitted, wanted, wanted, trials)
         ends = np.where(near[:_JUDGED] < len(fitted), near[:_JUDGED], np.int64(-1))
         starts = np.repeat(fitted[:_JUDGED], ends.shape[1])
         costs = edge_costs(anchors, tangents, dims, starts, ends.ravel()).reshape(ends.shape)
         costs.sort(axis=1)
-        typical = np.sort(costs[:, min(dim, costs.shape[1] - 1)])[_JUDGED // 2]
-        if typical < roughness[dim]:
-            roughness[dim:], share[dim:] = typical, shares[:_JUDGED].sum() / _JUDGED
-        if typical < VERY_SMOOTH:
+        roughness[dim:] = np.sort(costs[:, min(dim, costs.shape[1] - 1)])[_JUDGED // 2]
+        share[dim:] = shares[:_JUDGED].sum() / _JUDGED
+        if share[dim] > CLEAR:
             break
     return roughness, share
 

@@ -9,18 +9,21 @@ from daskmm.arrays import Array, Matrix
 from daskmm.manifold import tasks
 from daskmm.manifold.forest import components
 from daskmm.manifold.model import Scale
-from daskmm.manifold.patches import LEVELS, VERY_SMOOTH, Profile, profile, radius_at
+from daskmm.manifold.patches import CLEAR, LEVELS, Profile, profile, radius_at
 from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
 
-SMOOTH = 0.5  # Above this roughness, tangents say too little and ranks decide instead.
+SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
+_SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
+_GAIN = 0.02  # A coarser level must add this much to the share.
+# Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
+_BY_CHANCE = np.array([1, 0.45, 0.62])
 FEWEST_ROWS = 24  # Fewer rows cannot tell their scale.
 _MAX_DIM = 3  # Higher dimensions need more rows for good tangents than ranks need for good groups.
 _SKETCH_COLUMNS = 64  # A random projection this wide keeps small angles small.
 _SAMPLE_ROWS = 1500
 _PATCHES = 20
 _REGIONS = 6
-_FLAT = 1e-3  # Roughness this low means that the tangent spans all there is.
 
 
 def choose_scales(
@@ -46,21 +49,21 @@ def choose_scales(
         dims = range(1, min(_MAX_DIM, points.shape[1]) + 1)
     # Below the spacing where rows are densest, even if they lie on a curve.
     base = float(np.quantile(gaps[:, -1], 0.05)) / 3 * len(scanned) / count
-    parts = tasks.spread(profile, (shuffled, base, dims), np.array_split(seeds, 4))
-    found = Profile(
-        *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
-    )
+    most_crowd = 0 if settings.exact else count / _enough_anchors(count)
+    parts = tasks.spread(profile, (shuffled, base, dims, most_crowd), np.array_split(seeds, 4))
+    found = Profile(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     rough = _by_settings(Scale(width=_rank_width(gaps)), settings, points)
+    # A tangent that spans all the columns says nothing, unless it was asked for.
+    highest = settings.intrinsic_dim or min(_MAX_DIM, points.shape[1] - 1)
+    common, level = _decide(found, base, most_crowd, highest)
     if settings.neighborhood == "growth":
-        dim = settings.intrinsic_dim or _decide(found, base, 0)[0].high or rough.high
+        dim = common.high or rough.high
         return [Scale(low=dim, high=dim)], alike
-    most_crowd = 0 if settings.exact else count / _enough_anchors(count)
-    common, level = _decide(found, base, most_crowd)
     scales, scale_of = [common if common.high else rough], np.zeros(regions.max() + 1, np.int64)
     for region in np.unique(regions[seeds]) if np.ptp(regions[seeds]) else ():
         own = found.of(regions[seeds] == region)
-        scale, own_level = _decide(own, base, most_crowd)
+        scale, own_level = _decide(own, base, most_crowd, highest)
         if _needs_its_own(own, scale, own_level, common, level):
             scale_of[region] = len(scales)
             scales.append(scale if scale.high else rough)
@@ -113,74 +116,72 @@ def _rank_width(gaps: Array) -> float:
     return float(np.clip(3.6 / two_nearest_dim, 1, 3))
 
 
-def _typical(values: Array) -> Array:
-    """The median over the patches, or infinity where most have no value."""
-    ordered = np.sort(np.where(np.isnan(values), np.inf, values), axis=0)
-    middle: Array = ordered[len(values) // 2]
+def _typical(values: Array, missing: float) -> Array:
+    """The median over the patches, with ``missing`` for those that have no value."""
+    middle: Array = np.median(np.where(np.isnan(values), missing, values), axis=0)
     return middle
 
 
-def _decide(found: Profile, base: float, most_crowd: float) -> tuple[Scale, int]:
-    """The lowest dimension that is smooth at some scale, at the finest scale that is best for it.
+def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tuple[Scale, int]:
+    """The scale at the finest level where the share of some dimension peaks, and that level.
 
-    Also returns that level. The radius is then thinned while an anchor has ``most_crowd`` rows.
+    The radius is then thinned while an anchor has at most ``most_crowd`` rows.
     """
-    roughness, crowd = _typical(found.roughness), _typical(found.crowd)
+    share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
     # Where a larger radius gathers no more rows, whole clusters have shrunk to points.
     stalled = (crowd[2:] < 1.3 * crowd[:-2]) & (crowd[2:] > 6)
-    roughness[1 + int(stalled.argmax()) if stalled.any() else LEVELS :] = np.inf
-    plain = (roughness[0] < VERY_SMOOTH) & (roughness[0] > _FLAT)
-    for dim in range(1, roughness.shape[1]):
-        level = _first_valley(roughness[:, dim])
-        if level is not None and (level == 0 or not plain.any() or plain[dim]):
-            break
-    else:
+    share[1 + int(stalled.argmax()) if stalled.any() else LEVELS :] = 0
+    levels = np.flatnonzero((crowd >= 1.25) | (np.arange(LEVELS) == 0))
+    peak = _first_peak(share[levels], _typical(found.roughness, np.inf)[levels], highest)
+    if peak is None:
         return Scale(), 0
-    level = level if crowd[level] >= 1.25 else 0
-    low, high = _dimensions(found.roughness[:, level], dim)
-    share, thinned = found.share[:, :, high].mean(axis=0), level
-    while (
-        thinned + 1 < LEVELS
-        and crowd[thinned + 1] <= most_crowd
-        and roughness[thinned + 1, dim] <= max(VERY_SMOOTH, roughness[level, dim])
-        and share[thinned + 1] >= max(0.7, share[level] - 0.15)  # No other sheet comes into view.
-    ):
-        thinned += 1
-    scale = Scale(radius_at(thinned, base), level > 0, low, high)
-    return (scale if crowd[thinned] >= 1.25 else replace(scale, radius=0.0)), level
+    level, dim = int(levels[peak[0]]), peak[1]
+    thinned = level
+    for coarser in levels[peak[0] + 1 :].tolist():
+        # A fall in the share means that bends or other sheets come into view.
+        if crowd[coarser] > most_crowd or share[coarser, dim] < max(0.7, share[level, dim] - 0.15):
+            break
+        thinned = coarser
+    return Scale(radius_at(thinned, base), level > 0, *_dimensions(found, level, dim)), level
 
 
-def _first_valley(roughness: Array) -> int | None:
-    """The first smooth level that the next few do not clearly improve on."""
-    for level in np.flatnonzero(roughness < SMOOTH):
-        ahead = roughness[level : level + 3].min()
-        if roughness[level] < VERY_SMOOTH or ahead > 0.85 * roughness[level]:
-            return int(level)
+def _proper(share: Array) -> Array:
+    """Marks the dimensions, along the last axis, that one fewer would not do for."""
+    proper = np.zeros(share.shape, bool)
+    dims = np.arange(1, share.shape[-1])
+    proper[..., 1:] = share[..., :-1] < _BY_CHANCE[np.minimum(dims - 1, 2)]
+    return proper
+
+
+def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int] | None:
+    """The first smooth level, and its dimension, that the next two do not improve on."""
+    sharp = (roughness < _SHARP) & (share > _SHARP_SHARE)
+    smooth = (sharp | (share > SMOOTH)) & _proper(share)
+    for level, dim in np.argwhere(smooth[:, : highest + 1]).tolist():
+        ahead = share[level : level + 3, dim].max()
+        if share[level, dim] > 0.9 or ahead < share[level, dim] + _GAIN:
+            return level, dim
     return None
 
 
-def _dimensions(roughness: Array, dim: int) -> tuple[int, int]:
-    """The range of dimensions that more than one patch clearly has. ``roughness`` is (patch, d)."""
-    clear, possible = roughness < VERY_SMOOTH, roughness < 1.5 * SMOOTH
-    own = clear.argmax(axis=1)[
-        clear.any(axis=1) & (clear.argmax(axis=1) == possible.argmax(axis=1))
-    ]
-    shared = [dim, *np.flatnonzero(np.bincount(own, minlength=1) >= 2)]
-    return int(min(shared)), int(max(shared))
+def _dimensions(found: Profile, level: int, dim: int) -> tuple[int, int]:
+    """The range of ``dim`` and of those that more than one patch clearly has at this level."""
+    share = found.share[:, level]
+    shared = [dim, *np.flatnonzero(((share > CLEAR) & _proper(share)).sum(axis=0) >= 2)]
+    noisy = np.nanmedian(share[:, dim]) < CLEAR and level > 0  # Then noise adds dimensions.
+    return int(min(shared)), dim if noisy else int(max(shared))
 
 
 def _needs_its_own(
     own: Profile, scale: Scale, level: int, common: Scale, common_level: int
 ) -> bool:
-    roughness = _typical(own.roughness)
+    share = _typical(own.share, 0)
+    served = share[common_level, common.low : common.high + 1].max() if common.high else 0.0
     if not scale.high:
-        return bool(common.high and roughness[common_level, common.high] > 1.5 * SMOOTH)
-    best = roughness[level, scale.high]
+        return bool(common.high and served < SMOOTH - 0.12)
+    best = share[level, scale.high]
     if not common.high:
-        return bool(best < 0.7 * SMOOTH)
+        return bool(best > SMOOTH + 0.08)
     if not common.low <= scale.low <= scale.high <= common.high:
-        return True
-    too_coarse = common.radius > 2.1 * scale.radius and not np.isfinite(
-        _typical(own.crowd)[min(common_level + 4, LEVELS - 1)]
-    )
-    return bool(too_coarse or roughness[common_level, common.high] > max(1.5 * best, 0.7 * SMOOTH))
+        return bool(best > SMOOTH + 0.08)
+    return bool(common.radius > 4.1 * scale.radius > 0 or served < best - 0.15)

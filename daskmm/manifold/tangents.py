@@ -67,7 +67,7 @@ def _vote(along: Array, dim: int, count: int, votes: Array) -> float:
         off = 1.0
         for axis in range(dim):
             off -= along[axis, slot] ** 2
-        nearness = 1 / (1 + (slot / (4.0 * dim + 2)) ** 2)
+        nearness = 1 / (1 + (slot / (4.0 * dim - 1)) ** 2)
         votes[slot] = nearness * max(0.0, 1 - off / INLIER_SINE**2) ** 2
         total += votes[slot]
         full += nearness
