@@ -1,5 +1,6 @@
 """The few operations that a store needs of a file system, and their form on a mounted one."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -14,6 +15,8 @@ from daskmm.store.errors import StoreError
 Location: TypeAlias = str | os.PathLike[str]
 
 SCRATCH_PREFIX = ".daskmm-"
+# What FAT, and mounts of buckets or Windows shares, answer to a link.
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,13 @@ class LocalFiles:
                 os.link(scratch, path)
             except FileExistsError:
                 return False
+            except OSError as error:
+                if error.errno not in _NO_HARD_LINKS:
+                    raise
+                raise StoreError(
+                    f"{self.location} cannot hold a store: its file system refuses hard links "
+                    f"({error.strerror}). Choose another disk, or an s3:// URL."
+                ) from error
         _fsync(path.parent)
         return True
 

@@ -102,7 +102,10 @@ def read_features(
     width = schema["width"]
     overlaps = _overlaps(files, segments, start, stop)
     if schema["layout"] == "sparse":
-        parts = [sparse.csr_array(_features(part, width)[taken]) for part, taken, _ in overlaps]
+        parts = [
+            sparse.csr_array(_features(part, width)[taken].astype(schema["dtype"], copy=False))
+            for part, taken, _ in overlaps
+        ]
         parts.append(sparse.csr_array((0, width), dtype=schema["dtype"]))
         return sparse.vstack(parts, format="csr", dtype=schema["dtype"])
     out = np.empty((stop - start,) if width is None else (stop - start, width), schema["dtype"])

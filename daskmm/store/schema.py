@@ -43,6 +43,8 @@ def joined(old: Schema | None, new: Schema) -> Schema:
     for key in old["extras"].keys() & new["extras"].keys():
         extras[key] = _joined_extra(key, old["extras"][key], new["extras"][key])
     dtype = np.result_type(old["dtype"], new["dtype"]).name
+    if (old["layout"], dtype) == ("sparse", "float16"):  # SciPy has no sparse float16.
+        dtype = "float32"
     return {"layout": old["layout"], "dtype": dtype, "width": old["width"], "extras": extras}
 
 

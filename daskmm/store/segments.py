@@ -78,7 +78,8 @@ def _chunk_key(ndim: int) -> str:
 
 def _encode(array: Array) -> bytes:
     if array.dtype.hasobject:
-        plain = VLenUTF8().encode(array.copy())  # The codec refuses read-only arrays.
+        # The codec refuses subclasses of `str`, such as NumPy's.
+        plain = VLenUTF8().encode(np.fromiter(map(str.__str__, array), object, len(array)))
     else:
         plain = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     return bytes(CRC32C().encode(_BLOSC.encode(plain)))

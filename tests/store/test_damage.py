@@ -1,6 +1,8 @@
 """A flipped bit or a missing file is an error that names the file, never wrong rows."""
 
+import errno
 import json
+import os
 import random
 import re
 import shutil
@@ -115,6 +117,16 @@ def test_a_newer_format_is_refused_plainly(path, stream, command):
     with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
         Stream(path)
     assert "Upgrade" in command("status", path, status=2)
+
+
+def test_a_disk_without_hard_links_is_refused(stream, monkeypatch, contents):
+    def link(*_):
+        raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+
+    monkeypatch.setattr(os, "link", link)
+    with pytest.raises(StoreError, match="refuses hard links"):
+        stream.append([[1.0]])
+    assert not contents()
 
 
 def test_storage_that_cannot_refuse_a_second_create_is_refused(stream, monkeypatch, contents):

@@ -1,6 +1,8 @@
 import os
 import pickle
+import tracemalloc
 import weakref
+from enum import Enum
 
 import dask
 import dask.array as da
@@ -94,6 +96,32 @@ def test_the_first_append_decides_between_dense_and_sparse(stream, first):
         stream.append(convert(X))
     assert type(read(stream)) is type(first(X))
     assert (read(stream) != np.tile(X, (3, 1))).sum() == 0
+
+
+@pytest.mark.parametrize("first", ["bool", "int8", "float32"])
+@pytest.mark.parametrize("second", ["bool", "uint8", "float16", ">f4", "int64"])
+def test_dense_rows_of_any_type_join_a_sparse_stream(stream, first, second):
+    stream.append(sparse.eye_array(2, dtype=first))
+    stream.append(np.ones((1, 2), second))
+    assert stream.to_dask().compute().toarray().tolist() == [[1, 0], [0, 1], [1, 1]]
+
+
+def test_kinds_of_str_are_stored_as_their_text(stream):
+    state = Enum("State", {"ON": "on"}, type=str)
+    stream.append(np.array(["a", "é"]), y=[state.ON, "off"], ids=[*np.array(["x", "y"])])
+    table = stream._snapshot().read()
+    assert table.X.tolist() == ["a", "é"]
+    assert [values.tolist() for values in table.extras.values()] == [["on", "off"], ["x", "y"]]
+
+
+def test_a_mapped_file_is_not_read_into_memory(stream, tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "SEGMENT_BYTES", 2**18)
+    mapped = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (2**16, 64))
+    tracemalloc.start()
+    stream.append(mapped)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < mapped.nbytes / 4
 
 
 def test_plain_zarr_reads_a_segment(stream, path):
