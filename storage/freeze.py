@@ -3,7 +3,7 @@
     python storage/freeze.py [NAME ...]
 
 Beside each model it writes the rows used and the results that they gave, before and after learning
-one more batch. A released store is never made again: give a new layout a new name.
+one more batch. A released store is never made again: give a new layout a new name in `MODELS`.
 """
 
 import sys
@@ -52,7 +52,19 @@ def squares():
 
 
 def texts():
-    words = ["oil", "prices", "rising", "wheat", "harvests", "falling", "banks", "lending", "rates", "the", "and"]
+    words = [
+        "oil",
+        "prices",
+        "rising",
+        "wheat",
+        "harvests",
+        "falling",
+        "banks",
+        "lending",
+        "rates",
+        "the",
+        "and",
+    ]
     rng = np.random.default_rng(0)
     return np.array([" ".join(rng.choice(words, 6)) for _ in range(40)]), np.zeros(40)
 

@@ -46,6 +46,11 @@ def assert_follows_the_schemas(store):
         assert fits(file, "segment"), file
 
 
+@pytest.mark.parametrize("name", freeze.STORES)
+def test_each_kind_of_store_is_frozen(name):
+    assert (freeze.FROZEN / name).exists(), f"Run: python storage/freeze.py {name}"
+
+
 @names(marker.parent for marker in STORAGE.glob("frozen/*/*/head.json"))
 def test_a_frozen_store_is_whole_and_follows_the_schemas(frozen, command):
     command("verify", frozen)
@@ -53,7 +58,7 @@ def test_a_frozen_store_is_whole_and_follows_the_schemas(frozen, command):
     assert_follows_the_schemas(frozen)
 
 
-@pytest.mark.parametrize("name", ["dense-stream", "sparse-stream", "text-stream", "cipca"])
+@pytest.mark.parametrize("name", ["dense-stream", "sparse-stream", "text-stream", "imm-isomap"])
 def test_a_new_store_follows_the_schemas(tmp_path, name):
     freeze.STORES[name](tmp_path / name)
     assert_follows_the_schemas(tmp_path / name)

@@ -9,18 +9,16 @@ from sklearn.preprocessing import StandardScaler
 
 from daskmm import CIPCA, Stream, load, save
 from daskmm.errors import InputError
-from daskmm.persistence import to_step
+from daskmm.persistence import _CLASSES, to_step
 from daskmm.state import State
 from daskmm.store.errors import StoreError
 from daskmm.store.models import ModelStore, Step
 from storage import freeze
 
 X = np.random.default_rng(0).normal(size=(60, 4)) * [1, 10, 100, 0]
-# A method is tested here from the moment that it has a frozen store.
-METHODS = [name for name in freeze.MODELS if (freeze.FROZEN / name).exists()]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", _CLASSES)
 def test_saving_between_batches_changes_nothing(path, method):
     make, data = freeze.MODELS[method]
     (rows, y), unbroken, resumed = data(), make(), make()
