@@ -2,14 +2,16 @@ import os
 import pickle
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 
 import boto3
 import dask.array as da
 import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
+from moto.server import create_backend_app
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
+from werkzeug.serving import make_server
 
 from daskmm import Stream, load, save
 from daskmm.store.errors import DamagedStoreError, StoreError
@@ -20,9 +22,10 @@ X = np.arange(60.0).reshape(20, 3)
 @pytest.fixture(scope="module")
 def s3():
     """A client of an S3 server on loopback, to which the environment points."""
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    # One request at a time: on threads, moto's conditional write is not atomic as S3's is.
+    server = make_server("127.0.0.1", 0, create_backend_app("s3"), threaded=False)
+    Thread(target=server.serve_forever, daemon=True).start()
+    endpoint = f"http://127.0.0.1:{server.port}"
     with pytest.MonkeyPatch.context() as patch:
         for name in [*os.environ]:
             if name.startswith("AWS_") or name.lower().endswith("_proxy"):
@@ -43,7 +46,7 @@ def s3():
         client.create_bucket(Bucket="bucket")
         yield client
         client.close()
-    server.stop()
+    server.shutdown()
 
 
 @pytest.fixture
