@@ -64,10 +64,7 @@ def kind(column: Any, typed: bool) -> str:
         return "numbers" if any(test(column.type) for test in tests) else "text"
     if typed:
         return "text"
-    if (
-        _plain_numbers(column.slice(0, _JUDGED_CELLS).drop_null()) is not None
-        and column[0].is_valid
-    ):
+    if not column.null_count and _plain_numbers(column.slice(0, _JUDGED_CELLS)) is not None:
         return "numbers"
     filled = _without_missing(column).drop_null()
     if not len(filled):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -117,11 +117,11 @@ def _split_regular(passage: str, layout: Layout) -> list[Any] | None:
     So it gets the passages in which each line is plainly one row.
     """
     separator = layout.separator
-    if '"' in passage or not separator.isascii():
-        return None
-    if separator == " " and "\t" in passage:
+    if not separator.isascii() or (separator == " " and "\t" in passage):
         return None
     content = passage.rstrip("\n").encode() + b"\n"
+    if b'"' in content and not _quotes_are_simple(content, separator):
+        return None
     names = [str(at) for at in range(layout.width)]
     try:
         table = pyarrow.csv.read_csv(
@@ -133,17 +133,26 @@ def _split_regular(passage: str, layout: Layout) -> list[Any] | None:
     except pa.ArrowInvalid:
         return None
     columns = [column.combine_chunks() for column in table.columns]
-    blank = np.ones(len(table), bool)
-    for column in columns:
-        empty = np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(column))) == 0
-        blank &= empty
-        if separator == " " and empty.any():
-            return None
-        if separator != " " and not blank.any():
-            break
-    oversize = any(
-        column.nbytes > limits.CELL_CHARACTERS
-        and pc.max(pc.utf8_length(column)).as_py() > limits.CELL_CHARACTERS
-        for column in columns
-    )
-    return None if blank.any() or oversize else columns
+    if any(map(_has_oversize_cell, columns)) or _has_blanks(columns, separator):
+        return None
+    return columns
+
+
+def _quotes_are_simple(content: bytes, separator: str) -> bool:
+    """Whether each quoted cell is quoted from end to end, within one line."""
+    ends = rf"\x{ord(separator):02x}\n"
+    pattern = rf'\A(?:(?:[^"{ends}]*|"(?:[^"\n]|"")*")[{ends}])*\z'
+    return bool(pc.match_substring_regex(pa.scalar(content), pattern).as_py())
+
+
+def _has_oversize_cell(column: Any) -> bool:
+    most = limits.CELL_CHARACTERS
+    return bool(column.nbytes > most and pc.max(pc.utf8_length(column)).as_py() > most)
+
+
+def _has_blanks(columns: list[Any], separator: str) -> bool:
+    """Whether a row is blank, or a run of spaces has been taken for several separators."""
+    empty = (np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(cells))) == 0 for cells in columns)
+    if separator == " ":
+        return any(cells.any() for cells in empty)
+    return all(rows.any() for rows in accumulate(empty, np.logical_and))

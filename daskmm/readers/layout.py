@@ -17,8 +17,11 @@ from daskmm.readers.splitting import Record, split
 _SEPARATORS = "\t;,| "
 # Eight values in a row ascend by chance once in 40,000 rows.
 _TELLING_RUN = 8
+# A few mistyped cells cannot outvote this many.
+_ENOUGH_MARKS = 200
 _USUAL_NAMES = frozenset({"id", "label", "class", "name", "sample", "target", "date", "time"})
 
+_PLAIN = re.compile(r"-?[0-9]+([.,][0-9]+)?").fullmatch
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}").fullmatch
 
 
@@ -65,8 +68,9 @@ def _usual_width(records: list[Record]) -> int:
 
 
 def _separator(source: str, top: list[tuple[int, str]]) -> str:
-    """The separator that gives most rows one width, and of those, the most numbers."""
+    """The separator that gives the most numbers in rows of one width, then the most such rows."""
     shares: dict[str, float] = {}
+    fitting: dict[str, float] = {}
     for separator in _SEPARATORS:
         if not any(separator in line for _, line in top):
             continue
@@ -77,10 +81,11 @@ def _separator(source: str, top: list[tuple[int, str]]) -> str:
         if width > 1 and 2 * len(rows) >= len(lower):
             cells = [cell for row in rows[-20:] for cell in row[:200] if cell.strip()]
             numeric = [like_number(cell) and " " not in cell.strip() for cell in cells]
-            shares[separator] = sum(numeric) / max(1, len(numeric))
+            shares[separator] = sum(numeric) / max(1, len(numeric)) * len(rows) / len(lower)
+            fitting[separator] = sum(len(row.cells) == width for row in records) / len(records)
     if " " in shares and not all(_inside_aligned_table(mark, top, shares) for mark in shares):
         del shares[" "]
-    return max(shares, key=shares.__getitem__, default=",")
+    return max(shares, key=lambda mark: (shares[mark], fitting[mark]), default=",")
 
 
 def _inside_aligned_table(mark: str, top: list[tuple[int, str]], shares: dict[str, float]) -> bool:
@@ -113,7 +118,8 @@ class _Top:
         self.numeric = [
             at
             for at, cells in enumerate(self.columns)
-            if sum(map(like_number, cells)) >= max(1, sum(map(_is_word, cells)))
+            if all(map(_PLAIN, cells))
+            or sum(map(like_number, cells)) >= max(1, sum(map(_is_word, cells)))
         ]
 
     def header(self, options: ReadOptions) -> tuple[list[str] | None, int]:
@@ -148,6 +154,8 @@ class _Top:
         unclear: dict[str, tuple[Record, int]] = {}
         numeric = self.numeric[:200]
         for record in (row for row in self.records[start:] if len(row.cells) == self.width):
+            if clear.total() > _ENOUGH_MARKS:
+                break
             for at in numeric:
                 cell = record.cells[at].strip()
                 mark = max(".,", key=cell.rfind)

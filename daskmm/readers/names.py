@@ -79,7 +79,7 @@ class Names:
             return position
         if name.strip().isdecimal() and 1 <= int(name) <= len(self._names):
             return int(name) - 1
-        close = difflib.get_close_matches(fold(name), list(self._folded), n=1)
+        close = difflib.get_close_matches(fold(name), list(self._folded), n=1, cutoff=0.7)
         guess = f" Did you mean {shown(self._names[self._folded[close[0]][0]])}?" if close else ""
         raise InputError(
             f"{option}: {self._source} has no {self._noun} {shown(name)}.{guess} "

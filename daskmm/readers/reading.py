@@ -36,6 +36,7 @@ _TABLES = {
 }
 _ARRAYS = {"npy": read_npy, "npz": read_npz, "mat": read_mat, "zarr": read_zarr}
 _USUAL_ROLES = {"id": "id", "index": "id", "label": "label", "class": "label", "target": "label"}
+_GAPS_NAMED = 20
 # What the libraries raise for a file that is cut short, damaged or not what its name says.
 _UNREADABLE = (
     OSError,
@@ -203,8 +204,15 @@ def _complete_rows(chunk: Chunk, request: Request) -> Array:
         gaps["time"] = np.flatnonzero(np.isnat(chunk.times))
     for what, at in gaps.items():
         if len(at) and request.options.missing == "error":
-            place = chunk.locate(at[0], columns[0] if what == "value" else None)
-            more = f", as are at least {len(at) - 1:,} more" if len(at) > 1 else ""
+            place, *others = (
+                chunk.locate(row, columns[gap] if what == "value" else None)
+                for gap, row in enumerate(at[:_GAPS_NAMED])
+            )
+            more = ""
+            if others:
+                named = [other.removeprefix(f"{chunk.source}, ") for other in others]
+                named += ["..."] * (len(at) > _GAPS_NAMED)
+                more = f", as are at least {len(at) - 1:,} more ({'; '.join(named)})"
             raise InputError(
                 f"{place}: the {what} is missing{more}. Pass --missing drop to leave out such "
                 f"rows{', or --exclude the column' if what == 'value' else ''}."

@@ -161,7 +161,7 @@ class _Choice:
         """Refuse a spreadsheet's last row of sums, which would pass for a far outlier."""
         with np.errstate(all="ignore"):
             earlier = self.sums if self.sums.shape == X.shape[1:] else 0
-            above = earlier + np.nansum(X[:-1], axis=0)
+            above = earlier + X[:-1].sum(axis=0, where=~np.isnan(X[:-1]))
             self.sums = above + np.nan_to_num(X[-1])
             if not (np.isclose(X[-1], above, rtol=1e-3) & (above != 0)).any():
                 return

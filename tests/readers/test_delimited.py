@@ -115,6 +115,7 @@ def test_wavelengths_as_names_are_not_guessed(load, tmp_path):
         ("a\tb\n1,234\t2\n3,456\t4\n", {"decimal": ","}, [[1.234, 2], [3.456, 4]]),
         ("a\n1,5\n2,5\n", {"separator": ";"}, [[1.5], [2.5]]),
         ("kg,m\na,b\n1,2\n", {"skip_lines": 1}, [[1, 2]]),
+        ("a|n|b\n1,5|x|2,5\n3,5|y|4,5\n", {}, [[1.5, 2.5], [3.5, 4.5]]),
         ("a,a\n1,2\n3,4\n", {}, [[1, 2], [3, 4]]),
         ("d,a\n31.01.2024,2\n01.02.2024,4\n", {}, [[2], [4]]),
         ("n,a\nJan 2 2024,1.5\nJan 3 2024,2.5\n", {}, [[1.5], [2.5]]),
@@ -136,7 +137,7 @@ def test_corner_cases(load, write, text, options, expected):
         ("a,b\n", "has no rows"),
         ("a,b\n1,2\n\n3,x7\n5,6\n", r"t.csv, line 4, column 'b': 'x7' is not a number"),
         ('n,b\n"two\nlines",2\nc,oops\nd,6\n', "line 4, column 'b'"),
-        ("a,b\n1,2\n3,?\n5,\n", "line 3, column 'b': the value is missing.*1 more"),
+        ("a,b\n1,2\n3,?\n5,\n", r"line 3, column 'b': the value is missing.*1 more \(line 4, col"),
         ("a,b\n1,2\n3,inf\n", "line 3, column 'b': the value is infinite"),
         ("a,b\n1,2\n3,1e999\n", "infinite"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 cells"),
@@ -226,3 +227,26 @@ def test_limits(load, write, monkeypatch):
     monkeypatch.setattr(limits, "LINE_CHARACTERS", 1000)
     with pytest.raises(InputError, match="characters in a line"):
         load(write(long * 2))
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_pandas_writes_comes_back(load, tmp_path, seed):
+    random = np.random.default_rng(seed)
+    n_rows, width = random.integers(3, 40), random.integers(1, 6)
+    X = random.normal(size=(n_rows, width)) * 10.0 ** random.integers(-6, 6, width)
+    letters = list("ab ,;|'\"\t1é" + "\n" * (seed % 2))
+    names = ["x" + "".join(random.choice(letters, 6)) + "x" for _ in range(n_rows)]
+    frame = pd.DataFrame(X).add_prefix("c")
+    frame.insert(int(random.integers(width + 1)), "name", names)
+    separator = str(random.choice(list(",;\t|")))
+    frame.to_csv(
+        tmp_path / "t.csv",
+        sep=separator,
+        decimal=str(random.choice(list(".,"))),
+        index=bool(random.integers(2)),
+        quoting=int(random.integers(2)),
+    )
+    rows = load(tmp_path / "t.csv", id="name")
+    assert np.array_equal(rows.X, X)
+    assert list(rows.ids) == names

@@ -1,0 +1,65 @@
+"""Reading tables, beside pandas; starting the command; and building a large report.
+
+Run `python -m benchmarks.files`. It makes its own data.
+"""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import print_table, timed
+from daskmm.readers.chunks import Request, join
+from daskmm.readers.options import ReadOptions
+from daskmm.readers.reading import read
+from daskmm.readers.writing import write_table
+from daskmm.report.maps import MapRows, map_section
+from daskmm.report.page import render
+
+
+def ours(path):
+    return join(read([path], Request(options=ReadOptions(), note=lambda _: None))).X
+
+
+def peer(path):
+    frame = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    return np.ascontiguousarray(frame.select_dtypes("number"))
+
+
+def reading(folder):
+    random = np.random.default_rng(0)
+    floats = random.normal(size=(100_000, 64)).astype(np.float32)
+    cases = [
+        ("floats.csv", floats, {"label": np.full(len(floats), "some text")}),
+        ("pixels.csv", random.integers(256, size=(400, 10_000)), {}),
+        ("floats.parquet", floats, {}),
+    ]
+    for name, X, extras in cases:
+        path = folder / name
+        write_table(path, [{f"c{at}": column for at, column in enumerate(X.T)} | extras])
+        (mine, read_by_us), (theirs, read_by_peer) = (
+            timed(partial(reader, path), 3) for reader in (ours, peer)
+        )
+        np.testing.assert_allclose(read_by_us, read_by_peer, rtol=1e-12)
+        yield name, f"{X.shape[0]:,} x {X.shape[1]:,}", mine, theirs, mine / theirs
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(["file", "shape", "daskmm s", "pandas s", "ratio"], reading(Path(folder)))
+    call = [Path(sys.executable).with_name("daskmm"), "--help"]
+    seconds, _ = timed(partial(subprocess.run, call, capture_output=True, check=True), 5)
+    random = np.random.default_rng(0)
+    groups = random.integers(30, size=1_000_000)
+    rows = MapRows(embedding=random.normal(size=(len(groups), 2)), manifold=groups, labels=groups)
+    building, page = timed(lambda: render("", [map_section("", rows, [])]), 3)
+    large = f"report of 1,000,000 rows ({len(page) / 1e6:.1f} MB)"
+    print_table(["task", "s"], [("daskmm --help", seconds), (large, building)])
+
+
+if __name__ == "__main__":
+    main()
