@@ -9,10 +9,20 @@ if TYPE_CHECKING:
     from daskmm.pca.estimator import CIPCA
     from daskmm.pca.text import TextVectorizer
     from daskmm.persistence import load, save
+    from daskmm.report.plotting import plot
     from daskmm.store.stream import Stream
 
 __version__ = "0.1.0"
-__all__ = ["CIPCA", "IHCEClassifier", "IMMIsomap", "Stream", "TextVectorizer", "load", "save"]
+__all__ = [
+    "CIPCA",
+    "IHCEClassifier",
+    "IMMIsomap",
+    "Stream",
+    "TextVectorizer",
+    "load",
+    "plot",
+    "save",
+]
 
 # Names resolve on first use, so that `daskmm --help` does not wait for scikit-learn and Numba.
 _HOMES = {
@@ -22,6 +32,7 @@ _HOMES = {
     "Stream": "store.stream",
     "TextVectorizer": "pca.text",
     "load": "persistence",
+    "plot": "report.plotting",
     "save": "persistence",
 }
 

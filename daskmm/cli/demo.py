@@ -1,4 +1,4 @@
-"""`daskmm demo`: two maps from data that needs no download."""
+"""`daskmm demo`: two maps from data that needs no download, each learnt in two batches."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 _ROLL = (
     "A rolled-up sheet in three dimensions, cut across into five pieces. daskmm is not told how "
-    "many there are. It has to find the pieces, flatten each, and lay them back in order."
+    "many there are. It has to find the pieces, flatten each, and lay them back in order. "
+    "The fifth piece comes only with the second batch."
 )
 _DIGITS = (
     "Images of 8 × 8 pixels, by E. Alpaydin and C. Kaynak (UCI repository), as scikit-learn ships "
-    "them. The map is made without the labels: colour by label to compare, or turn on the pictures."
+    "them. The map is made without the labels, from a first batch with no 0 or 6 in it. "
+    "A second batch brings all ten digits. Colour by arrival or novelty to see what it changed."
 )
 
 
@@ -28,7 +30,7 @@ def demo(
         "daskmm-demo"
     ),
 ) -> None:
-    """Map handwritten digits and a Swiss roll, and write a report."""
+    """Map digits and a Swiss roll, add a batch, and write a report."""
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -42,19 +44,37 @@ def demo(
     digits = load_digits()
     roll, pieces = swiss_roll()
     examples = [
-        ("Handwritten digits", _DIGITS, digits.data, digits.target, digits.images),
-        ("A Swiss roll in five pieces", _ROLL, roll, pieces, None),
+        ("Handwritten digits", _DIGITS, digits.data, digits.target, [0, 6], digits.images),
+        ("A Swiss roll in five pieces", _ROLL, roll, pieces, [5], None),
     ]
     sections, lines = [], []
     with showing_progress(), noting_compilation():
-        for title, caption, X, labels, pictures in examples:
+        for title, caption, X, labels, late_labels, pictures in examples:
             announce(title)
-            model = IMMIsomap().fit(X)
-            sections.append(model_section(title, model, caption, labels=labels, pictures=pictures))
-            lines.append(f"{title}: {summary(model)}")
+            first, second = _two_batches(labels, late_labels)
+            model = IMMIsomap().fit(X[first])
+            lines += [title, f"  First batch:  {summary(model)}"]
+            update = model.partial_fit(X[second]).updates_[-1]
+            lines.append(
+                f"  Second batch: {update.novel_rows:,} of its {update.rows_added:,} rows were "
+                f"novel. {summary(model)}"
+            )
+            order = first + second
+            known = {"labels": labels[order]}
+            if pictures is not None:
+                known["pictures"] = pictures[order]
+            sections.append(model_section(title, model, caption, **known))
     page = out / "report.html"
-    write_page(page, "Two example maps", sections)
+    write_page(page, "Two maps, each learnt in two batches", sections)
     print(*lines, f"The report is at {page.resolve()}", sep="\n")
+
+
+def _two_batches(labels: "Array", late_labels: list[int]) -> tuple[list[int], list[int]]:
+    """The second batch has the rows with a late label, and every tenth of the others."""
+    batches: tuple[list[int], list[int]] = [], []
+    for row, label in enumerate(labels):
+        batches[label in late_labels or row % 10 == 0].append(row)
+    return batches
 
 
 def swiss_roll(n_rows: int = 3000, n_pieces: int = 5) -> tuple["Array", "Array"]:

@@ -111,14 +111,13 @@ def _check_destinations(
             "Say where the map goes: --out map.csv, --report map.html or --save STORE."
         )
     from daskmm.cli.results import check_not_overwriting
-    from daskmm.readers.writing import check_destination, check_table_destination
+    from daskmm.readers.writing import check_table_destination
+    from daskmm.report.page import check_page_destination
 
     if out:
         check_table_destination(out)
     if report:
-        check_destination(report)
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"The report is a web page. End {report} in .html.")
+        check_page_destination(report)
     check_not_overwriting([Path(save) if save else None, out, report], inputs)
     if save:
         from daskmm.store.models import ModelStore

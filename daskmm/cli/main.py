@@ -15,6 +15,7 @@ from daskmm.cli.append import append
 from daskmm.cli.apply import apply
 from daskmm.cli.demo import demo
 from daskmm.cli.embed import embed
+from daskmm.cli.report import report
 from daskmm.errors import InputError
 
 MISTAKE = 2
@@ -34,6 +35,7 @@ for command in (
     embed,
     append,
     apply,
+    report,
     stores.status,
     stores.history,
     stores.verify,

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskmm.arrays import Array
+from daskmm.manifold.records import Event, Manifold, Update
+from daskmm.report.changes import batches_chart, lineage
 from daskmm.report.page import Section, packed
+from daskmm.report.panels import clipped
 from daskmm.report.thumbnails import thumbnail_sheet
 
 # More points add nothing that a screen can show, and make dragging jerky.
@@ -19,20 +22,9 @@ _MOST_RICH_POINTS = 20_000
 # The share of a sample that is spread evenly over sub-manifolds, so that small ones stay visible.
 _EVEN_SHARE = 0.1
 _MOST_NOVEL_KEPT = 200
-_TEXT_CHARACTERS = 240
+_NOVEL_LISTED = 20
 # More numeric labels than this are a quantity, and get a colour ramp.
 _MOST_CLASSES = 50
-
-
-class Manifold(Protocol):
-    """What the table shows of a sub-manifold."""
-
-    @property
-    def id(self) -> int: ...
-    @property
-    def dimension(self) -> int: ...
-    @property
-    def residual_variance(self) -> float: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +41,8 @@ class MapRows:
     numbers : ndarray of shape (n_rows,), optional
         The number that each row goes by, if not its position from 1.
     pictures : ndarray of shape (n_rows, height, width) or (n_rows, height, width, 3), optional
-    update_sizes : sequence of int
-        How many rows each update added.
+    updates, events : sequence
+        The batches that the rows came in, and what those did to the sub-manifolds.
     """
 
     embedding: Array
@@ -61,7 +53,8 @@ class MapRows:
     novelty: Array | None = None
     numbers: Array | None = None
     pictures: Array | None = None
-    update_sizes: Sequence[int] = ()
+    updates: Sequence[Update] = ()
+    events: Sequence[Event] = ()
 
 
 def model_section(title: str, model: Any, caption: str = "", **known: Any) -> Section:
@@ -70,7 +63,8 @@ def model_section(title: str, model: Any, caption: str = "", **known: Any) -> Se
         embedding=model.embedding_,
         manifold=model.labels_,
         novelty=model.novelty_,
-        update_sizes=[update.rows_added for update in model.updates_],
+        updates=model.updates_,
+        events=model.events_,
         **known,
     )
     return map_section(title, rows, model.manifolds_, caption)
@@ -81,7 +75,8 @@ def map_section(
 ) -> Section:
     """The map, sampled if it is large, with a table that counts every row."""
     rich = rows.pictures is not None or rows.texts is not None
-    shown = _sample(rows, _MOST_RICH_POINTS if rich else _MOST_POINTS)
+    novel = _most_novel_of_last_batch(rows)
+    shown = _sample(rows, novel, _MOST_RICH_POINTS if rich else _MOST_POINTS)
     plane = np.zeros((len(shown), 2))
     plane[:, : rows.embedding.shape[1]] = rows.embedding[shown, :2]
     # The page has no axes, so any units will do; these suit 32-bit floats.
@@ -109,20 +104,34 @@ def map_section(
         codes = None if quantity else codes
     data["manifolds"] = _table(rows.manifold, manifolds, codes, names)
     if rows.ids is not None:
-        data["ids"] = _clipped(rows.ids[shown])
+        data["ids"] = _spelt(rows.ids[shown])
     if rows.texts is not None:
-        data["texts"] = _clipped(rows.texts[shown])
+        data["texts"] = _spelt(rows.texts[shown])
     if rows.novelty is not None and rows.novelty.any():
         data["novelty"] = packed(np.minimum(rows.novelty[shown], 1e30), "float32")
-    if len(rows.update_sizes) > 1:
-        update = np.searchsorted(np.cumsum(rows.update_sizes), shown, "right")
-        data["update"] = packed(update, "int32")
+    if len(rows.updates) > 1:
+        ends = np.cumsum([update.rows_added for update in rows.updates])
+        data["batch"] = packed(1 + np.searchsorted(ends, shown, "right"), "int32")
+        data["changes"] = {
+            "batches": batches_chart(rows.updates),
+            "lineage": lineage(rows.events, {entry.id for entry in manifolds}, len(ends)),
+            "novel": [int(np.argmax(shown == row)) for row in novel],
+        }
     if rows.pictures is not None:
-        data["thumbnails"] = thumbnail_sheet(rows.pictures, shown)
+        data["thumbnails"] = thumbnail_sheet(rows.pictures[shown])
     return Section("map", title, data, caption)
 
 
-def _sample(rows: MapRows, most: int) -> Array:
+def _most_novel_of_last_batch(rows: MapRows) -> Array:
+    if rows.novelty is None or len(rows.updates) < 2:
+        return np.empty(0, int)
+    size = next(update.rows_added for update in reversed(rows.updates) if update.rows_added)
+    start = len(rows.novelty) - size
+    top = start + np.argsort(-rows.novelty[start:], kind="stable")[:_NOVEL_LISTED]
+    return np.compress(rows.novelty[top] > 0, top)
+
+
+def _sample(rows: MapRows, listed: Array, most: int) -> Array:
     """Rows to draw, in random order, so that no group is painted over the others."""
     order = np.random.default_rng(0).permutation(len(rows.manifold))
     if len(order) <= most:
@@ -134,13 +143,14 @@ def _sample(rows: MapRows, most: int) -> Array:
         novelty = rows.novelty[order]
         top = np.argpartition(novelty, -_MOST_NOVEL_KEPT)[-_MOST_NOVEL_KEPT:]
         needed[top[novelty[top] > 1]] = True
-    return order[np.sort(np.argsort(~needed, kind="stable")[:most])]
+    urgency = needed + 2 * np.isin(order, listed)
+    return order[np.sort(np.argsort(-urgency, kind="stable")[:most])]
 
 
 def _classes(labels: Array) -> tuple[Array, list[str], bool]:
     """A code per row, the names in order, and whether they are the values of a quantity."""
     codes, found = pd.factorize(labels, use_na_sentinel=False)
-    names = np.array(_clipped(["" if pd.isna(name) else name for name in found]), object)
+    names = np.array(_spelt(found), object)
     values = np.asarray(pd.to_numeric(names, errors="coerce"), float)
     numeric = bool((np.isfinite(values) | (names == "")).all())
     order = np.argsort(values if numeric else names, kind="stable")
@@ -168,6 +178,7 @@ def _table(
     return sorted(table, key=lambda line: (line["id"] < 0, line["id"]))
 
 
-def _clipped(values: Any) -> list[str]:
-    texts = map(str, values)
-    return [t if len(t) <= _TEXT_CHARACTERS else t[:_TEXT_CHARACTERS] + "…" for t in texts]
+def _spelt(values: Any) -> list[str]:
+    return [
+        "" if gap else clipped(value) for value, gap in zip(values, pd.isna(values), strict=True)
+    ]

@@ -18,7 +18,10 @@ import numpy as np
 
 from daskmm import __version__
 from daskmm.arrays import Array
-from daskmm.readers.writing import replacing
+from daskmm.errors import InputError
+from daskmm.readers.writing import check_destination, replacing
+
+_SCRIPTS = ("page", "colours", "sheet", "panels", "scatter", "lineage", "map")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,13 @@ def packed(values: Array, dtype: str) -> dict[str, str]:
     return {"type": dtype, "base64": base64.b64encode(content).decode()}
 
 
+def check_page_destination(path: Path) -> None:
+    """Refuse a file that could not be written, or that is not named as a web page."""
+    check_destination(path)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page. End {path} in .html.")
+
+
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     """Write the page whole, or not at all."""
     with replacing(path) as scratch:
@@ -45,11 +55,10 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
 
 def render(title: str, sections: Sequence[Section]) -> str:
     """The whole page. Its policy lets it run its own script and load nothing."""
-    kinds = dict.fromkeys(section.kind for section in sections)
-    scripts = [_asset(f"{name}.js") for name in ("page", "colours", "scatter", *kinds)]
+    scripts = [_asset(f"{name}.js") for name in _SCRIPTS]
     script = "\n".join(['"use strict";', *scripts, "drawSections();"])
     style = _asset("page.css")
-    content = json.dumps([vars(section) for section in sections], allow_nan=False)
+    content = json.dumps([vars(section) for section in sections], allow_nan=False, default=int)
     content = content.replace("<", "\\u003c")
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; "

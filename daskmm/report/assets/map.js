@@ -9,7 +9,7 @@ class MapSection {
 
   constructor(root, data) {
     this.data = data;
-    for (const name of ["manifold", "number", "novelty", "update"]) {
+    for (const name of ["manifold", "number", "novelty", "batch"]) {
       this[name] = data[name] && unpack(data[name]);
     }
     this.label = data.labels && unpack(data.labels.code);
@@ -30,8 +30,15 @@ class MapSection {
       onHover: (...where) => this.hover(...where),
       overlay: (...drawing) => this.drawPictures(...drawing),
     });
-    if (data.thumbnails) {
-      this.sheet = element("img", { src: data.thumbnails.url, onload: () => this.scatter.redraw() });
+    this.sheet = data.thumbnails && new Sheet(data.thumbnails);
+    this.sheet?.loaded.then(() => this.scatter.redraw());
+    if (data.changes) {
+      const { batches, lineage, novel } = data.changes;
+      root.append(panelRow([
+        drawPanel(batches),
+        lineagePanel(lineage, (id) => this.manifoldColours.get(id) ?? GREY),
+        this.novelPanel(novel),
+      ]));
     }
     this.colourBy("Sub-manifold");
     this.focus(null);
@@ -47,10 +54,11 @@ class MapSection {
       ],
       ...(this.label && { Label: () => (this.data.labels.quantity ? this.byValue() : this.byClass()) }),
       Arrival: () => {
-        const last = this.number.reduce((a, b) => Math.max(a, b), this.data.rows);
+        const [noun, order] = this.batch ? ["batch", this.batch] : ["row", this.number];
+        const last = order.reduce((a, b) => Math.max(a, b));
         return [
-          (point) => rampColour(RAMP, (this.number[point] - 1) / Math.max(1, last - 1)),
-          [rampLegend(RAMP, ["row 1", `row ${whole(last)}`])],
+          (point) => rampColour(RAMP, (order[point] - 1) / Math.max(1, last - 1)),
+          [rampLegend(RAMP, [`${noun} 1`, `${noun} ${whole(last)}`])],
         ];
       },
       ...(this.novelty && {
@@ -173,6 +181,35 @@ class MapSection {
       `residual variance ${MapSection.residual(line)}.`;
   }
 
+  novelPanel(points) {
+    const { ids, labels, texts } = this.data;
+    const columns = Object.entries({
+      "": this.sheet && ((point) => this.sheet.picture(point, 28)),
+      [ids ? "Id" : "Row"]: (point) => ids?.[point] || whole(this.number[point]),
+      Text: texts && ((point) => texts[point]),
+      Label: labels && ((point) => labels.names[this.label[point]]),
+      Novelty: (point) => MapSection.novelty(this.novelty[point]),
+      "Now on": (point) => (this.manifold[point] < 0 ? "none" : String(this.manifold[point])),
+    }).filter(([, content]) => content);
+    const rows = points.map((point) =>
+      element("tr", { onclick: () => this.reveal(point), tabIndex: 0,
+        onkeydown: ({ key }) => key === "Enter" && this.reveal(point) },
+      ...columns.map(([, content]) => element("td", {}, element("bdi", {}, content(point))))));
+    return titledPanel("Most novel rows of the last batch", points.length ? "" : "There are none.",
+      element("div", { className: "scroll novel" }, tableOf(columns.map(([name]) => name), rows)));
+  }
+
+  static novelty(value) {
+    return value >= 100 && value < 1e6 ? whole(Math.round(value)) : value.toPrecision(3);
+  }
+
+  // Point at one row on the whole map.
+  reveal(point) {
+    this.focus(null);
+    this.scatter.canvas.scrollIntoView({ block: "nearest" });
+    this.hover(point, this.scatter.left(point), this.scatter.top(point));
+  }
+
   hover(point, left, top) {
     this.card.hidden = this.ring.hidden = point < 0;
     if (point < 0) return;
@@ -182,13 +219,13 @@ class MapSection {
       row: whole(this.number[point]),
       label: labels?.names[this.label[point]],
       "sub-manifold": this.manifold[point] < 0 ? "none" : String(this.manifold[point]),
-      update: this.update?.[point].toString(),
-      novelty: this.novelty?.[point].toPrecision(3),
+      batch: this.batch?.[point].toString(),
+      novelty: this.novelty && MapSection.novelty(this.novelty[point]),
     };
     const list = Object.entries(facts).filter(([, value]) => value)
       .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
     this.card.replaceChildren(
-      this.sheet ? this.cardPicture(point) : "",
+      this.sheet ? this.sheet.picture(point, MapSection.CARD_PICTURE_SIDE) : "",
       element("dl", {}, ...list),
       texts ? element("p", {}, texts[point]) : "");
     const beside = (at, size, room) => Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14);
@@ -197,29 +234,10 @@ class MapSection {
     Object.assign(this.ring.style, { left: `${left}px`, top: `${top}px` });
   }
 
-  pictureSize(longestSide) {
-    const { width, height } = this.data.thumbnails;
-    return [width, height].map((side) => Math.ceil((side * longestSide) / Math.max(width, height)));
-  }
-
-  drawPicture(context, point, ...box) {
-    const { width, height, across } = this.data.thumbnails;
-    context.imageSmoothingEnabled = width > 16;
-    const corner = [(point % across) * width, Math.floor(point / across) * height];
-    context.drawImage(this.sheet, ...corner, width, height, ...box);
-  }
-
-  cardPicture(point) {
-    const [width, height] = this.pictureSize(MapSection.CARD_PICTURE_SIDE);
-    const canvas = element("canvas", { width, height });
-    this.drawPicture(canvas.getContext("2d"), point, 0, 0, width, height);
-    return canvas;
-  }
-
   // As many pictures as fit without touching, each framed in its point's colour.
   drawPictures(context, points) {
     if (!this.showPictures.checked) return;
-    const [width, height] = this.pictureSize(MapSection.PICTURE_SIDE);
+    const [width, height] = this.sheet.size(MapSection.PICTURE_SIDE);
     const placed = [];
     for (const point of points.slice(0, MapSection.PICTURES_TRIED)) {
       const left = Math.round(this.scatter.left(point) - width / 2);
@@ -228,7 +246,7 @@ class MapSection {
       placed.push([left, top]);
       context.fillStyle = css(this.scatter.colours.subarray(3 * point, 3 * point + 3));
       context.fillRect(left - 2, top - 2, width + 4, height + 4);
-      this.drawPicture(context, point, left, top, width, height);
+      this.sheet.draw(context, point, left, top, width, height);
     }
   }
 }

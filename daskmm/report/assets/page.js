@@ -27,4 +27,8 @@ function drawSections() {
     main.append(root);
     sectionKinds[section.kind](root, section.data);
   }
+  if (!window.frameElement) return;
+  // In a notebook, the frame grows to hold the page.
+  document.body.classList.add("framed");
+  new ResizeObserver(() => { frameElement.height = document.body.offsetHeight + 1; }).observe(document.body);
 }

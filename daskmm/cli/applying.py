@@ -1,0 +1,112 @@
+"""A saved model or a workflow's store, as `apply` uses either."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from daskmm.cli.results import coordinates
+from daskmm.errors import InputError
+from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.results import Results
+from daskmm.jobs.workflow import read_options
+from daskmm.pca.text import TextVectorizer
+from daskmm.persistence import from_step
+from daskmm.readers.chunks import Chunk
+from daskmm.readers.names import listed, shown
+from daskmm.readers.options import ReadOptions
+from daskmm.report.models import is_fitted
+from daskmm.store.models import Checkpoint, ModelStore
+
+Columns = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """What rows a model takes, and what it says of them. Text has no ``width``.
+
+    ``habits`` are the reading options that apply unless others are given.
+    """
+
+    columns: tuple[str, ...] | None
+    width: int | None
+    answer: Callable[[Any], Columns]
+    habits: ReadOptions = field(default_factory=ReadOptions)
+
+    def reading(self, given: ReadOptions) -> ReadOptions:
+        """The options that were given, over the habits."""
+        unset = vars(ReadOptions())
+        chosen = {name: value for name, value in vars(given).items() if value != unset[name]}
+        return replace(self.habits, **chosen)
+
+    def results(self, chunk: Chunk) -> Columns:
+        """The columns to write for rows that are in the model's order of columns."""
+        if chunk.X.ndim == 1 and self.width is not None:
+            raise InputError("This model reads numbers, not text.")
+        if chunk.X.ndim == 2 and self.width is None:
+            raise InputError("This model reads text. Name its columns with --text.")
+        return self.answer(chunk.X)
+
+
+def open_model(store: str, version: int | None, step: str | None) -> StoredModel:
+    """Open one version, by default the newest, as far as `step` or else to its last steps."""
+    log = ModelStore(store).log
+    checkpoint = Checkpoint(log, log.resolve(version, log.head()))
+    if progress := Progress.of(checkpoint):
+        return _of_workflow(Results(checkpoint, progress, step))
+    names = list(checkpoint.methods)
+    if step is not None and step not in names:
+        raise InputError(f"{store} has no step {shown(step)}. It has: {listed(names)}.")
+    used = names if step is None else names[: names.index(step) + 1]
+    steps = [from_step(checkpoint.read(name)) for name in used]
+    if isinstance(steps[-1], TextVectorizer):
+        raise InputError(
+            "The rows of a TextVectorizer are too wide for a table. "
+            "Save it in a Pipeline with a step after it, such as CIPCA."
+        )
+    if not is_fitted(steps[-1]):
+        raise InputError(f"The model in {store} has learnt no rows yet.")
+    return StoredModel(*_rows_of(steps[0]), partial(_through, steps))
+
+
+def _rows_of(estimator: Any) -> tuple[tuple[str, ...] | None, int | None]:
+    names = getattr(estimator, "feature_names_in_", None)
+    return None if names is None else tuple(names), getattr(estimator, "n_features_in_", None)
+
+
+def _of_workflow(results: Results) -> StoredModel:
+    progress = results.progress
+    columns, width = _rows_of(results.learner(next(iter(progress.plan))).model)
+    if columns is None and (stream := open_stream(progress.stream)).holds(progress.position):
+        columns = tuple(stream.columns or ()) or None
+    # New rows need not have a label, an id or a time, nor the columns that were left out.
+    habits = replace(read_options(progress.read), label=None, id=None, time=None)
+    if columns:
+        habits = replace(habits, exclude=())
+    return StoredModel(columns, width, results.of_new_rows, habits)
+
+
+def _through(steps: list[Any], X: Any) -> Columns:
+    *earlier, last = steps
+    for step in earlier:
+        X = step.transform(_suited(step, X))
+    X = _suited(last, X)
+    if hasattr(last, "predict_proba"):
+        return {"prediction": last.predict(X)}
+    placed = last.transform(X)
+    columns = coordinates(placed.toarray() if issparse(placed) else np.asarray(placed))
+    if hasattr(last, "novelty"):
+        return {"manifold": last.predict(X), **columns, "novelty": last.novelty(X)}
+    return columns
+
+
+def _suited(step: Any, X: Any) -> Any:
+    """Columns are in the model's order by now, so they only need the names it knows."""
+    names = getattr(step, "feature_names_in_", None)
+    if issparse(X) and (names is not None or getattr(step, "with_mean", False)):
+        X = X.toarray()
+    return X if names is None else pd.DataFrame(X, columns=names, copy=False)

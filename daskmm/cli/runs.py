@@ -1,0 +1,132 @@
+"""Showing a workflow's runs and their logs, as sentences or as JSON Lines."""
+
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from daskmm import progress
+from daskmm.cli.console import note, showing_progress
+from daskmm.errors import InputError
+from daskmm.jobs.logs import LOGGER, cause_of, tell
+from daskmm.readers.names import counted
+
+if TYPE_CHECKING:
+    from daskmm.jobs.journal import Job
+    from daskmm.jobs.records import ManifoldEvent, Run, StepRecord
+
+_JSON_VERSION = 1
+_EVENTS_SHOWN = 6
+
+
+@contextmanager
+def showing_runs(as_json: bool) -> Iterator[None]:
+    """Send logs to standard error. As JSON, stages, warnings and a failure are logs too."""
+    handler, level = _Handler(as_json), LOGGER.level
+    with ExitStack() as stack:
+        LOGGER.addHandler(handler)
+        LOGGER.setLevel(logging.INFO)
+        stack.callback(LOGGER.removeHandler, handler)
+        stack.callback(LOGGER.setLevel, level)
+        stack.enter_context(_logging_all() if as_json else showing_progress())
+        # A step's input is at most a batch, and travels in the graph so as to outlive a worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def print_run(run: "Run", as_json: bool) -> None:
+    lines = [_json_line("run", asdict(run))] if as_json else [summary(run), *step_lines(run)]
+    print(*lines, sep="\n", flush=True)
+
+
+def print_submitted(job: "Job", path: Path, as_json: bool) -> None:
+    if as_json:
+        print(_json_line("submitted", asdict(job)))
+    else:
+        print(f"Submitted job {job.id}. To follow it: daskmm status {path} --follow")
+
+
+def summary(run: "Run") -> str:
+    files = {
+        "appended": run.appended,
+        "still being written": run.waiting,
+        "set aside": run.set_aside,
+    }
+    inbox = ", ".join(f"{counted(count, 'file')} {fate}" for fate, count in files.items() if count)
+    verb = "Rebuilt from" if run.kind == "rebuild" else "Learnt"
+    done = (
+        f"{verb} {counted(run.rows, 'row')} in {run.seconds:.1f} s" if run.rows else "Nothing new"
+    )
+    held = f"Version {run.version} has {counted(run.total_rows, 'row')}."
+    return f"{done}{f' ({inbox})' if inbox else ''}. {held if run.version else 'No rows yet.'}"
+
+
+def step_lines(run: "Run") -> list[str]:
+    width = max(map(len, run.steps), default=0)
+    return [
+        f"  {name:<{width}}  {', '.join([f'{step.seconds:.2f} s', *_facts(step, run)])}"
+        for name, step in run.steps.items()
+    ]
+
+
+def _facts(step: "StepRecord", run: "Run") -> Iterator[str]:
+    if step.rebuilt and run.kind != "rebuild":
+        yield "rebuilt"
+    if step.drift is not None:
+        yield f"drift {step.drift:.3f}" + ", pinned anew" * step.repinned
+    if step.n_manifolds is not None:
+        yield counted(step.n_manifolds, "sub-manifold")
+    if step.novel_rows:
+        yield counted(step.novel_rows, "novel row")
+    yield from map(_event, step.events[:_EVENTS_SHOWN])
+    if len(step.events) > _EVENTS_SHOWN:
+        yield counted(len(step.events) - _EVENTS_SHOWN, "more event")
+    if step.accuracy is not None:
+        yield f"accuracy {step.accuracy:.3f} on {counted(step.scored_rows or 0, 'row')}"
+    if step.drift_alarms:
+        yield counted(step.drift_alarms, "drift alarm")
+
+
+def _event(event: "ManifoldEvent") -> str:
+    sources, results = ("+".join(map(str, ids)) for ids in (event.sources, event.results))
+    return f"{event.kind} of {sources} into {results}" if sources else f"{event.kind} of {results}"
+
+
+def _json_line(event: str, facts: dict[str, Any]) -> str:
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return json.dumps({"json_version": _JSON_VERSION, "event": event, "time": time, **facts})
+
+
+class _Handler(logging.Handler):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message, extra = record.getMessage(), vars(record)
+        if self._as_json:
+            facts = {"level": record.levelname.lower(), "message": message, **extra["facts"]}
+            print(_json_line(extra["event"], facts), file=sys.stderr, flush=True)
+        else:
+            note(message)
+
+
+@contextmanager
+def _logging_all() -> Iterator[None]:
+    with progress.listen(lambda stage: tell("stage", stage)), warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_, **__: tell(
+            "warning", str(text), level=logging.WARNING
+        )
+        try:
+            yield
+        except Exception as error:
+            tell("failed", cause_of(error), level=logging.ERROR, error=cause_of(error))
+            raise typer.Exit(2 if isinstance(error, InputError) else 1) from error

@@ -1,0 +1,104 @@
+"""From a model's steps to the sections of its report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from daskmm.ensemble.estimator import IHCEClassifier
+from daskmm.errors import InputError
+from daskmm.manifold.estimator import IMMIsomap
+from daskmm.pca.estimator import CIPCA
+from daskmm.pca.text import TextVectorizer
+from daskmm.report.accuracy import accuracy_section
+from daskmm.report.columns import components_section, scaling_section, words_section
+from daskmm.report.maps import model_section
+from daskmm.report.page import Section
+from daskmm.report.panels import panel_section
+
+# In the order of the page: results first, and then what led to them.
+_TITLES = {
+    IMMIsomap: "Map",
+    IHCEClassifier: "Classifier",
+    CIPCA: "Principal components",
+    TextVectorizer: "Words",
+    StandardScaler: "Scaling",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chain:
+    """Estimators by name, each with the name of the one that it reads, or `None` for the rows.
+
+    ``columns`` and ``image_shape`` describe those rows, and ``known`` has fields of `MapRows`.
+    """
+
+    steps: Mapping[str, Any]
+    inputs: Mapping[str, str | None]
+    columns: Any = None
+    image_shape: tuple[int, ...] | None = None
+    known: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def in_line(cls, steps: Mapping[str, Any]) -> "Chain":
+        """Steps that each read the one before, as in a Pipeline."""
+        return cls(steps=steps, inputs=dict(zip(steps, [None, *steps], strict=False)))
+
+    def maps(self) -> list[Any]:
+        """The maps that have learnt rows."""
+        steps = self.steps.values()
+        return [step for step in steps if isinstance(step, IMMIsomap) and is_fitted(step)]
+
+    def sections(self) -> list[Section]:
+        """One section for each step of a kind that daskmm knows."""
+        sections = [
+            self._section(name, f"{title} ({name})" if len(self.steps) > 1 else "")
+            for kind, title in _TITLES.items()
+            for name, step in self.steps.items()
+            if isinstance(step, kind)
+        ]
+        if not sections:
+            given = ", ".join(type(step).__name__ for step in self.steps.values())
+            raise InputError(
+                f"Cannot plot a {given}. Pass one of daskmm's estimators, a Pipeline of them, or "
+                "a Stream."
+            )
+        return sections
+
+    def _section(self, name: str, title: str) -> Section:
+        step = self.steps[name]
+        if not is_fitted(step):
+            return panel_section(title, f"This {type(step).__name__} has learnt no rows yet.")
+        if isinstance(step, IMMIsomap):
+            return model_section(title, step, **self.known)
+        if isinstance(step, IHCEClassifier):
+            return accuracy_section(title, step)
+        if isinstance(step, TextVectorizer):
+            return words_section(title, step)
+        if isinstance(step, CIPCA):
+            return components_section(title, step, *self._input_of(name))
+        return scaling_section(title, step, self._input_of(name)[0])
+
+    def _input_of(self, name: str) -> tuple[Any, tuple[int, ...] | None]:
+        """The names of the columns that a step reads, and their shape if they are pixels."""
+        names, source = getattr(self.steps[name], "feature_names_in_", None), self.inputs[name]
+        if source is None:
+            return self.columns if names is None else names, self.image_shape
+        earlier = self.steps[source]
+        if isinstance(earlier, StandardScaler):
+            return self._input_of(source)
+        if names is None and hasattr(earlier, "get_feature_names_out"):
+            names = earlier.get_feature_names_out()
+        return names, None
+
+
+def is_fitted(estimator: Any) -> bool:
+    """Whether it has learnt any rows."""
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True

@@ -1,0 +1,112 @@
+"""`daskmm.plot`: a report from Python, which a notebook shows in place."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from daskmm.arrays import Array
+from daskmm.errors import InputError
+from daskmm.report.models import Chain
+from daskmm.report.page import Section, check_page_destination, render, write_page
+from daskmm.report.streams import stream_section
+from daskmm.store.stream import Stream
+
+
+class Report:
+    """The page that `plot` gives. A notebook shows it, and `save` writes it to a file."""
+
+    def __init__(self, title: str, sections: Sequence[Section]) -> None:
+        self._title, self._sections = title, sections
+
+    def __repr__(self) -> str:
+        return f"<Report on {self._title}: show it in a notebook, or call save('report.html')>"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and names apart from the notebook's.
+        page = html.escape(render(self._title, self._sections))
+        return (
+            f'<div><iframe title="{html.escape(self._title)}" width="100%" height="700" '
+            f'style="border: 0" srcdoc="{page}"></iframe></div>'
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write one HTML file, which needs no network."""
+        check_page_destination(Path(path))
+        write_page(Path(path), self._title, self._sections)
+
+
+def plot(
+    model: Any,
+    *,
+    labels: Any = None,
+    ids: Any = None,
+    texts: Any = None,
+    images: Any = None,
+    title: str | None = None,
+) -> Report:
+    """The pictures of ``daskmm report``, for a model as it is now.
+
+    Parameters
+    ----------
+    model : estimator, Pipeline or Stream
+        In a Pipeline, steps other than daskmm's and StandardScaler are passed over.
+    labels, ids, texts : array-like of shape (n_samples_seen,), optional
+        Shown with the rows of a map, in their order of arrival.
+    images : array-like of shape (n_samples_seen, height, width) or (..., 3), optional
+        Thumbnails of those rows.
+    title : str, optional
+
+    Returns
+    -------
+    Report
+        A notebook shows it, and ``save(path)`` writes it as HTML.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from daskmm import CIPCA, plot
+    >>> report = plot(CIPCA(n_components=1).fit([[0, 0], [3, 4]]))
+    >>> report.save(tempfile.mkdtemp() + "/components.html")
+    """
+    title = type(model).__name__ if title is None else str(title)
+    given = {"labels": labels, "ids": ids, "texts": texts, "images": images}
+    given = {name: values for name, values in given.items() if values is not None}
+    steps = {"": model}
+    if isinstance(model, Pipeline):
+        steps = {name: step for name, step in model.steps if step not in (None, "passthrough")}
+    chain = Chain.in_line(steps)
+    if given and not chain.maps():
+        raise InputError(
+            f"{' and '.join(given)} describe the rows of a fitted IMMIsomap, and there is none "
+            f"in this {type(model).__name__}."
+        )
+    if isinstance(model, Stream):
+        return Report(title, [stream_section("", model._snapshot())])
+    known = {
+        "pictures" if name == "images" else name: _per_row(name, values, len(fitted.labels_))
+        for fitted in chain.maps()
+        for name, values in given.items()
+    }
+    return Report(title, replace(chain, known=known).sections())
+
+
+def _per_row(name: str, values: Any, n_rows: int) -> Array:
+    array = np.asarray(values, None if name == "images" else object)
+    if name == "images":
+        fits = array.ndim == 3 or array.shape[3:] == (3,)
+        if not (fits and array.size and array.dtype.kind in "biuf" and np.isfinite(array).all()):
+            raise InputError(
+                "images must be finite numbers of shape (rows, height, width) or (rows, height, "
+                f"width, 3), not {array.dtype} of shape {array.shape}."
+            )
+    if array.shape[: 1 if name == "images" else None] != (n_rows,):
+        raise InputError(
+            f"{name} has shape {array.shape}, but the map has {n_rows:,} rows. Give one for each "
+            "row that it has learnt, in all batches."
+        )
+    return array

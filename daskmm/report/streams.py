@@ -1,0 +1,136 @@
+"""The section that describes a stream, and what a stream can tell about the rows of a map."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from daskmm.arrays import Array
+from daskmm.readers.names import counted
+from daskmm.report.columns import column_name
+from daskmm.report.page import Section
+from daskmm.report.panels import (
+    MOST_LINES,
+    Panel,
+    Steps,
+    figure,
+    histogram,
+    panel_section,
+    series,
+    share,
+    table,
+)
+from daskmm.report.thumbnails import LONGEST_SIDE
+from daskmm.store.snapshot import Snapshot
+
+# Columns are described from this many evenly spread runs of rows, however long the stream is.
+_SAMPLED_RUNS = 20
+_RUN_ROWS = 500
+_RUN_VALUES = 4_000_000
+_BINS = 24
+_LATEST_TEXTS = 20
+
+
+def stream_section(title: str, stream: Snapshot) -> Section:
+    """Its appends, its labels, and its columns or latest texts."""
+    schema, extras = stream.schema, stream.extras()
+    sizes = np.diff([batch["stop"] for batch in stream.batches()], prepend=0)
+    is_text = schema["layout"] == "text"
+    content = "text" if is_text else counted(schema["width"] or 0, f"{schema['layout']} column")
+    summary = f"{counted(len(stream), 'row')} of {content}, in {counted(len(sizes), 'append')}."
+    if "times" in extras and len(times := extras["times"].compressed()):
+        ends = (str(end).replace("T", " ")[:19] for end in (times.min(), times.max()))
+        summary += " Their times run from {} to {}.".format(*ends)
+    steps = Steps("append", len(sizes))
+    return panel_section(
+        title,
+        summary,
+        _latest_texts(stream) if is_text else _columns(stream),
+        steps.chart("Rows appended", series("rows", "bar", 0, steps.total(sizes))),
+        _labels(extras["y"]) if "y" in extras else None,
+    )
+
+
+def _labels(labels: Any) -> Panel:
+    counts = pd.Series(labels.compressed()).value_counts()
+    found = [(str(label), count) for label, count in counts.iloc[:MOST_LINES].items()]
+    absent = int(labels.mask.sum())
+    found += [("no label", absent)] * bool(absent)
+    largest = max(count for _, count in found) / len(labels)
+    lines = [[label, f"{count:,}", share(count / len(labels), largest)] for label, count in found]
+    return table("Labels", ["Label", "Rows", "Share"], lines, len(counts) + bool(absent))
+
+
+def _latest_texts(stream: Snapshot) -> Panel:
+    start = max(0, len(stream) - _LATEST_TEXTS)
+    numbered = enumerate(stream.read(start).X, start + 1)
+    lines = [[f"{number:,}", str(text)] for number, text in numbered]
+    return table("Latest texts", ["Row", "Text"], lines[::-1]) | {"prose": True}
+
+
+def _columns(stream: Snapshot) -> Panel:
+    width = stream.schema["width"] or 0
+    run = (
+        _RUN_ROWS
+        if stream.schema["layout"] == "sparse"
+        else min(_RUN_ROWS, 1 + _RUN_VALUES // width)
+    )
+    starts = range(0, len(stream), max(run, math.ceil(len(stream) / _SAMPLED_RUNS)))
+    parts = (stream.read(at, min(at + run, len(stream))).X[:, :MOST_LINES] for at in starts)
+    sample = np.vstack([X.toarray() if scipy.sparse.issparse(X) else X.copy() for X in parts])
+    lines = [
+        [column_name(stream.columns, at), *_spread(values.astype(float))]
+        for at, values in enumerate(sample.T)
+    ]
+    listing = table("Columns", ["Column", "Least", "Median", "Most", "Spread"], lines, width)
+    if len(sample) < len(stream):
+        listing["note"] += f" From a sample of {len(sample):,} rows."
+    return listing
+
+
+def _spread(values: Array) -> list[Any]:
+    least, median, most = np.quantile(values / 2, [0, 0.5, 1])  # Halved, so that no span overflows.
+    bins = np.rint((values / 2 - least) / ((most - least) or 1) * (_BINS - 1)).astype(int)
+    ends = [figure(2 * value) for value in (least, median, most)]
+    return [*ends, histogram(np.bincount(bins, minlength=_BINS))]
+
+
+def known_rows(
+    stream: Snapshot, n_rows: int, image_shape: tuple[int, ...] | None
+) -> dict[str, Any]:
+    """The fields of `MapRows` that a stream supplies for its first `n_rows`."""
+    extras = stream.extras(0, n_rows)
+    known: dict[str, Any] = {
+        field: np.where(extras[key].mask, "", extras[key].data.astype(object))
+        for field, key in (("labels", "y"), ("ids", "ids"))
+        if key in extras
+    }
+    if image_shape or stream.schema["layout"] == "text":
+        known["pictures" if image_shape else "texts"] = _Unread(stream, image_shape)
+    return known
+
+
+@dataclass(frozen=True)
+class _Unread:
+    """A stream's texts or pictures, of which only the rows that a map draws are ever kept."""
+
+    stream: Snapshot
+    image_shape: tuple[int, ...] | None
+
+    def __getitem__(self, rows: Array) -> Array:
+        wanted, parts, start = np.sort(rows), [], 0
+        for block in self.stream.tables(0, int(wanted[-1]) + 1):
+            stop = start + len(block)
+            parts.append(self._shaped(block.X[wanted[(wanted >= start) & (wanted < stop)] - start]))
+            start = stop
+        return np.concatenate(parts)[np.searchsorted(wanted, rows)]
+
+    def _shaped(self, X: Any) -> Any:
+        if self.image_shape is None:
+            return X
+        X = X.toarray() if scipy.sparse.issparse(X) else X
+        step = max(1, max(self.image_shape[:2]) // LONGEST_SIDE)
+        return X.reshape(-1, *self.image_shape)[:, ::step, ::step].copy()
