@@ -25,7 +25,8 @@ class Scale:
 
     Anchors lie at least ``radius`` apart, and ``blurred`` ones are means of the rows around them.
     Tangents have a dimension from ``low`` to ``high``. Both are 0 on rough data, where support
-    fades with rank, ``width`` times more slowly than usual.
+    fades with rank, ``width`` times more slowly than usual. On smooth data a width above 1 says
+    that other sheets lie close by.
     """
 
     radius: float = 0.0
@@ -34,11 +35,20 @@ class Scale:
     high: int = 0
     width: float = 1.0
 
+    @property
+    def crowded(self) -> bool:
+        """Whether few of an anchor's nearest may be its own: on curves, and on close sheets."""
+        return self.low == 1 or (self.high > 0 and self.width > 1)
+
     def resembles(self, other: "Scale") -> bool:
         """Whether anchors made at one scale would do for the other."""
         radii, widths = sorted([self.radius, other.radius]), sorted([self.width, other.width])
         same_dims = (self.low, self.high) == (other.low, other.high)
-        return same_dims and radii[1] <= 1.7 * radii[0] and widths[1] <= 1.15 * widths[0]
+        return (
+            same_dims
+            and radii[1] <= 1.7 * radii[0]
+            and (self.high > 0 or widths[1] <= 1.15 * widths[0])
+        )
 
 
 @dataclass(frozen=True)
@@ -164,7 +174,7 @@ class Model:
 def no_anchors(settings: Settings, points: Matrix, scales: tuple[Scale, ...]) -> Table:
     """An empty table of anchors: the rows, or means of rows, that stand for those around them."""
     max_dim = max((scale.high for scale in scales), default=0)
-    k = settings.n_candidates(max_dim, any(scale.low == 1 for scale in scales))
+    k = settings.n_candidates(max_dim, any(scale.crowded for scale in scales))
     return Table(
         point=points[:0].copy(),
         row=np.empty(0, np.int64),  # The distinct row that it was made from.

@@ -29,7 +29,8 @@ _PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow 
 
 # Between crossing sheets nearly all evidence is against. Along a line through noise, half may be.
 _AGAINST_WEIGHT = 0.2
-_SMOOTH_CONTACT = 1.0  # Contact per support on surfaces.
+# Contact per support on surfaces. This makes a neck of support under an eighth of the strength.
+_SMOOTH_CONTACT = 20.0
 _CURVE_NEIGHBOURS = 20  # A random gap in a curve outspans m neighbours once in 2**m rows.
 
 
@@ -74,8 +75,9 @@ def _fit_robustly(model: Model, which: Array) -> None:
     tangents, dims = tasks.by_rows(_fit, shared, wanted)
     anchors.write("tangent", which, tangents)
     anchors.write("dim", which, dims)
-    shared = anchors.point, anchors.near, anchors.tangent, anchors.dim  # type: ignore[assignment]
-    anchors.write("tangent", which, tasks.by_rows(_borrow, shared, which))
+    for _ in range(1 + any(scale.crowded for scale in model.scales)):
+        lenders = anchors.point, anchors.near, anchors.tangent, anchors.dim
+        anchors.write("tangent", which, tasks.by_rows(_borrow, lenders, which))
     curvature, horizon = tasks.by_rows(_horizons, (_geometry(model),), which)
     anchors.write("curvature", which, curvature)
     anchors.write("horizon", which, horizon)
@@ -182,7 +184,7 @@ def _by_tangents(
     horizon = np.maximum(_lesser(anchors, anchors.horizon, first, second), 2 * mismatch)
     outward = length / np.maximum(horizon, 1e-100)
     evidence = np.zeros((len(first), 3))
-    evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - outward**2 / 2, 0)
+    evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - 0.8 * outward**2, 0)
     evidence[:, AGAINST] = (
         _AGAINST_WEIGHT * np.maximum(-fit, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
     )

@@ -14,8 +14,9 @@ from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
 
 SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
+_SMOOTH_CURVE = 0.48  # A curve's neighbours reach farther round its bends.
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
-_GAIN = 0.02  # A coarser level must add this much to the share.
+_GAIN = 0.035  # A coarser level must add this much to the share.
 # Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
 _BY_CHANCE = np.array([1, 0.45, 0.62])
 FEWEST_ROWS = 24  # Fewer rows cannot tell their scale.
@@ -142,7 +143,8 @@ def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tup
         if crowd[coarser] > most_crowd or share[coarser, dim] < max(0.7, share[level, dim] - 0.15):
             break
         thinned = coarser
-    return Scale(radius_at(thinned, base), level > 0, *_dimensions(found, level, dim)), level
+    width = 2.0 if dim > 1 and share[level, dim] < 0.75 else 1.0
+    return Scale(radius_at(thinned, base), level > 0, *_dimensions(found, level, dim), width), level
 
 
 def _proper(share: Array) -> Array:
@@ -156,7 +158,8 @@ def _proper(share: Array) -> Array:
 def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int] | None:
     """The first smooth level, and its dimension, that the next two do not improve on."""
     sharp = (roughness < _SHARP) & (share > _SHARP_SHARE)
-    smooth = (sharp | (share > SMOOTH)) & _proper(share)
+    least = np.where(np.arange(share.shape[1]) == 1, _SMOOTH_CURVE, SMOOTH)
+    smooth = (sharp | (share > least)) & _proper(share)
     for level, dim in np.argwhere(smooth[:, : highest + 1]).tolist():
         ahead = share[level : level + 3, dim].max()
         if share[level, dim] > 0.9 or ahead < share[level, dim] + _GAIN:
@@ -167,9 +170,12 @@ def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int]
 def _dimensions(found: Profile, level: int, dim: int) -> tuple[int, int]:
     """The range of ``dim`` and of those that more than one patch clearly has at this level."""
     share = found.share[:, level]
-    shared = [dim, *np.flatnonzero(((share > CLEAR) & _proper(share)).sum(axis=0) >= 2)]
-    noisy = np.nanmedian(share[:, dim]) < CLEAR and level > 0  # Then noise adds dimensions.
-    return int(min(shared)), dim if noisy else int(max(shared))
+    clear = (share > CLEAR) & _proper(share)
+    # Close sheets, and noise, pass for a higher dimension.
+    clear[:, 1:] &= found.roughness[:, level, :-1] > 2 * _SHARP
+    clear[:, dim + 1 :] &= np.nanmedian(share[:, dim]) > CLEAR
+    shared = [dim, *np.flatnonzero(clear.sum(axis=0) >= 2)]
+    return int(min(shared)), int(max(shared))
 
 
 def _needs_its_own(
@@ -178,7 +184,7 @@ def _needs_its_own(
     share = _typical(own.share, 0)
     served = share[common_level, common.low : common.high + 1].max() if common.high else 0.0
     if not scale.high:
-        return bool(common.high and served < SMOOTH - 0.12)
+        return bool(common.high and served < (_SMOOTH_CURVE if common.low == 1 else SMOOTH) - 0.1)
     best = share[level, scale.high]
     if not common.high:
         return bool(best > SMOOTH + 0.08)

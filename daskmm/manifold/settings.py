@@ -44,11 +44,11 @@ class Settings:
         """The fewest distinct rows in a sub-manifold. Five or fewer are more likely strays."""
         return self.min_manifold_size or 6
 
-    def n_candidates(self, max_dim: int, curves: bool) -> int:
-        """How many nearest anchors each lists. Curves need most, to see across random gaps."""
+    def n_candidates(self, max_dim: int, crowded: bool) -> int:
+        """How many nearest anchors each lists."""
         if self.neighborhood == "knn":
             return self.n_neighbors
-        return max(40 if curves else 20, 8 * max_dim + 4)
+        return max(40 if crowded else 20, 8 * max_dim + 4)
 
     def path_length(self, distance: Array) -> Array:
         """What an edge adds to a path. Cosine distance is the chord between unit rows, except in
