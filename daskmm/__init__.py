@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from daskmm.ensemble.estimator import IHCEClassifier
+    from daskmm.jobs.running import run
+    from daskmm.jobs.workflow import Workflow
     from daskmm.manifold.estimator import IMMIsomap
     from daskmm.pca.estimator import CIPCA
     from daskmm.pca.text import TextVectorizer
@@ -19,8 +21,10 @@ __all__ = [
     "IMMIsomap",
     "Stream",
     "TextVectorizer",
+    "Workflow",
     "load",
     "plot",
+    "run",
     "save",
 ]
 
@@ -31,8 +35,10 @@ _HOMES = {
     "IMMIsomap": "manifold.estimator",
     "Stream": "store.stream",
     "TextVectorizer": "pca.text",
+    "Workflow": "jobs.workflow",
     "load": "persistence",
     "plot": "report.plotting",
+    "run": "jobs.running",
     "save": "persistence",
 }
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from daskmm import __version__
-from daskmm.cli import stores
+from daskmm.cli import stores, workflows
 from daskmm.cli.append import append
 from daskmm.cli.apply import apply
 from daskmm.cli.demo import demo
@@ -34,6 +34,9 @@ for command in (
     demo,
     embed,
     append,
+    workflows.init,
+    workflows.run,
+    workflows.submit,
     apply,
     report,
     stores.status,

@@ -112,10 +112,11 @@ class Chain:
         start = time.perf_counter()
         try:
             yield
-        except InputError as error:
-            raise InputError(
-                f"steps.{name} refused rows {span.start + 1:,} to {span.stop:,} of the stream: {error}"
-            ) from error
+        except ValueError as error:
+            if not isinstance(error, InputError) and self._plan[name].method != "scale":
+                raise  # scikit-learn's scaler alone refuses rows with a plain ValueError.
+            rows = f"rows {span.start + 1:,} to {span.stop:,} of the stream"
+            raise InputError(f"steps.{name} refused {rows}: {error}") from error
         self._seconds[name] += time.perf_counter() - start
 
     def _timed(self, records: dict[str, StepRecord]) -> dict[str, StepRecord]:

@@ -106,9 +106,9 @@ def from_commit(commit: Commit) -> Run:
             ManifoldEvent(event["kind"], tuple(event["sources"]), tuple(event["results"]))
             for event in step.get("events", ())
         )
-        steps[name] = StepRecord(**_known(StepRecord, step) | {"events": events})
+        steps[name] = StepRecord(**_known(StepRecord, step | {"events": events}))
     own = {"kind": commit.kind, "version": commit.version, "steps": steps}
-    return Run(**_known(Run, commit.record) | own)
+    return Run(**_known(Run, commit.record | own))
 
 
 def runs(log: Log, last: int | None = None) -> list[Run]:

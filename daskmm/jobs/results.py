@@ -58,7 +58,8 @@ class Results:
         if not stream.holds(self.progress.position):
             raise StoreError(
                 f"The rows that this version learnt are no longer those of {self.progress.stream}: "
-                "that stream was moved, replaced or rolled back. Run the workflow first."
+                "that stream was moved, replaced or rolled back. If it was moved, give the "
+                "workflow's file in place of its store."
             )
         return stream
 
@@ -71,7 +72,7 @@ class Results:
                 return _coordinates(self._output(step.name, outputs))
             rows, model = self._output(step.spec.input, outputs), step.model
             if isinstance(step, Classifier):
-                blank = np.ma.masked_all(rows.shape[0], "U1")
+                blank = np.ma.MaskedArray(np.full(rows.shape[0], ""), True)
                 return {"prediction": model.predict(rows) if step.is_ready else blank}
             return _placed(model.predict(rows), model.transform(rows), model.novelty(rows))
 

@@ -100,8 +100,8 @@ class Workflow:
             raise mistake("sample", "its rows would mix with the inbox's. Keep one of the two.")
         Schedule(checked("schedule", self.schedule, str), checked("timezone", self.timezone, str))
         plan, reading = self._plan, self._reading
-        if reading.text:
-            check_rows_suit(plan, are_text=True)
+        if reading.text or self.inbox:
+            check_rows_suit(plan, are_text=bool(reading.text))
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:

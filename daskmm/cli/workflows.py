@@ -1,0 +1,114 @@
+"""`daskmm init`, `run` and `submit`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daskmm.cli.flags import Scheduler
+from daskmm.cli.runs import print_run, print_submitted, showing_runs
+from daskmm.cli.scheduling import check_scheduler, scheduling
+from daskmm.errors import InputError
+
+if TYPE_CHECKING:
+    from daskmm.jobs.workflow import Workflow
+
+_LOCAL = ("threads", "processes")
+
+WorkflowFile = Annotated[Path, typer.Argument(metavar="WORKFLOW", help="A workflow's TOML file.")]
+Rebuild = Annotated[
+    bool, typer.Option("--rebuild", help="Learn the whole stream afresh, keeping ids that persist.")
+]
+JsonLines = Annotated[bool, typer.Option("--json", help="Print results and logs as JSON Lines.")]
+
+
+def init(
+    path: Annotated[
+        Path, typer.Argument(metavar="[WORKFLOW]", help="The file to write, or a folder for it.")
+    ] = Path("workflow.toml"),
+    label: Annotated[str | None, typer.Option(metavar="COL", help="Also classify by this.")] = None,
+    id: Annotated[str | None, typer.Option(metavar="COL", help="The rows' ids.")] = None,
+    text: Annotated[str | None, typer.Option(metavar="COL", help="The rows' text.")] = None,
+) -> None:
+    """Write a workflow file to start from, and make its inbox."""
+    from daskmm.jobs.starter import INBOX, starter
+
+    if path.is_dir() or not path.suffix:
+        path /= "workflow.toml"
+    if path.exists():
+        raise InputError(f"{path} already exists. Give another name, or delete it first.")
+    inbox = path.parent / INBOX
+    try:
+        inbox.mkdir(parents=True, exist_ok=True)
+        path.write_text(starter(path.stem, label, id, text), "utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    print(f"Wrote {path}. Put files in {inbox}/, then: daskmm run {path}")
+
+
+def run(
+    path: WorkflowFile,
+    scheduler: Scheduler = "threads",
+    rebuild: Rebuild = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Run now and on the file's schedule, until stopped.")
+    ] = False,
+    schedule: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="For --watch: a cron line, or an interval such as 10m."),
+    ] = None,
+    as_json: JsonLines = False,
+) -> None:
+    """Append a workflow's new files, and learn its new rows."""
+    check_scheduler(scheduler)
+    if watch and rebuild:
+        raise InputError("--rebuild is for one run. Do that first, and then --watch.")
+    if schedule is not None and not watch:
+        raise InputError("--schedule needs --watch.")
+    from daskmm.jobs.workflow import Workflow
+
+    with showing_runs(as_json):
+        workflow = Workflow.from_file(path)
+        from daskmm.jobs import watching
+
+        once = partial(_run_once, scheduler, rebuild, as_json)
+        if watch:
+            watching.watch(path, once, schedule)
+            return
+        with watching.interruptible():
+            once(workflow)
+
+
+def submit(
+    path: WorkflowFile,
+    scheduler: Annotated[str, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address.")],
+    rebuild: Rebuild = False,
+    as_json: JsonLines = False,
+) -> None:
+    """Hand a run to a cluster and return. `daskmm status` follows it."""
+    check_scheduler(scheduler)
+    if scheduler in _LOCAL:
+        raise InputError(f"submit needs a cluster's address. For {scheduler}, use daskmm run.")
+    from daskmm.jobs.workflow import Workflow
+
+    with showing_runs(as_json):
+        workflow = Workflow.from_file(path)
+        from daskmm.jobs import submitting
+        from daskmm.jobs.cluster import current_client
+
+        with scheduling(scheduler):
+            job = submitting.submit(workflow, current_client(), rebuild)
+        print_submitted(job, path, as_json)
+
+
+def _run_once(scheduler: str, rebuild: bool, as_json: bool, workflow: "Workflow") -> None:
+    """A cluster is checked first. Local processes start only if there are rows to learn."""
+    from daskmm.jobs.running import execute
+
+    if scheduler in _LOCAL:
+        record = execute(workflow, rebuild, partial(scheduling, scheduler))
+    else:
+        with scheduling(scheduler):
+            record = execute(workflow, rebuild)
+    print_run(record, as_json)

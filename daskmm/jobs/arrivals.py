@@ -1,0 +1,113 @@
+"""Finding the files in an inbox, and telling which of them are complete."""
+
+import glob
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Self
+
+from daskmm.jobs.keys import mistake
+
+# What browsers, editors and transfer tools call a file that they have not finished.
+_UNFINISHED = re.compile(r"^(\.|~\$)|(~|\.(part|partial|filepart|tmp|crdownload))$", re.IGNORECASE)
+_ESCAPED = re.compile(r"\[([\[*?])\]")
+# A run waits this long at most for a file to settle. One that needs longer is left to the next.
+_MOST_WAIT_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A file, or a folder that counts as one. ``stamp`` changes whenever its content may have."""
+
+    path: Path
+    name: str
+    stamp: str
+    modified: float
+
+    @classmethod
+    def at(cls, path: Path, name: str) -> Self:
+        stats = []
+        for part in _parts(path):
+            with suppress(OSError):  # It is gone, or cannot be read, which reading will report.
+                stats.append(part.stat())
+        facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
+        stamp = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        return cls(path, name, stamp, max((stat.st_mtime for stat in stats), default=0.0))
+
+    def is_unchanged(self) -> bool:
+        return self.at(self.path, self.name).stamp == self.stamp
+
+    def content_hash(self) -> str:
+        whole = hashlib.sha256()
+        for part in filter(Path.is_file, _parts(self.path)):
+            with part.open("rb") as file:
+                whole.update(os.fsencode(part.relative_to(self.path)))
+                whole.update(hashlib.file_digest(file, "sha256").digest())
+        return whole.hexdigest()[:32]
+
+
+def inbox_folder(pattern: str) -> Path:
+    """The part of a pattern before its first wildcard, or the folder of a plain file name."""
+    parts = Path(pattern).parts
+    fixed = list(takewhile(lambda part: not glob.has_magic(_ESCAPED.sub("", part)), parts))
+    path = Path(_ESCAPED.sub(r"\1", os.path.join(*fixed)))
+    names_a_file = len(fixed) == len(parts) and path.suffix and not path.is_dir()
+    return path.parent if names_a_file else path
+
+
+def find_arrivals(pattern: str) -> list[Arrival]:
+    """All that matches, in order of name, with day2 before day10."""
+    folder = inbox_folder(pattern)
+    if not folder.is_dir():
+        raise mistake("inbox", f"the folder {folder} does not exist. Create it, or mend the path.")
+    if _ESCAPED.sub(r"\1", pattern) == str(folder):
+        pattern = os.path.join(pattern, "*")
+    paths = [Path(match) for match in glob.glob(pattern, recursive=True)]
+    if "**" in pattern:  # It matches the files within folders, which must not count twice.
+        paths = [path for path in paths if not path.is_dir()]
+    arrivals = [
+        Arrival.at(
+            path, path.relative_to(folder).as_posix().encode(errors="backslashreplace").decode()
+        )
+        for path in paths
+        if not _UNFINISHED.search(path.name)
+    ]
+    return sorted(arrivals, key=lambda found: re.sub(r"\d+", lambda n: n[0].zfill(32), found.name))
+
+
+def complete(arrivals: Sequence[Arrival], settle: float) -> list[Arrival]:
+    """Those that have not changed for `settle` seconds, and that no process here is writing."""
+    if not arrivals:
+        return []
+    now = time.time()
+    # A time in the future comes from another machine's clock, so only watching the file tells.
+    waits = [settle - max(0.0, now - arrival.modified) for arrival in arrivals]
+    time.sleep(max([0.0, *(wait for wait in waits if wait <= _MOST_WAIT_SECONDS)]))
+    busy = {place for path in _open_for_writing() for place in (path, *path.parents)}
+    return [
+        arrival
+        for arrival, wait in zip(arrivals, waits, strict=True)
+        if wait <= _MOST_WAIT_SECONDS
+        and arrival.path.resolve() not in busy
+        and arrival.is_unchanged()
+    ]
+
+
+def _parts(path: Path) -> list[Path]:
+    return [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]
+
+
+def _open_for_writing() -> Iterator[Path]:
+    """A writer may pause for longer than any settling time. Only Linux tells a file's mode."""
+    import psutil
+
+    for process in psutil.process_iter(["open_files"]):
+        for file in process.info["open_files"] or ():
+            if getattr(file, "mode", "r") != "r":
+                yield Path(file.path)

@@ -1,0 +1,68 @@
+"""Whether a workflow may go on from what its store holds."""
+
+from typing import Any
+
+from daskmm.errors import InputError
+from daskmm.jobs.layout import Progress
+from daskmm.jobs.plan import Plan, StepSpec
+from daskmm.store.errors import StoreError
+from daskmm.store.models import Checkpoint
+from daskmm.store.snapshot import Snapshot
+
+_REBUILD = "run with --rebuild (in Python, rebuild=True) to learn the whole stream afresh"
+
+
+def progress_of(checkpoint: Checkpoint) -> Progress | None:
+    """None for an empty store. One that `save` wrote is refused."""
+    progress = Progress.of(checkpoint)
+    if progress is None and checkpoint.version:
+        raise StoreError(
+            f"store: {checkpoint.log.files.location} holds a saved model, not a workflow's. "
+            "Give the workflow a store of its own."
+        )
+    return progress
+
+
+def require_continuable(progress: Progress, plan: Plan, stream: Snapshot) -> None:
+    """Refuse other steps than those that learnt the stored rows, and other rows."""
+    if changes := _changes(progress.plan, plan):
+        raise InputError(
+            f"The steps differ from those that made the store: {'; '.join(changes)}. "
+            f"Change them back, or {_REBUILD}."
+        )
+    if not stream.holds(progress.position):
+        location, learnt = stream.log.files.location, progress.position.offset
+        if not stream.commit.version:
+            raise StoreError(
+                f"stream: there is none at {location}, but the store has learnt {learnt:,} rows. "
+                f"Mend the path, or fill a new stream and {_REBUILD}."
+            )
+        fate = "rolled back" if stream.commit.store == progress.position.stream else "replaced"
+        raise InputError(
+            f"The stream {location} has diverged from the {learnt:,} rows that the store has "
+            f"learnt: it was {fate}. Restore it, or {_REBUILD}."
+        )
+
+
+def _changes(old: Plan, new: Plan) -> list[str]:
+    changes = [f"steps.{name} was removed" for name in old if name not in new]
+    for name, spec in new.items():
+        if name not in old:
+            changes.append(f"steps.{name} is new")
+        elif spec != old[name]:
+            before, after = _settings(old[name]), _settings(spec)
+            keys = ["method"] if spec.method != old[name].method else after
+            changes += [
+                f"steps.{name}.{key} was {before.get(key)!r} and is {after[key]!r}"
+                for key in keys
+                if before.get(key) != after[key]
+            ]
+    return changes
+
+
+def _settings(spec: StepSpec) -> dict[str, Any]:
+    """With the defaults filled in, since writing one out changes nothing."""
+    from daskmm.jobs.methods import all_options  # Late: it loads the estimators.
+
+    options = {f"options.{name}": value for name, value in all_options(spec).items()}
+    return {"method": spec.method, "input": spec.input, **options}

@@ -1,0 +1,109 @@
+"""The state of recent runs, kept beside the commits so that `status` can follow one anywhere.
+
+These files are no part of any version. Losing them loses nothing that was learnt.
+"""
+
+import json
+import secrets
+import socket
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from daskmm.jobs.logs import cause_of
+from daskmm.store.checked import to_json
+from daskmm.store.files import Files
+
+_FOLDER = "jobs"
+_KEPT = 20
+_BEAT_SECONDS = 5.0
+# Long enough for a paused process or a clock that is a little off.
+_LOST_SECONDS = 90.0
+_LOST = "Its process stopped reporting. The next run goes on from the last commit."
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run, from its submission to its end. Ids sort by time."""
+
+    id: str = field(default_factory=_new_id)
+    state: Literal["queued", "running", "succeeded", "failed", "lost"] = "queued"
+    updated: str = field(default_factory=now)
+    host: str | None = None
+    error: str | None = None
+    traceback: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{_FOLDER}/{self.id}.json"
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+def write_job(store: Files, job: Job) -> None:
+    content = to_json(asdict(replace(job, updated=now())))
+    if not store.create(job.key, content):
+        store.replace(job.key, content)
+
+
+def read_job(store: Files, job_id: str) -> Job | None:
+    try:
+        job = Job(**json.loads(store.read(Job(job_id).key) or b""))
+        silence = datetime.now(UTC) - datetime.fromisoformat(job.updated)
+    except (ValueError, TypeError):
+        return None
+    lost = job.state == "running" and silence.total_seconds() > _LOST_SECONDS
+    return replace(job, state="lost", error=_LOST) if lost else job
+
+
+def latest_job(store: Files) -> Job | None:
+    jobs = (read_job(store, name.removesuffix(".json")) for name in _names(store))
+    return next(filter(None, jobs), None)
+
+
+@contextmanager
+def journaled(store: Files, job: Job) -> Iterator[None]:
+    """Mark a job as running for as long as the block lasts, and then record how it ended."""
+    job, done = replace(job, state="running", host=socket.gethostname()), threading.Event()
+
+    def beat() -> None:
+        while not done.wait(_BEAT_SECONDS):
+            with suppress(OSError):  # The run itself will meet a store that is out of reach.
+                write_job(store, job)
+
+    write_job(store, job)
+    heart = threading.Thread(target=beat, name="daskmm-heartbeat", daemon=True)
+    heart.start()
+    ending = replace(job, state="succeeded")
+    try:
+        yield
+    except BaseException as error:
+        ending = replace(
+            job, state="failed", error=cause_of(error), traceback=traceback.format_exc()
+        )
+        raise
+    finally:
+        done.set()
+        heart.join()
+        with suppress(OSError):  # It must not hide the run's own outcome.
+            write_job(store, ending)
+            for name in _names(store)[_KEPT:]:
+                store.remove(f"{_FOLDER}/{name}")
+
+
+def _names(store: Files) -> list[str]:
+    return sorted(store.names(_FOLDER), reverse=True)

@@ -1,0 +1,157 @@
+"""One run of a workflow, from the checks to its record.
+
+The estimators are imported only when there is work, so that a run with nothing new ends quickly.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from daskmm.errors import InputError
+from daskmm.jobs.checks import progress_of, require_continuable
+from daskmm.jobs.inbox import Inbox, Intake
+from daskmm.jobs.journal import Job, journaled, latest_job, now
+from daskmm.jobs.layout import open_stream
+from daskmm.jobs.logs import tell
+from daskmm.jobs.plan import check_rows_suit
+from daskmm.jobs.records import Run
+from daskmm.jobs.samples import SAMPLES
+from daskmm.jobs.workflow import Workflow
+from daskmm.store.files import Files, LocalFiles, open_files
+from daskmm.store.models import ModelStore
+from daskmm.store.stream import Stream
+
+Workers = Callable[[], AbstractContextManager[Any]]
+
+_LOCK = "run.lock"
+
+
+def run(workflow: Workflow | str | os.PathLike[str], *, rebuild: bool = False) -> Run:
+    """Append a workflow's new files, then learn the rows that its store has not, each once.
+
+    Work goes to the current Dask scheduler. Each batch commits all the steps together, so a run
+    may be killed at any moment, and runs may overlap.
+
+    Parameters
+    ----------
+    workflow : Workflow, str or Path
+        A workflow, or its TOML file.
+    rebuild : bool, default=False
+        Learn the whole stream afresh, as one commit. Without it, changed steps and a stream that
+        has diverged are refused. Sub-manifolds that persist keep their ids.
+
+    Returns
+    -------
+    Run
+        What ``daskmm history`` shows. Its ``rows`` is 0 if nothing was new.
+    """
+    if not isinstance(workflow, Workflow | str | os.PathLike):
+        raise InputError(f"run takes a Workflow or its file's path, not {workflow!r:.60}.")
+    return execute(
+        workflow if isinstance(workflow, Workflow) else Workflow.from_file(workflow), rebuild
+    )
+
+
+def execute(workflow: Workflow, rebuild: bool, workers: Workers = nullcontext) -> Run:
+    """As `run`. The context that `workers` gives is entered only if there are rows to learn."""
+    job, store = Job(), open_files(workflow.store)
+    if not check(workflow, rebuild):
+        last = latest_job(store)
+        if last is None or last.state == "succeeded":  # Else record that all is well again.
+            return _nothing_learnt(workflow, Run(id=job.id, started=now()))
+    with journaled(store, job):
+        return work(workflow, rebuild, job, workers)
+
+
+def check(workflow: Workflow, rebuild: bool) -> bool:
+    """Refuse all that can be refused before any work. If there may be some, create the store."""
+    store, plan = ModelStore(workflow.store), workflow._plan
+    progress = progress_of(store.checkpoint())
+    stream = open_stream(workflow.stream)
+    if progress is None or progress.plan != plan:  # The stored options have passed before.
+        from daskmm.jobs.methods import check_options
+
+        check_options(plan)
+    if progress is not None and not rebuild:
+        require_continuable(progress, plan, stream)
+    if len(stream):
+        check_rows_suit(plan, stream.schema["layout"] == "text")
+    elif workflow.inbox is None and workflow.sample is None:
+        raise InputError(
+            f"stream: there is none at {workflow.stream}. "
+            "Fill it with daskmm append, or give the workflow an inbox."
+        )
+    news = workflow.inbox is not None and Inbox(workflow).has_news
+    has_work = news or _is_behind(workflow, rebuild) or _next_sample(workflow) is not None
+    if has_work and progress is None:
+        store.log.prepare()
+    return has_work
+
+
+def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcontext) -> Run:
+    """Do what `check` has allowed."""
+    with _locked(open_files(workflow.store)):
+        began, started = time.perf_counter(), now()
+        intake = Intake() if workflow.inbox is None else Inbox(workflow).append_new()
+        if workflow.sample and not rebuild:
+            _append_sample(workflow, workflow.sample)
+        record = Run(
+            id=job.id, started=started, kind="rebuild" if rebuild else "run", **asdict(intake)
+        )
+        if not _is_behind(workflow, rebuild):
+            return _nothing_learnt(workflow, record)
+        from daskmm.jobs.learning import Learning
+
+        with workers():
+            return Learning(workflow, record, began).catch_up() or _nothing_learnt(workflow, record)
+
+
+def _is_behind(workflow: Workflow, rebuild: bool) -> bool:
+    progress = None if rebuild else progress_of(ModelStore(workflow.store).checkpoint())
+    return len(open_stream(workflow.stream)) != (progress.position.offset if progress else 0)
+
+
+def _nothing_learnt(workflow: Workflow, record: Run) -> Run:
+    checkpoint = ModelStore(workflow.store).checkpoint()
+    progress = progress_of(checkpoint)
+    learnt = progress.position.offset if progress else 0
+    return replace(record, total_rows=learnt, version=checkpoint.version)
+
+
+def _next_sample(workflow: Workflow) -> int | None:
+    if workflow.sample is None:
+        return None
+    taken = {batch["id"] for batch in open_stream(workflow.stream).batches()}
+    batches = range(SAMPLES[workflow.sample].batches)
+    return next((batch for batch in batches if f"{workflow.sample}-{batch}" not in taken), None)
+
+
+def _append_sample(workflow: Workflow, name: str) -> None:
+    if (batch := _next_sample(workflow)) is not None:
+        rows = Stream(workflow.stream).append(
+            *SAMPLES[name].rows(batch), batch_id=f"{name}-{batch}"
+        )
+        message = f"Appended batch {batch + 1} of {SAMPLES[name].batches} of the sample {name}."
+        tell("appended", message, rows=rows)
+
+
+@contextmanager
+def _locked(store: Files) -> Iterator[None]:
+    """Take turns where possible. It only saves work: commits decide who has learnt a row."""
+    if not isinstance(store, LocalFiles):
+        yield
+        return
+    lock = FileLock(Path(store.location, _LOCK))
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        tell("queued", "Another run has the store. Waiting for it to end.")
+        held = lock.acquire()
+    with held:
+        yield

@@ -1,0 +1,59 @@
+"""How a workflow's store stands: against its stream, its inbox and its latest job."""
+
+import time
+from dataclasses import dataclass
+
+from daskmm.errors import InputError
+from daskmm.jobs.inbox import set_aside_files
+from daskmm.jobs.journal import Job, latest_job, read_job
+from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.records import Run, runs
+from daskmm.store.files import Files
+from daskmm.store.log import Log
+from daskmm.store.models import Checkpoint
+
+_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Standing:
+    """``rows_behind`` is None if the stream cannot be compared, and ``problem`` then says why."""
+
+    stream: str | None
+    rows_learnt: int
+    rows_behind: int | None
+    problem: str | None
+    job: Job | None
+    last_run: Run | None
+    set_aside: dict[str, str]
+
+
+def standing(log: Log, stream: str | None = None) -> Standing | None:
+    """None if no workflow has used the store. `stream` overrides the one that the store names."""
+    job = latest_job(log.files)  # Read first: a job that is over has made all its commits.
+    progress = Progress.of(Checkpoint(log, log.head()))
+    if progress is None and job is None and stream is None:
+        return None
+    stream = stream or (progress.stream if progress else None)
+    learnt = progress.position.offset if progress else 0
+    behind = problem = None
+    try:
+        if stream is not None:
+            rows = open_stream(stream)
+            if progress is None or rows.holds(progress.position):
+                behind = len(rows) - learnt
+            else:
+                problem = "The stream was moved, replaced or rolled back."
+    except (InputError, OSError) as error:
+        problem = str(error)
+    last_run = next(iter(runs(log, last=1)), None)
+    return Standing(stream, learnt, behind, problem, job, last_run, set_aside_files(log.files))
+
+
+def follow(store: Files) -> Job | None:
+    """Wait for the latest job to end."""
+    job = latest_job(store)
+    while job is not None and not job.is_over:
+        time.sleep(_POLL_SECONDS)
+        job = read_job(store, job.id) or latest_job(store)
+    return job
