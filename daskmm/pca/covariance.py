@@ -1,11 +1,13 @@
 """The exact solver: a summary holds the whole scatter matrix."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import eigh
 
 from daskmm.arrays import Array, Matrix
+from daskmm.blas import one_blas_thread
 from daskmm.pca.centred import cached_slabs, centred, weighted_mean
 from daskmm.pca.summary import Summary, recentre, row_weights, weighed
 
@@ -13,6 +15,8 @@ from daskmm.pca.summary import Summary, recentre, row_weights, weighed
 _LEAST_SLAB_ROWS = 2048
 # The mean of this many rows is near enough to the block's to multiply about, in one pass.
 _PILOT_ROWS = 64
+# Threads do not speed up a smaller eigenproblem, and they spin on into the next batch's tasks.
+_THREADED_COLUMNS = 512
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class CovarianceSolver:
     def axes(self, summary: Summary) -> tuple[Array, Array]:
         size = len(summary.matrix)
         count = min(self.n_components, size)
-        values, vectors = eigh(summary.matrix, subset_by_index=(size - count, size - 1))
+        with one_blas_thread() if size < _THREADED_COLUMNS else nullcontext():
+            values, vectors = eigh(summary.matrix, subset_by_index=(size - count, size - 1))
         if len(values) < count:  # LAPACK's search by index can miss equal eigenvalues.
             values, vectors = np.linalg.eigh(summary.matrix)
         return values[::-1][:count], vectors[:, ::-1][:, :count]
@@ -54,6 +59,7 @@ class CovarianceSolver:
             scatter += about_pilot.scatter(share)
             total += about_pilot.total(share)
             done += slab.shape[0]
+            del about_pilot  # The next copy then reuses its pages, which are still in cache.
         correction = total / weights.sum()
         scatter -= np.outer(total, correction)
         summary = weighed(last, weights, pilot + correction, float(np.trace(scatter)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import islice
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -59,9 +60,16 @@ def on_one_thread(function: Callable[..., Any], *arguments: Any, **options: Any)
 
 
 def _block_rows(solver: Solver, rows: Rows) -> int | None:
+    """Equal blocks, one or an even number, so that no core is left with a last block alone."""
+    if not (rows.in_memory and rows.n_rows):
+        return None
+    most = max(_BLOCK_ROWS, _BLOCK_VALUES // rows.n_columns)
     if isinstance(solver, MergeSolver):
-        return _BLOCK_ROWS if sparse.issparse(rows.data) else None
-    return max(_BLOCK_ROWS, _BLOCK_VALUES // rows.n_columns)
+        if not sparse.issparse(rows.data):
+            return None
+        most = _BLOCK_ROWS
+    pieces = 1 if rows.n_rows <= most else 2 * ceil(rows.n_rows / (2 * most))
+    return ceil(rows.n_rows / pieces)
 
 
 def _chain(solver: Solver, summary: Summary, blocks: list[Any]) -> Summary:
