@@ -109,15 +109,14 @@ def run(folder, kills, seed):
     chance, killed = random.Random(seed), Counter()
     try:
         while killed.total() < kills:
-            role = chance.choice(sorted(set(ROLES)))
-            slot = chance.choice([slot for slot, own in enumerate(ROLES) if own == role])
+            slot = chance.randrange(len(ROLES))
             while not busy[slot] and processes[slot].is_alive():
                 time.sleep(0.001)
             time.sleep(chance.uniform(0, LONGEST_DELAY))
             assert all(process.is_alive() for process in processes), "a process failed by itself"
             processes[slot].kill()
             processes[slot].join()
-            killed[role] += busy[slot]  # Only a kill within a call counts.
+            killed[ROLES[slot]] += busy[slot]  # Only a kill within a call counts.
             check(folder, acknowledged)
             processes[slot] = start(slot)
     finally:
