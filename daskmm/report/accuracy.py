@@ -38,6 +38,6 @@ def accuracy_section(title: str, classifier: Any) -> Section:
         f"{seen} Accuracy is {right.sum() / rows.sum():.1%} over {counted(len(history), 'block')}, "
         f"against {no_change.sum() / rows.sum():.1%} for repeating the last label and "
         f"{majority.sum() / rows.sum():.1%} for the commonest class. "
-        f"Drift was flagged in {counted(sum(drift), 'block')}."
+        f"Drift was flagged in {counted(sum(drift), 'block') if any(drift) else 'none'}."
     )
     return panel_section(title, summary, chart)

@@ -98,5 +98,5 @@ def scaling_section(title: str, scaler: Any, names: Sequence[str] | None) -> Sec
     return panel_section(
         title,
         f"The scaling of {counted(width, 'column')}, learnt from {rows}.",
-        table("Columns", ["Column", "Less", "Divided by"], lines, width),
+        table("Columns", ["Column", "Subtracted", "Divided by"], lines, width),
     )

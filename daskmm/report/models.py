@@ -55,7 +55,7 @@ class Chain:
     def sections(self) -> list[Section]:
         """One section for each step of a kind that daskmm knows."""
         sections = [
-            self._section(name, f"{title} ({name})" if len(self.steps) > 1 else "")
+            self._section(name, self._heading(name, title))
             for kind, title in _TITLES.items()
             for name, step in self.steps.items()
             if isinstance(step, kind)
@@ -67,6 +67,12 @@ class Chain:
                 "a Stream."
             )
         return sections
+
+    def _heading(self, name: str, title: str) -> str:
+        if len(self.steps) == 1:
+            return ""
+        says_no_more = name.lower() in (title.lower(), type(self.steps[name]).__name__.lower())
+        return title if says_no_more else f"{title} ({name})"
 
     def _section(self, name: str, title: str) -> Section:
         step = self.steps[name]
@@ -91,7 +97,7 @@ class Chain:
         if isinstance(earlier, StandardScaler):
             return self._input_of(source)
         if names is None and hasattr(earlier, "get_feature_names_out"):
-            names = earlier.get_feature_names_out()
+            names = earlier.get_feature_names_out(self._input_of(source)[0])
         return names, None
 
 

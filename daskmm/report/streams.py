@@ -55,7 +55,8 @@ def stream_section(title: str, stream: Snapshot) -> Section:
 
 
 def _labels(labels: Any) -> Panel:
-    counts = pd.Series(labels.compressed()).value_counts()
+    counts = pd.Series(labels.compressed()).value_counts(sort=False).sort_index()
+    counts = counts.sort_values(ascending=False, kind="stable")
     found = [(str(label), count) for label, count in counts.iloc[:MOST_LINES].items()]
     absent = int(labels.mask.sum())
     found += [("no label", absent)] * bool(absent)

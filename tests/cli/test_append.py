@@ -9,8 +9,7 @@ from daskmm.cli.main import main
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def small_chunks(monkeypatch):
     monkeypatch.setattr("daskmm.readers.limits.CHUNK_CHARACTERS", 200)
 
 

@@ -15,8 +15,7 @@ X, NAMES = IRIS.data, IRIS.target_names[IRIS.target]
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def new_rows(in_scratch_folder, monkeypatch):
     monkeypatch.setattr("daskmm.readers.limits.CHUNK_CHARACTERS", 1500)
     shuffled = X[X.columns[::-1]].rename(columns=str.upper).assign(extra=1.5, name=NAMES)
     shuffled.to_csv("new.csv", index=False)
@@ -33,6 +32,14 @@ def test_components_with_columns_matched_by_name(capsys):
     assert list(out) == ["name", "x0", "x1"]
     assert np.allclose(out[["x0", "x1"]], model.transform(X))
     assert "Left out as unknown to the model: extra" in capsys.readouterr().err
+
+
+def test_an_earlier_step(capsys):
+    save(model := make_pipeline(StandardScaler(), CIPCA(2)).fit(X), "model")
+    assert apply("--step standardscaler") == 0
+    assert np.allclose(pd.read_csv("out.csv"), model[0].transform(X))
+    assert apply("--step map") == 2
+    assert "It has: standardscaler, cipca." in capsys.readouterr().err
 
 
 def test_predictions():

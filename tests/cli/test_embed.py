@@ -1,5 +1,3 @@
-import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +17,7 @@ ROLL = pd.DataFrame(X, columns=list("abc")).assign(
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def roll_file(in_scratch_folder):
     ROLL.to_csv("roll.csv", index=False)
 
 
@@ -28,11 +25,7 @@ def run(call):
     assert main(call.split()) == 0
 
 
-def sections(path):
-    return json.loads(re.search('id="sections">(.*?)</script>', Path(path).read_text("utf-8"))[1])
-
-
-def test_the_map_is_the_estimators_row_for_row(capsys):
+def test_the_map_is_the_estimators_row_for_row(sections, capsys):
     run("embed roll.csv --out map.csv --report map.html --label piece --id name")
     out, model = pd.read_csv("map.csv"), daskmm.IMMIsomap().fit(X)
     assert list(out) == ["name", "piece", "manifold", "x0", "x1"]
@@ -81,7 +74,7 @@ def test_a_cluster_gives_the_same_map(cluster):
     assert np.allclose(pd.read_csv("threads.csv"), pd.read_csv("cluster.csv"))
 
 
-def test_a_folder_of_images():
+def test_a_folder_of_images(sections):
     for at in range(60):
         Path(f"in/{'ab'[at % 2]}").mkdir(parents=True, exist_ok=True)
         colour = (at, 0, 0) if at % 2 else (255, 255, at)
@@ -93,10 +86,12 @@ def test_a_folder_of_images():
     assert sections("map.html")[0]["data"]["thumbnails"]["width"] == 5
 
 
-def test_the_demo(capsys):
+def test_the_demo(sections, capsys):
     run("demo --out new/folder")
     page = Path("new/folder/report.html").resolve()
     assert str(page) in capsys.readouterr().out
     digits, roll = (section["data"] for section in sections(page))
     assert (digits["rows"], digits["thumbnails"]["width"]) == (1797, 8)
     assert sorted(line["label"] for line in roll["manifolds"] if line["id"] >= 0) == list("12345")
+    fifth = next(line["id"] for line in roll["manifolds"] if line["label"] == "5")
+    assert {"id": fifth, "first": 2, "last": None} in roll["changes"]["lineage"]["lives"]

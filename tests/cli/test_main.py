@@ -6,7 +6,7 @@ import pytest
 import daskmm
 from daskmm.cli.main import app, main
 
-COMMANDS = [command.callback.__name__ for command in app.registered_commands]
+COMMANDS = [command.name or command.callback.__name__ for command in app.registered_commands]
 
 
 def test_help_imports_nothing_heavy():
@@ -44,11 +44,14 @@ def test_version(capsys):
         ("embed in.csv --out m.csv --scheduler thread", "threads, processes or an address"),
         ("embed in.csv --out m.csv --label c", "has no column 'c'"),
         ("apply absent.zarr in.csv --out m.csv", "absent.zarr"),
+        ("report absent.zarr", "no store at"),
+        ("report other", "not a daskmm store"),
+        ("report other --out in.csv", ".html"),
+        ("report other --out other/r.html", "within the store"),
         ("demo --out in.csv", "Cannot make the folder"),
     ],
 )
-def test_a_mistake_is_status_two_and_writes_nothing(tmp_path, monkeypatch, capsys, call, message):
-    monkeypatch.chdir(tmp_path)
+def test_a_mistake_is_status_two_and_writes_nothing(tmp_path, capsys, call, message):
     (tmp_path / "in.csv").write_text("a,b\n1,2\n")
     (tmp_path / "other").mkdir()
     (tmp_path / "other/notes.txt").write_text("mine")

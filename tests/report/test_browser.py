@@ -1,12 +1,15 @@
 import shutil
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from daskmm import CIPCA, IHCEClassifier, Stream, plot
+from daskmm.manifold.records import Event, Manifold, Update
 from daskmm.report.maps import MapRows, map_section
-from daskmm.report.page import write_page
+from daskmm.report.page import render, write_page
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 QUIET = [
@@ -18,7 +21,7 @@ QUIET = [
     "--no-first-run",
 ]
 MARKUP = '</script><!--<img src=x onerror="document.title=1"> & é'
-MANIFOLDS = [SimpleNamespace(id=id, dimension=2, residual_variance=0.25) for id in (0, 4)]
+MANIFOLDS = [Manifold(id, 1, 2, 0.25) for id in (0, 4)]
 # The middle row lies in the middle of the canvas.
 ROWS = MapRows(
     embedding=np.array([[-1.0, -1], [0, 0], [1, 1], [0.5, 1]]),
@@ -53,8 +56,10 @@ def show(browser, tmp_path):
         "request", lambda sent: sent.url.startswith(("file:", "data:")) or complaints.append(sent)
     )
 
-    def show(rows=ROWS):
+    def show(rows=ROWS, html=None):
         write_page(tmp_path / "r.html", MARKUP, [map_section("", rows, MANIFOLDS)])
+        if html:
+            (tmp_path / "r.html").write_text(html, "utf-8")
         page.goto((tmp_path / "r.html").as_uri())
         return page
 
@@ -145,3 +150,77 @@ def test_a_sample_says_so(show):
 def test_one_row_with_one_component(show):
     page = show(MapRows(embedding=np.zeros((1, 1)), manifold=np.array([-1])))
     assert pixel(page) != WHITE
+
+
+def page_of(model):
+    return render(MARKUP, plot(model)._sections)
+
+
+def test_changes_over_batches_and_a_novel_row_on_the_map(show):
+    events = [Event("birth", 0, (), (0, 1)), Event("fusion", 1, (0, 1), (0,))]
+    events.append(Event("split", 1, (0,), (0, 4)))
+    page = show(replace(ROWS, updates=[Update(1, 0, 0), Update(3, 1, 0)], events=events))
+    assert page.locator(".events li").all_text_contents() == [
+        "batch 20 split into 0 and 4",
+        "batch 20 and 1 fused into 0",
+        "batch 10 and 1 were born",
+    ]
+    settle(page)
+    assert (page.locator(".life").count(), page.locator(".link").count()) == (3, 2)
+    first, second = page.locator(".novel tbody tr").all()
+    assert first.locator("td").all_text_contents()[1:3] == [MARKUP, "<b>story</b>"]
+    assert "0.500" in second.text_content()
+    first.click()
+    settle(page)
+    assert page.locator(".card dd").all_text_contents()[-2:] == ["2", "5.00"]
+    assert page.locator(".ring").is_visible()
+    assert page.locator("img, b").count() == 0
+
+
+def test_accuracy_has_a_flag_at_the_drift_and_reads_out_each_block(show):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    model = IHCEClassifier(block_size=100, members=["linear"])
+    model.fit(X, (X[:, 0] > 0) ^ (np.arange(1000) >= 500))
+    page = show(html=page_of(model))
+    page.locator(".drawing").hover()  # The middle block of 1 to 9.
+    record = model.history_[4]
+    assert record.drift
+    assert page.locator(".legend strong").all_text_contents() == [
+        f" {value:.0%}" for value in (record.no_change, record.majority, record.accuracy)
+    ]
+    assert page.locator(".legend").text_content().endswith("driftblock 5")
+    flag, cursor = (page.locator(name).first.bounding_box() for name in (".flag", ".cursor"))
+    assert cursor["x"] < flag["x"] < cursor["x"] + cursor["width"]
+
+
+def test_names_and_texts_in_tables_stay_text(show, tmp_path):
+    frame = pd.DataFrame({MARKUP: [0.0, 5, 9], "b": [1.0, 0, 1]})
+    page = show(html=page_of(CIPCA(1).fit(frame)))
+    assert page.locator(".chip").all_text_contents() == [MARKUP, "b"]
+    (stream := Stream(tmp_path / "s")).append([MARKUP, "two"], y=[MARKUP, None])
+    page = show(html=page_of(stream))
+    assert page.locator("td > bdi").all_text_contents().count(MARKUP) == 2
+    assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+def test_nothing_runs_off_the_side(show, tmp_path, width):
+    (stream := Stream(tmp_path / "s")).append(
+        pd.DataFrame({"x" * 300: [1.0, 2]}), y=["y" * 300] * 2
+    )
+    for html in (None, page_of(stream)):
+        page = show(replace(ROWS, updates=[Update(2, 0, 0)] * 2), html)
+        page.set_viewport_size({"width": width, "height": 800})
+        settle(page)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_notebook_gets_a_frame_that_fits_the_page(show):
+    cell = plot(CIPCA(1).fit([[0, 0], [3, 4]]), title=MARKUP)._repr_html_()
+    page = show(html=f"<meta charset=utf-8><link rel=icon href=data:,>{cell}{cell}")
+    frame = page.frame_locator("iframe").last
+    assert frame.locator("h1").text_content() == MARKUP
+    frame.locator("polyline").wait_for(state="attached")
+    settle(page)
+    inner = frame.locator("body").bounding_box()["height"]
+    assert page.locator("iframe").last.bounding_box()["height"] == pytest.approx(inner, abs=2)

@@ -21,7 +21,7 @@ const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" :
 function drawSections() {
   const main = document.querySelector("main");
   for (const section of JSON.parse(document.getElementById("sections").textContent)) {
-    const root = element("section", { className: section.kind });
+    const root = element("section");
     if (section.title) root.append(element("h2", {}, section.title));
     if (section.caption) root.append(element("p", { className: "caption" }, section.caption));
     main.append(root);

@@ -2,7 +2,7 @@
 sectionKinds.panels = (root, { summary, panels }) =>
   root.append(element("p", { className: "status" }, summary), panelRow(panels.map(drawPanel)));
 
-const panelRow = (panels) => element("div", { className: `panels of-${panels.length}` }, ...panels);
+const panelRow = (panels) => element("div", { className: "panels" }, ...panels);
 
 function drawPanel(panel) {
   const content = panel.kind === "chart" ? chart(panel) : [listing(panel)];
