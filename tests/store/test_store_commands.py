@@ -7,7 +7,9 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from daskmm import IMMIsomap, save
 from daskmm.cli import exporting
+from storage import freeze
 
 FRAME = pd.DataFrame({"a": [0.1, 2.5, 1e-9], "label": [1.0, 0.0, -3.0]})
 TIMES = np.array(["2024-01-31T12:00:00.5", "NaT", "1960-01-01"], "M8[us]")
@@ -113,6 +115,18 @@ def test_export_overwrites_no_store_and_leaves_nothing_half_written(
     for name in "rows.csv", "rows.zarr":
         assert "is missing" in command("export", path, "--out", tmp_path / name, status=1)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["store.zarr", "taken.zarr"]
+
+
+def test_export_of_a_map(path, tmp_path, command):
+    model = IMMIsomap().fit(freeze.squares()[0])
+    save(model, path)
+    for name in "map.parquet", "map.zarr":
+        assert "400 rows" in command("export", path, "--out", tmp_path / name)
+    table, group = pd.read_parquet(tmp_path / "map.parquet"), xr.open_zarr(tmp_path / "map.zarr")
+    for positions in table[["x0", "x1"]], group["embedding"]:
+        assert_array_equal(positions, model.embedding_)
+    for labels in table["manifold"], group["manifold"]:
+        assert_array_equal(labels, model.labels_)
 
 
 def test_a_model_without_a_map_has_nothing_to_export(commit, path, tmp_path, command):
