@@ -28,14 +28,10 @@ def remove_short_circuits(model: Model, changed: Array) -> set[int]:
     edges = model.graph.touching(changed)
     first, second = np.ascontiguousarray(model.edges.ends[edges].T, np.int64)
     length = model.edges.length[edges]
-    radii = anchors.gap[first, -1], anchors.gap[second, -1]
-    rejected = length > np.maximum(*radii)
-    if model.settings.neighborhood == "robust":
-        smooth = (anchors.dim[first] > 0) | (anchors.dim[second] > 0)
-        if smooth.any():
-            rejected[smooth] |= (
-                tangent_fit(model, first[smooth], second[smooth], length[smooth]) < 0
-            )
+    rejected = length > np.maximum(anchors.gap[first, -1], anchors.gap[second, -1])
+    smooth = (anchors.dim[first] > 0) | (anchors.dim[second] > 0)
+    if model.settings.neighborhood == "robust" and smooth.any():
+        rejected[smooth] = tangent_fit(model, first[smooth], second[smooth], length[smooth]) < 0
     rejected &= anchors.group[first] == anchors.group[second]
     limits = 1.5 * length + model.reach(first) + model.reach(second)
     suspects = edges[rejected]

@@ -14,9 +14,11 @@ from daskmm.manifold.model import UNPLACED, Model, Scale, no_anchors
 from daskmm.manifold.neighbourhoods import update_neighbourhoods
 from daskmm.manifold.scales import choose_scales
 from daskmm.manifold.search import Index
+from daskmm.manifold.tangents import tangent_coordinates
 from daskmm.progress import announce
 
 _SLACK = 1.2  # A new row becomes an anchor only this far past the radius, so noise does not.
+_NOISE_DISCOUNT = 0.75
 _TOUCHING = 2.0  # New rows within this many reaches of an anchor share its scale.
 
 
@@ -55,10 +57,13 @@ def extend_anchors(model: Model, rows: Array, rng: np.random.Generator) -> Array
     near, gap = (found[:, 0] for found in tasks.nearest(model.index, points, 1))
     scale_of = model.anchors.scale[near].astype(np.int64)
     radius = model.scale_of("radius", near)
-    stride = gap
-    if radius.any() and model.settings.manhattan:
-        stride = np.linalg.norm(points - model.anchors.point[near], axis=1)
-    uncovered = (radius == 0) | (stride > _SLACK * radius)
+    uncovered = radius == 0
+    if not uncovered.all():
+        anchors, each = model.anchors, np.arange(len(near))
+        along, squares = tangent_coordinates(points, each, anchors.point, anchors.tangent, near)
+        # Noise carries rows off the tangent, and anchors there would be noise too.
+        noise = (squares - np.square(along).sum(axis=1)) * model.scale_of("blurred", near)
+        uncovered |= squares - _NOISE_DISCOUNT * noise > (_SLACK * radius) ** 2
     if model.settings.neighborhood == "robust":
         foreign = _foreign(model, points, gap > _TOUCHING * model.reach(near))
         if len(foreign):

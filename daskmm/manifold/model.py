@@ -37,12 +37,14 @@ class Scale:
 
     @property
     def crowded(self) -> bool:
-        """Whether few of an anchor's nearest may be its own: on curves, and on close sheets."""
-        return self.low == 1 or (self.high > 0 and self.width > 1)
+        """Whether an anchor must look far: across random gaps, or past other sheets."""
+        return self.low == 1 or self.width > 1.5
 
     def resembles(self, other: "Scale") -> bool:
         """Whether anchors made at one scale would do for the other."""
         radii, widths = sorted([self.radius, other.radius]), sorted([self.width, other.width])
+        if self.blurred or other.blurred:  # Means get better with more rows.
+            return False
         same_dims = (self.low, self.high) == (other.low, other.high)
         return (
             same_dims

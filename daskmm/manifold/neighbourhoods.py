@@ -7,6 +7,7 @@ import numpy as np
 from daskmm.arrays import Array
 from daskmm.manifold import tasks
 from daskmm.manifold.contraction import AGAINST, CONTACT, SUPPORT
+from daskmm.manifold.gaps import evenly
 from daskmm.manifold.growth import PAPER_ANGLE, expand_tangents, grow_neighbourhoods
 from daskmm.manifold.model import Model
 from daskmm.manifold.table import Table
@@ -25,6 +26,9 @@ _SUPPORT_RANK = 2.8  # Support falls to 1/e at this blend of the two ends' ranks
 _FARTHER_WEIGHT = 0.45  # The farther rank's weight in the blend.
 _LENGTH_PENALTY = 0.55  # Support also falls with length, over the spacing at the ends.
 _CONTACT_RANK = 4.1  # Contact falls to 1/e at this nearer rank.
+# In few dimensions ranks hardly feel a valley between two peaks, so support follows density too.
+_DENSITY_RANK = 9
+_THINNEST = 0.1  # A lower floor would break up a sub-manifold that is sparse throughout.
 _PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow a bend.
 
 # Between crossing sheets nearly all evidence is against. Along a line through noise, half may be.
@@ -183,10 +187,12 @@ def _by_tangents(
     mismatch = np.abs(model.scale_of("radius", first) - model.scale_of("radius", second))
     horizon = np.maximum(_lesser(anchors, anchors.horizon, first, second), 2 * mismatch)
     outward = length / np.maximum(horizon, 1e-100)
+    # On noisy bends tangents form facets, and a crease between two is no crossing.
+    doubt = 0.5 * model.scale_of("blurred", first)
     evidence = np.zeros((len(first), 3))
     evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - 0.8 * outward**2, 0)
     evidence[:, AGAINST] = (
-        _AGAINST_WEIGHT * np.maximum(-fit, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
+        _AGAINST_WEIGHT * np.maximum(-fit - doubt, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
     )
     evidence[:, CONTACT] = (
         _SMOOTH_CONTACT * evidence[:, SUPPORT] * (dims[1] > 1)
@@ -200,13 +206,20 @@ def _by_ranks(
     ends, position = np.unique([first, second], return_inverse=True)
     gaps = model.anchors.gap[ends, :3]
     spacing = np.maximum(np.where(np.isfinite(gaps), gaps, gaps[:, :1]).mean(axis=1), 1e-100)
-    close = (nearer < _RANKS) & (length <= 2 * model.reach(ends)[position].min(axis=0))
     width = model.scale_of("width", ends)[position].max(axis=0)
-    blend = 1 + nearer + _FARTHER_WEIGHT * (np.minimum(farther, _RANKS) - nearer)
+    ranks = np.minimum(_RANKS * width, model.anchors.near.shape[1])
+    close = (nearer < ranks) & (length <= 2 * model.reach(ends)[position].min(axis=0))
+    blend = 1 + nearer + _FARTHER_WEIGHT * (np.minimum(farther, ranks) - nearer)
     stretch = length / np.sqrt(spacing[position]).prod(axis=0)
     evidence = np.zeros((len(first), 3))
     evidence[:, SUPPORT] = np.exp(
         -((blend / _SUPPORT_RANK / width) ** 2) - _LENGTH_PENALTY * stretch
     )
     evidence[:, CONTACT] = np.exp(-(1 + nearer) / _CONTACT_RANK)
+    if (few := width > 1).any():
+        sample = model.anchors.gap[evenly(np.arange(len(model.anchors)), 500), _DENSITY_RANK]
+        density = np.median(sample) ** 2 / model.anchors.gap[ends, _DENSITY_RANK][position].prod(
+            axis=0
+        )
+        evidence[few, SUPPORT] *= np.clip(density[few], _THINNEST, 1)
     return evidence * close[:, None], close & (nearer < _PATH_RANK * width)

@@ -14,7 +14,7 @@ from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
 
 SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
-_SMOOTH_CURVE = 0.48  # A curve's neighbours reach farther round its bends.
+_SMOOTH_CURVE = 0.57  # A curve's neighbours reach farther round its bends.
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
 _GAIN = 0.035  # A coarser level must add this much to the share.
 # Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
@@ -114,7 +114,8 @@ def _rank_width(gaps: Array) -> float:
     """Rows scattered at random in few dimensions leave gaps that only a wide reach bridges."""
     ratios = np.log(gaps[:, 2] / np.maximum(gaps[:, 1], 1e-300))
     two_nearest_dim = 1 / max(float(ratios.mean()), 1e-9)
-    return float(np.clip(3.6 / two_nearest_dim, 1, 3))
+    width = min(3.0, (3.6 / two_nearest_dim) ** 1.5)
+    return float(width) if width > 1.15 else 1.0  # Less is within the estimate's error.
 
 
 def _typical(values: Array, missing: float) -> Array:

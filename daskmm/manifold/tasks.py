@@ -20,6 +20,9 @@ _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough t
 
 def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
     """``function(*shared, part)`` for each part, as tasks. Each worker gets ``shared`` once."""
+    if len(parts) == 1:  # Sending the shared data would cost more than the work.
+        with one_blas_thread():
+            return [function(*shared, parts[0])]
     client = getattr(get_scheduler(), "__self__", None)
     if hasattr(client, "scatter"):
         # Data in the graph itself would pass through the scheduler's memory.
