@@ -21,6 +21,10 @@ _ESCAPED = re.compile(r"\[([\[*?])\]")
 _MOST_WAIT_SECONDS = 2.0
 
 
+class StillChangingError(Exception):
+    """A file changed while it was being read."""
+
+
 @dataclass(frozen=True)
 class Arrival:
     """A file, or a folder that counts as one. ``stamp`` changes whenever its content may have."""
@@ -42,6 +46,10 @@ class Arrival:
 
     def is_unchanged(self) -> bool:
         return self.at(self.path, self.name).stamp == self.stamp
+
+    def require_unchanged(self) -> None:
+        if not self.is_unchanged():
+            raise StillChangingError
 
     def content_hash(self) -> str:
         whole = hashlib.sha256()

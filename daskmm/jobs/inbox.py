@@ -6,21 +6,18 @@ appended. The notes in the model store just save reading old and bad files again
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 from daskmm.errors import InputError
-from daskmm.jobs.arrivals import Arrival, complete, find_arrivals
+from daskmm.jobs.arrivals import Arrival, StillChangingError, complete, find_arrivals
 from daskmm.jobs.layout import open_stream
 from daskmm.jobs.logs import tell
 from daskmm.jobs.workflow import Workflow, in_workflow_terms
 from daskmm.readers.names import counted, listed
 from daskmm.store.checked import digest, to_json
-from daskmm.store.errors import StartOverError, StoreError
+from daskmm.store.errors import StoreError
 from daskmm.store.files import Files, open_files
-from daskmm.store.intake import Chunk
-from daskmm.store.stream import Stream
 
 _NOTES = "inbox.json"
 _PREFIX = "inbox:"
@@ -84,7 +81,7 @@ class Inbox:
         new = [arrival for arrival in self._arrivals if arrival.name not in notes]
         before = len(taken)
         for arrival in complete(new, self._workflow.settle):
-            with suppress(_StillChanging):
+            with suppress(StillChangingError):
                 notes[arrival.name] = self._take(arrival, taken)
         waiting = [arrival.name for arrival in new if arrival.name not in notes]
         for name in waiting:
@@ -102,6 +99,8 @@ class Inbox:
 
     def _take(self, arrival: Arrival, taken: dict[str, str]) -> Note:
         """Append one file if it is new, and add it to `taken`, the hashes by name."""
+        from daskmm.jobs.appending import append_arrival  # Late: most runs find no new file.
+
         try:
             note = Note(arrival.stamp, arrival.content_hash())
         except OSError as error:
@@ -110,11 +109,11 @@ class Inbox:
             return note
         try:
             _require_new(arrival.name, note.hash, taken)
-            rows = self._append(arrival, f"{_PREFIX}{note.hash}:{arrival.name}")
+            rows = append_arrival(self._workflow, arrival, f"{_PREFIX}{note.hash}:{arrival.name}")
         except StoreError:
             raise  # No fault of the file's.
         except InputError as error:
-            _require_unchanged(arrival)
+            arrival.require_unchanged()
             reason = str(error).replace(str(arrival.path), arrival.name)
             return replace(note, reason=in_workflow_terms(reason))
         taken[arrival.name] = note.hash
@@ -122,46 +121,10 @@ class Inbox:
         tell("appended", message, file=arrival.name, rows=rows)
         return note
 
-    def _append(self, arrival: Arrival, batch_id: str) -> int:
-        from daskmm.readers.appending import append_files  # Late: most runs find no new file.
-
-        def note(message: str) -> None:
-            tell("note", in_workflow_terms(message), file=arrival.name)
-
-        stream = _Guarded(self._workflow, arrival)
-        arguments = (stream, [arrival.path], self._workflow._reading, batch_id, note)
-        with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
-            return append_files(*arguments)
-        return append_files(*arguments)
-
     def _basis(self) -> str:
         """All that decides, beside the file itself, whether it is refused."""
         head = open_stream(self._workflow.stream).commit.hash
         return digest(to_json([head, asdict(self._workflow._reading)]))
-
-
-class _StillChanging(Exception):
-    """A file changed while it was read."""
-
-
-class _Guarded(Stream):
-    """Commits a file's rows only if the file is still as it was before they were read."""
-
-    def __init__(self, workflow: Workflow, arrival: Arrival) -> None:
-        super().__init__(workflow.stream)
-        self._arrival = arrival
-
-    def _append_chunks(self, chunks: Iterable[Chunk], batch_id: str | None = None) -> int:
-        def checked() -> Iterator[Chunk]:
-            yield from chunks
-            _require_unchanged(self._arrival)
-
-        return super()._append_chunks(checked(), batch_id)
-
-
-def _require_unchanged(arrival: Arrival) -> None:
-    if not arrival.is_unchanged():
-        raise _StillChanging
 
 
 def _require_new(name: str, content_hash: str, taken: dict[str, str]) -> None:

@@ -25,7 +25,6 @@ from daskmm.jobs.samples import SAMPLES
 from daskmm.jobs.workflow import Workflow
 from daskmm.store.files import Files, LocalFiles, open_files
 from daskmm.store.models import ModelStore
-from daskmm.store.stream import Stream
 
 Workers = Callable[[], AbstractContextManager[Any]]
 
@@ -99,8 +98,10 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
     with _locked(open_files(workflow.store)):
         began, started = time.perf_counter(), now()
         intake = Intake() if workflow.inbox is None else Inbox(workflow).append_new()
-        if workflow.sample and not rebuild:
-            _append_sample(workflow, workflow.sample)
+        if not rebuild and (batch := _next_sample(workflow)) is not None:
+            from daskmm.jobs.appending import append_sample
+
+            append_sample(workflow, batch)
         record = Run(
             id=job.id, started=started, kind="rebuild" if rebuild else "run", **asdict(intake)
         )
@@ -130,15 +131,6 @@ def _next_sample(workflow: Workflow) -> int | None:
     taken = {batch["id"] for batch in open_stream(workflow.stream).batches()}
     batches = range(SAMPLES[workflow.sample].batches)
     return next((batch for batch in batches if f"{workflow.sample}-{batch}" not in taken), None)
-
-
-def _append_sample(workflow: Workflow, name: str) -> None:
-    if (batch := _next_sample(workflow)) is not None:
-        rows = Stream(workflow.stream).append(
-            *SAMPLES[name].rows(batch), batch_id=f"{name}-{batch}"
-        )
-        message = f"Appended batch {batch + 1} of {SAMPLES[name].batches} of the sample {name}."
-        tell("appended", message, rows=rows)
 
 
 @contextmanager
