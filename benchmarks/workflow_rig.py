@@ -1,0 +1,131 @@
+"""Real Dask processes on loopback, a workflow to run on them, and a comparison of stores."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from daskmm.store.models import ModelStore
+
+DASKMM = str(Path(sys.executable).with_name("daskmm"))
+_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+_START_SECONDS = 120
+
+WORKFLOW = """
+stream = "stream.zarr"
+store = "model.zarr"
+inbox = "incoming/*.csv"
+settle = 0
+batch_rows = 150
+
+[read]
+label = "part"
+
+[steps.scale]
+method = "scale"
+options = { with_std = false }
+
+[steps.reduce]
+method = "cipca"
+input = "scale"
+options = { n_components = 3 }
+
+[steps.map]
+method = "imm-isomap"
+input = "reduce"
+
+[steps.classify]
+method = "ihce"
+input = "reduce"
+options = { members = ["linear", "rbf"] }
+"""
+
+
+class Cluster:
+    """A `dask scheduler` and its `dask worker` processes. `options` go to both commands."""
+
+    def __init__(self, folder: Path, n_workers: int = 2, options: tuple[str, ...] = ()) -> None:
+        self._folder, self._n_workers, self._options = folder, n_workers, options
+        self.workers: list[subprocess.Popen[bytes]] = []
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        contact = self._folder / "scheduler.json"
+        contact.unlink(missing_ok=True)
+        self.scheduler = self._spawn("scheduler", "--port", "0", "--scheduler-file", str(contact))
+        deadline, self.address = time.monotonic() + _START_SECONDS, ""
+        while not self.address:
+            if time.monotonic() > deadline or self.scheduler.poll() is not None:
+                self.stop()
+                raise TimeoutError(f"The scheduler did not start. See {self._folder}/dask.log.")
+            time.sleep(0.05)
+            with suppress(FileNotFoundError, ValueError):
+                self.address = json.loads(contact.read_text())["address"]
+        for _ in range(self._n_workers):
+            self.add_worker()
+
+    def add_worker(self) -> None:
+        own = ["--nthreads", "1", "--no-nanny", "--local-directory", str(self._folder)]
+        self.workers.append(self._spawn("worker", self.address, *own))
+
+    def stop(self) -> None:
+        while self.workers:
+            kill(self.workers.pop())
+        kill(self.scheduler)
+
+    def _spawn(self, *arguments: str) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-m", "dask", *arguments, *_LOOPBACK, *self._options]
+        with (self._folder / "dask.log").open("ab") as log:
+            return subprocess.Popen(command, stdout=log, stderr=log, cwd=self._folder)
+
+
+def kill(process: subprocess.Popen) -> None:
+    process.kill()
+    process.wait()
+
+
+def new_project(folder: Path, text: str = WORKFLOW) -> Path:
+    (folder / "incoming").mkdir(parents=True)
+    (folder / "workflow.toml").write_text(text)
+    return folder / "workflow.toml"
+
+
+def deliver(workflow: Path, day: int, n_rows: int = 300) -> None:
+    """Write a day's file: flat squares in 8 columns. Every other day opens a new direction."""
+    random = np.random.default_rng(day)
+    part = random.integers(2, size=n_rows) * (1 + day // 2)
+    X = np.zeros((n_rows, 8))
+    X[:, :2] = random.random((n_rows, 2))
+    X[np.arange(n_rows), 2 + part % 6] = 2.0 * part
+    table = pd.DataFrame(X, columns=list("abcdefgh"))
+    table["part"] = np.where(random.random(n_rows) < 0.2, "", np.char.add("p", part.astype(str)))
+    table.to_csv(workflow.parent / "incoming" / f"day{day}.csv", index=False)
+
+
+def differences(store: Path | str, other: Path | str) -> list[str]:
+    """Name all that differs, bit for bit, between the newest versions of two workflows' stores."""
+    a, b = ModelStore(store).checkpoint(), ModelStore(other).checkpoint()
+    if not a.version or a.methods != b.methods:
+        return ["the steps"]
+    offsets = {checkpoint.info["workflow"]["position"]["offset"] for checkpoint in (a, b)}
+    found = ["the offset"] if len(offsets) > 1 else []
+    for name in a.methods:
+        ours, theirs = a.read(name).state, b.read(name).state
+        found += [f"{name}: its JSON"] if ours.meta != theirs.meta else []
+        for key in ours.arrays.keys() | theirs.arrays.keys():
+            x, y = ours.arrays.get(key), theirs.arrays.get(key)
+            if x is None or y is None or x.shape != y.shape or x.tobytes() != y.tobytes():
+                found.append(f"{name}: {key}")
+    return found

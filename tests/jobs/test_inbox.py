@@ -1,0 +1,142 @@
+import os
+import shutil
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from daskmm import Stream, Workflow, progress, run
+from daskmm.jobs.inbox import set_aside_files
+from daskmm.store.files import open_files
+
+
+@pytest.fixture
+def inbox(toml):
+    return toml.parent / "incoming"
+
+
+def rows(toml):
+    return Stream(toml.parent / "stream.zarr").to_dask().compute()
+
+
+def reasons(toml):
+    return set_aside_files(open_files(toml.parent / "model.zarr"))
+
+
+def test_files_are_appended_once_in_natural_order(toml, drop):
+    late, early = drop("day10.csv"), drop("day2.csv")
+    assert run(toml).appended == 2
+    last = drop("day1.csv")
+    assert [run(toml).appended for _ in range(2)] == [1, 0]
+    assert_array_equal(rows(toml), np.vstack([early, late, last]))
+
+
+def test_once_holds_when_files_are_touched_and_all_is_moved(toml, drop, inbox, tmp_path_factory):
+    drop("a.csv")
+    run(toml)
+    os.utime(inbox / "a.csv")
+    assert run(toml).appended == 0
+    moved = shutil.copytree(toml.parent, tmp_path_factory.mktemp("x") / "odd [name]*")
+    (moved / "model.zarr" / "inbox.json").write_text("{")
+    shutil.copy(inbox / "a.csv", moved / "incoming" / "a.csv")
+    (moved / "incoming" / "b.csv").write_text("a,b,c\n1,2,3\n")
+    record = run(moved / toml.name)
+    assert (record.appended, record.set_aside, record.total_rows) == (1, 0, 11)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        ("a,b,c\n1,2,3\n4,oops,6\n", "oops"),
+        ("a,b,c\n1,2,3\n4,,6\n", 'read.missing = "drop"'),
+        ("a,b,z\n1,2,3\n", "Missing: c"),
+        ("", "b.csv"),
+    ],
+)
+def test_a_bad_file_is_set_aside_until_it_is_mended(toml, drop, inbox, cli, content, reason):
+    good = [drop("a.csv"), drop("c.csv")]
+    (inbox / "b.csv").write_text(content)
+    assert reason in cli("run", toml).err
+    assert_array_equal(rows(toml), np.vstack(good))
+    drop("d.csv")
+    assert "Set aside" not in cli("run", toml).err
+    assert reason in reasons(toml)["b.csv"]
+    drop("b.csv")
+    assert (run(toml).rows, reasons(toml)) == (10, {})
+
+
+def test_a_file_is_tried_again_with_other_reading_options(toml, inbox):
+    (inbox / "a.csv").write_text("a,b\n1,2\n3,\n5,6\n")
+    assert run(toml).set_aside == 1
+    assert run(replace(Workflow.from_file(toml), read={"missing": "drop"})).rows == 2
+
+
+def test_a_grown_file_and_a_copy_add_no_row_twice(toml, drop, inbox):
+    drop("a.csv")
+    run(toml)
+    shutil.copy(inbox / "a.csv", inbox / "b.csv")
+    with (inbox / "a.csv").open("a") as file:
+        file.write("1,2,3\n")
+    assert (run(toml).set_aside, len(rows(toml))) == (2, 10)
+    assert "with other content" in reasons(toml)["a.csv"]
+    assert "a copy of a.csv" in reasons(toml)["b.csv"]
+    for name in ("a.csv", "b.csv"):
+        (inbox / name).unlink()
+    run(toml)
+    assert reasons(toml) == {}
+
+
+def test_a_corrected_file_goes_in_after_a_rollback(toml, drop, inbox, cli):
+    drop("a.csv")
+    drop("b.csv")
+    run(toml)
+    (inbox / "b.csv").write_text("a,b,c\n1,2,3\n")
+    assert run(toml).set_aside == 1
+    cli("rollback", toml.parent / "stream.zarr", 1)
+    assert run(toml, rebuild=True).total_rows == 11
+
+
+@pytest.mark.skipif(not os.path.exists("/proc"), reason="Only Linux tells a file's mode.")
+def test_a_file_that_is_open_for_writing_waits(toml, drop, inbox):
+    drop("b.csv")
+    with (inbox / "a.csv").open("w") as file:
+        print("a,b,c\n1,2,3\n4,5,6", end="", file=file, flush=True)
+        record = run(toml)
+        file.write("78\n")
+    assert (record.waiting, record.rows) == (1, 10)
+    run(toml)
+    assert rows(toml)[-1].tolist() == [4, 5, 678]
+
+
+def test_a_fresh_file_waits_until_it_has_settled(toml, inbox):
+    (inbox / "a.csv").write_text("a,b,c\n1,2,3\n")
+    workflow = Workflow.from_file(toml)
+    assert run(replace(workflow, settle=600)).waiting == 1
+    os.utime(inbox / "a.csv", (time.time() + 3600,) * 2)  # From a machine whose clock is ahead.
+    assert run(replace(workflow, settle=0.05)).rows == 1
+
+
+def test_a_file_that_changes_while_it_is_read_waits(toml, drop, inbox):
+    drop("a.csv")
+    with progress.listen(lambda stage: (inbox / "a.csv").write_text("a,b,c\n1,2,3\n")):
+        assert run(toml).waiting == 1
+    assert run(toml).total_rows == 1
+
+
+def test_a_folder_as_the_inbox_skips_unfinished_names(toml, drop, inbox):
+    for name in ("a.csv", "b.csv.part", ".c.csv", "~$d.csv"):
+        drop(name)
+    record = run(replace(Workflow.from_file(toml), inbox=inbox))
+    assert (record.appended, record.set_aside) == (1, 0)
+
+
+@pytest.mark.parametrize(("pattern", "appended"), [("*", 2), ("**/*", 6)])
+def test_a_folder_of_images_is_one_batch(toml, inbox, pattern, appended):
+    for shade in range(6):
+        (inbox / f"day{shade % 2}").mkdir(exist_ok=True)
+        Image.new("L", (2, 2), shade).save(inbox / f"day{shade % 2}" / f"{shade}.png")
+    record = run(replace(Workflow.from_file(toml), inbox=inbox / pattern))
+    assert (record.appended, record.rows) == (appended, 6)
