@@ -52,9 +52,10 @@ class Waiting:
     @cached_property
     def stand_in(self) -> Ensemble:
         """An ensemble of these rows alone, to predict with until a first block is full."""
-        rules = self.rules
-        if len(self.labels) < MIN_BLOCK_ROWS:  # Trees can learn from any number of rows.
-            rules = replace(rules, members=["extra-trees"], train_on_sketch=False)
+        # Trees can learn from any number of rows. A user's classifier may need the whole block.
+        enough = len(self.labels) >= MIN_BLOCK_ROWS
+        members = [each for each in self.rules.members if enough and isinstance(each, str)]
+        rules = replace(self.rules, members=members or ["extra-trees"])
         with one_blas_thread():
             intake = take_in(None, self.rows, self.labels, rules)
             recruits = [recruit(intake, line, 0, rules) for line in rules.lines]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,12 @@ from daskmm.arrays import Array, Matrix
 # Rows evaluated at once: enough that threads seldom wait for the GIL, within 16 MB of values.
 TILE_ROWS = 2560
 TILE_VALUES = 2**21
+# A column's usual range is that of this many rows, less the 2% at each end.
+SAMPLE_ROWS, TAIL_SHARE = 200, 0.02
+# Values count towards the scale up to this many such ranges out: 8 deviations of a bell curve.
+MAX_RANGES = 2.0
+# Standardised values stop here: beyond any real reading, and safe to square in float32.
+FARTHEST = 1000.0
 
 
 @dataclass(frozen=True)
@@ -26,11 +33,12 @@ class Frame:
         if len(self.columns) < rows.shape[1]:
             rows = rows[:, self.columns]
         if sparse.issparse(rows):
-            values = rows.data / self.scale[rows.indices]
+            values = np.clip(rows.data / self.scale[rows.indices], -FARTHEST, FARTHEST)
             return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
-        scaled = np.subtract(rows, self.centre, order="C")
-        scaled /= self.scale
-        return scaled
+        with np.errstate(over="ignore"):
+            scaled = np.subtract(rows, self.centre, order="C")
+            scaled /= self.scale
+        return scaled.clip(-FARTHEST, FARTHEST, out=scaled)
 
 
 def fit_frame(rows: Matrix, max_sparse_columns: int | None = None) -> Frame:
@@ -40,17 +48,29 @@ def fit_frame(rows: Matrix, max_sparse_columns: int | None = None) -> Frame:
     deviation would make the rarest words the loudest.
     """
     if not sparse.issparse(rows):
-        # Measured from a row of their own, constant columns are exactly 0 and offsets cancel.
-        shifted = rows - rows[0]
-        mean = np.einsum("ij->j", shifted) / len(rows)
-        variance = np.einsum("ij,ij->j", shifted, shifted) / len(rows) - mean**2
-        columns = np.flatnonzero(variance > 0)
-        return Frame(columns, (rows[0] + mean)[columns], np.sqrt(variance[columns]))
+        return _dense_frame(rows)
     columns, place, filled = np.unique(rows.indices, return_inverse=True, return_counts=True)
     scale = np.ones(len(columns))
     np.maximum.at(scale, place, np.abs(rows.data))
     kept = np.sort(np.argsort(-filled, kind="stable")[:max_sparse_columns])
     return Frame(columns[kept].astype(np.int64), np.zeros(len(kept)), scale[kept])
+
+
+def _dense_frame(rows: Array) -> Frame:
+    """Means and deviations that a stray 1e30 or -9999 cannot swamp, whatever the units."""
+    sample = np.sort(rows[:: ceil(len(rows) / SAMPLE_ROWS)], axis=0)
+    tail = min(ceil(TAIL_SHARE * len(sample)), len(sample) // 2)
+    middle, usual = sample[len(sample) // 2], sample[-1 - tail] - sample[tail]
+    with np.errstate(over="ignore"):
+        shifted = rows - middle  # Constant columns are now exactly 0, and offsets are gone.
+        seldom = usual <= 0
+        usual[seldom] = np.abs(shifted[:, seldom]).max(axis=0)
+        columns = np.flatnonzero(usual)
+        shifted /= np.where(usual > 0, usual, 1.0)
+    shifted.clip(-MAX_RANGES, MAX_RANGES, out=shifted)
+    mean = np.einsum("ij->j", shifted) / len(rows)
+    deviation = np.sqrt(np.einsum("ij,ij->j", shifted, shifted) / len(rows) - mean**2)
+    return Frame(columns, (middle + usual * mean)[columns], (usual * deviation)[columns])
 
 
 def dense(rows: Matrix) -> Array:

@@ -64,6 +64,8 @@ def fit_hash(rows: Matrix, n_buckets: int, rng: np.random.Generator) -> Hash:
     frame = fit_frame(rows, MAX_HASHED_COLUMNS)
     directions = rng.standard_normal((len(frame.columns), n_buckets))
     directions /= np.linalg.norm(directions, axis=0) if len(directions) else 1
+    if not sparse.issparse(rows):
+        return Hash(frame, directions, np.zeros(n_buckets))
     # Sparse rows cannot be centred, but their projections can.
     return Hash(frame, directions, (frame.apply(rows) @ directions).mean(axis=0))
 

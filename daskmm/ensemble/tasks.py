@@ -57,7 +57,8 @@ class Graph:
     def compute(self, result: TaskRef) -> Any:
         name = f"ihce-{self._token}"
         layers = HighLevelGraph.from_collections(name, self._tasks, list(self._inputs.values()))
-        return Delayed(result.key, layers, layer=name).compute()
+        with one_blas_thread():  # Set once for all local tasks, by the thread that restores it.
+            return Delayed(result.key, layers, layer=name).compute()
 
 
 class Chunks:

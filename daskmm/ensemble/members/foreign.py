@@ -56,7 +56,14 @@ def fit_foreign(template: Any, rows: Matrix, labels: Array, seed: int) -> Foreig
         for name, value in estimator.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    estimator.set_params(**dict.fromkeys(unseeded, seed)).fit(rows, labels)
+    try:
+        estimator.set_params(**dict.fromkeys(unseeded, seed)).fit(rows, labels)
+        estimator.predict(rows[:1])  # One that fits but cannot vote would stop every prediction.
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The member {type(template).__name__} cannot learn a block of {len(labels)} rows. "
+            f"Change its options, or raise block_size. It says: {error}"
+        ) from error
     return Foreign(estimator)
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.linalg import cholesky, lapack
 
 from daskmm.arrays import Array, Matrix
+from daskmm.compiled import sum_kernel
 from daskmm.ensemble.frames import dense
 
 # Standardised values are held within this, so that one spike cannot bend a least-squares fit.
@@ -74,9 +75,8 @@ def train_linear(rows: Matrix, labels: Array, rng: np.random.Generator) -> tuple
         weights, held_out = solve_dual(rows[older:], targets[older:], penalty)
         held_out = np.concatenate([rows[:older] @ weights, held_out])
     sharpness, verdicts = _calibrate(held_out + prior, labels, rng)
-    return Linear(
-        sharpness * weights[:-1], sharpness * (prior + constant[0] * weights[-1])
-    ), verdicts
+    intercept = prior + constant[0] * weights[-1]
+    return Linear(sharpness * weights[:-1], sharpness * intercept), verdicts
 
 
 def train_rbf(rows: Array, labels: Array, rng: np.random.Generator) -> tuple[RBF, Array]:
@@ -103,8 +103,25 @@ def gaussian_kernel(rows: Array, landmarks: Array, gamma: float) -> Array:
     left = np.column_stack([rows, np.einsum("ij,ij->i", rows, rows), np.ones(len(rows))])
     squares = np.einsum("ij,ij->i", landmarks, landmarks)
     right = np.column_stack([2 * landmarks, -np.ones(len(landmarks)), -squares])
-    exponents: Array = left @ (gamma * right).T
-    return np.exp(exponents, out=exponents)
+    similar: Array = left @ (gamma * right).T
+    _exponentiate(similar.reshape(-1))
+    return similar
+
+
+@sum_kernel
+def _exponentiate(values: Array) -> None:
+    """Replace values of 0 or less by their exponentials, to within 1e-13.
+
+    A series for exp(x / 128), squared seven times, vectorises. Without AVX-512, NumPy's float64
+    exp does not, and took a quarter of all the time.
+    """
+    for at in range(len(values)):
+        x = max(values[at], -32.0) / 128
+        tail = 1 / 24 + x * (1 / 120 + x * (1 / 720))
+        power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * tail)))
+        for _ in range(7):
+            power *= power
+        values[at] = power
 
 
 def solve_primal(features: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:

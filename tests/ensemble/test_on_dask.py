@@ -1,0 +1,131 @@
+"""Dask changes where blocks are learnt, never what is learnt."""
+
+import copy
+import threading
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from threadpoolctl import threadpool_info
+
+from daskmm import IHCEClassifier, Stream
+from daskmm.ensemble import learning, tasks
+from daskmm.errors import InputError
+
+BLOCK = 160
+
+
+def block_by_block(X, y, model=None):
+    model = model or IHCEClassifier(BLOCK)
+    with dask.config.set(scheduler="sync"):
+        for start in range(0, len(y), BLOCK):
+            model.partial_fit(X[start : start + BLOCK], y[start : start + BLOCK])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("workers", "chunks"), [(1, (900, 4)), (2, (37, 2)), (5, ((0, 500, 0, 1, 399), (4,)))]
+)
+def test_any_workers_and_chunks_equal_partial_fit(workers, chunks, stream, assert_same):
+    X, y = stream
+    with dask.config.set(scheduler="threads", num_workers=workers):
+        model = IHCEClassifier(BLOCK).fit(da.from_array(X, chunks), da.from_array(y, 111))
+    assert_same(model, block_by_block(X, y))
+
+
+def test_the_published_form_equals_partial_fit(stream, assert_same):
+    X, y = stream
+    model = IHCEClassifier.paper(block_size=BLOCK, members=("tree", "svm"))
+    assert_same(copy.copy(model).fit(da.from_array(X, 250), y), block_by_block(X, y, model))
+
+
+def test_a_cluster_equals_partial_fit(on_cluster, stream, assert_same):
+    X, y = stream
+    with on_cluster():
+        model = IHCEClassifier(BLOCK).fit(da.from_array(X, (250, 4)), y)
+        lazy = model.predict(da.from_array(X, (250, 4))).compute()
+    assert_same(model, block_by_block(X, y))
+    assert_array_equal(lazy, model.predict(X))
+
+
+def test_waves_and_chunked_scores_change_nothing(stream, assert_same, monkeypatch):
+    X, y = stream
+    expected = block_by_block(X, y)
+    proba = expected.predict_proba(X)
+    monkeypatch.setattr(tasks, "MAX_WAVE_BLOCKS", 2)
+    monkeypatch.setattr(tasks, "TILE_ROWS", 70)
+    model = IHCEClassifier(BLOCK).fit(X, y)
+    assert_same(model, expected)
+    assert_allclose(model.predict_proba(X), proba)
+
+
+def test_a_filtered_dask_frame(stream, assert_same):
+    table = pd.DataFrame(stream[0], columns=list("pqrs")).assign(label=stream[1])
+    lazy = dd.from_pandas(table, npartitions=4)
+    lazy, table = lazy[lazy["s"] > -1], table[table["s"] > -1]
+    model = IHCEClassifier(BLOCK).fit(lazy[list("pqrs")], lazy["label"])
+    assert_same(model, block_by_block(table[list("pqrs")], table["label"]))
+
+
+def test_a_stream_and_sparse_chunks(stream, assert_same, tmp_path):
+    X, y = np.pad(stream[0], [(0, 0), (0, 600)]), stream[1]
+    stored = Stream(tmp_path / "rows.zarr")
+    stored.append(sparse.csr_array(X[:333]))
+    stored.append(sparse.csr_array(X[333:]))
+    assert_same(IHCEClassifier(BLOCK).fit(stored, y), block_by_block(sparse.csr_array(X), y))
+
+
+def test_members_of_different_blocks_and_algorithms_train_at_once(stream, monkeypatch):
+    """Each of the eight trainings goes on only once all have begun."""
+    together, recruit = threading.Barrier(8, timeout=30), learning.recruit
+    monkeypatch.setattr(learning, "recruit", lambda *given: (together.wait(), recruit(*given))[1])
+    model = IHCEClassifier(200, members=["rbf", "linear"], train_on_sketch=False)
+    with dask.config.set(scheduler="threads", num_workers=10):
+        assert len(model.fit(*stream).history_) == 3
+
+
+def test_accuracy_recovers_when_labels_invert_half_way():
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    y = (X[:, 0] + X[:, 1] > 0) ^ (np.arange(4000) >= 2000)
+    model = IHCEClassifier(200).fit(da.from_array(X, (700, 3)), da.from_array(y, 900))
+    accuracy = {record.block: record.accuracy for record in model.history_}
+    assert accuracy.pop(10) < 0.1
+    assert min(accuracy.values()) > 0.9
+    assert [record.block for record in model.history_ if record.drift] == [10]
+
+
+def test_predictions_are_lazy_and_outlast_later_learning(stream):
+    X, y = stream
+    model, lazy = IHCEClassifier().fit(X[:300], y[:300]), da.from_array(X, (400, 4))
+    expected = model.predict(X), model.predict_proba(X)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("It computed.")):
+        labels, proba = model.predict(lazy), model.predict_proba(lazy)
+    model.partial_fit(X[500:], y[500:])
+    assert_array_equal(labels.compute(), expected[0])
+    assert_allclose(proba.compute(), expected[1])
+
+
+@pytest.mark.parametrize("row", [700, 899], ids=["in a block", "among the waiting rows"])
+def test_a_nan_in_a_late_chunk_leaves_the_model_unchanged(row, stream, assert_same, monkeypatch):
+    monkeypatch.setattr(tasks, "MAX_WAVE_BLOCKS", 2)
+    X, y = stream
+    model = IHCEClassifier(BLOCK).fit(X[:BLOCK], y[:BLOCK])
+    before = copy.deepcopy(model)
+    X[row, 2] = np.nan
+    with pytest.raises(InputError, match=f"row {row}, column 2"):
+        model.partial_fit(da.from_array(X, (50, 4)), y)
+    assert_same(model, before)
+
+
+def test_blas_gets_its_threads_back(stream):
+    def limits():
+        return {each["filepath"]: each["num_threads"] for each in threadpool_info()}
+
+    before = limits()
+    IHCEClassifier().fit(*stream)
+    assert limits() == before
