@@ -103,7 +103,6 @@ def dense_case(_):
         ("scikit-learn IncrementalPCA", fitted(IncrementalPCA(20, batch_size=size), X), 1),
         ("the same, its default batches", fitted(IncrementalPCA(20), X), 1),
         ("dask-ml IncrementalPCA", fitted(DaskIncrementalPCA(20, batch_size=size), lazy), 2),
-        ("the same, its default batches", fitted(DaskIncrementalPCA(20), lazy), 1),
         ("dask-ml IncrementalPCA, exact SVD", fitted(unrandomised, lazy), 1),
         ("scikit-learn PCA (batch)", fitted(PCA(20), X), REPEATS),
     ]

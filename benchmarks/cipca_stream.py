@@ -5,6 +5,7 @@ and ``python -m benchmarks.cipca_stream reduce PATH`` reports time and peak memo
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 from distributed import Client
@@ -29,12 +30,21 @@ def peak_megabytes():
     return round(int(line.split()[1]) * 1024 / 1e6)
 
 
-def reduce(stream):
+def read_files(path):
+    """Shows what the disk allows, and leaves every run with the same page cache."""
+    return sum(len(file.read_bytes()) for file in Path(path).rglob("*") if file.is_file())
+
+
+def reduce(path):
+    stream = Stream(path)
+
     def seconds():
         CIPCA(20).fit(stream.to_dask()[:APPEND_ROWS])  # Lets every worker import what it needs.
         return timed(lambda: CIPCA(20).fit(stream))[0]
 
     print(f"{len(stream)} x {COLUMNS}, {8 * COLUMNS * len(stream) / 1e9:.2f} GB, K = 20")
+    took, size = timed(lambda: read_files(path))
+    print(f"Reading its {size / 1e9:.2f} GB of files takes {took:.1f} s.")
     rows = [("threads", seconds(), peak_megabytes(), "")]
     for count in (1, 2):
         with Client(
@@ -55,4 +65,4 @@ if __name__ == "__main__":
     if options.action == "write":
         write(Stream(options.path), options.gigabytes)
     else:
-        reduce(Stream(options.path))
+        reduce(options.path)

@@ -1,8 +1,9 @@
-"""Reading tables, beside pandas; starting the command; and building a large report.
+"""Reading tables, beside pandas; starting the command; and building and zooming a large report.
 
-Run `python -m benchmarks.files`. It makes its own data.
+Run `python -m benchmarks.files`. It makes its own data, and needs `chromium` on the PATH.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import print_table, timed
 from daskmm.readers.chunks import Request, join
@@ -48,6 +50,22 @@ def reading(folder):
         yield name, f"{X.shape[0]:,} x {X.shape[1]:,}", mine, theirs, mine / theirs
 
 
+def seconds_per_frame(page, frames=60):
+    """Zoom in and out, once for each frame that the browser paints."""
+    script = """async (frames) => {
+        const buttons = document.querySelectorAll("[aria-label^=Zoom]");
+        for (let frame = 0; frame < frames; frame++) {
+            buttons[frame % 2].click();
+            await new Promise(requestAnimationFrame);
+        }
+    }"""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(offline=True, viewport={"width": 1400, "height": 900})
+        tab.set_content(page)
+        return timed(partial(tab.evaluate, script, frames), 2)[0] / frames
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         print_table(["file", "shape", "daskmm s", "pandas s", "ratio"], reading(Path(folder)))
@@ -58,7 +76,8 @@ def main():
     rows = MapRows(embedding=random.normal(size=(len(groups), 2)), manifold=groups, labels=groups)
     building, page = timed(lambda: render("", [map_section("", rows, [])]), 3)
     large = f"report of 1,000,000 rows ({len(page) / 1e6:.1f} MB)"
-    print_table(["task", "s"], [("daskmm --help", seconds), (large, building)])
+    frame = "a frame while zooming it", seconds_per_frame(page)
+    print_table(["task", "s"], [("daskmm --help", seconds), (large, building), frame])
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def report(path, measure, curves):
         for method, line in lines.items():  # CCIPCA is drawn wide, or CIPCA would hide it.
             axes.plot(blocks, line, label=method, linewidth=4 if method == "CCIPCA" else 1.5)
         axes.set(title=topic, xlabel="block", ylabel=measure, xticks=range(2, BLOCKS + 1, 2))
-    axes.legend()
+    figure.axes[0].legend()
     figure.savefig(path.with_suffix(".png"))
     path.with_suffix(".md").write_text("\n".join(tables))
     print(*tables, sep="\n")
