@@ -111,7 +111,7 @@ function listing({ headings, lines, thumbnails, prose }) {
     if (typeof content === "string") return element("td", { title: content }, element("bdi", {}, content));
     if ("picture" in content) return element("td", {}, sheet.picture(content.picture, 56));
     if ("loadings" in content) return element("td", { className: "loadings" }, ...content.loadings.map(loading));
-    if ("histogram" in content) return element("td", {}, smallHistogram(content.histogram));
+    if ("histogram" in content) return element("td", { className: "histogram" }, smallHistogram(content.histogram));
     const bar = shape("svg", { width: 70, height: 9, class: "share" },
       shape("rect", { width: 70 * content.bar, height: 9, rx: 2, fill: css(classColour(0)) }));
     return element("td", {}, content.text, bar);
