@@ -23,8 +23,9 @@ STRONGER_WEIGHT = 0.1  # The stronger part's weight in the strength. The weaker 
 SPECK = 3.8  # The test fades for small parts, and those under this many rows skip it.
 
 
-def pool(n: int, first: Array, second: Array, evidence: Array) -> tuple[Array, Array]:
+def pool(n: int, ends: Array, evidence: Array) -> tuple[Array, Array]:
     """Drop loops and add up parallel edges. Return the pairs (m, 2) and their evidence (m, 3)."""
+    first, second = ends.T
     apart = first != second
     low = np.minimum(first, second)[apart].astype(np.int64)
     keys, slot = np.unique(low * n + np.maximum(first, second)[apart], return_inverse=True)

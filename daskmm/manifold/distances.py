@@ -7,10 +7,18 @@ from sklearn.metrics import pairwise_distances
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
+from daskmm.errors import InputError
+
+_LARGEST = {4: 1e38, 8: 1e70}  # By the size of a float: fourth powers must stay finite in float64.
 
 
 def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: bool) -> Matrix:
     """A copy in one canonical form, so that equal rows have equal bytes."""
+    if rows.dtype == np.float64 and magnitude(rows) > (largest := _LARGEST[dtype.itemsize]):
+        raise InputError(
+            f"X has a value of size {magnitude(rows):.3g}, and this map measures distances only "
+            f"between values up to {largest:.0e}. Scale the columns, or mend that value."
+        )
     if keep_sparse:
         points = sparse.csr_array(rows, dtype=dtype, copy=True)
         points.sum_duplicates()
@@ -25,6 +33,12 @@ def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: 
         points /= np.where(lengths > 0, lengths, 1)
     points += 0.0  # Turns -0.0 into 0.0.
     return points
+
+
+def magnitude(points: Matrix) -> float:
+    """The largest absolute value."""
+    values = points.data if sparse.issparse(points) else points
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
 
 
 def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:

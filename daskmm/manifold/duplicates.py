@@ -1,12 +1,15 @@
 """Recognising rows that were seen before, by a 64-bit fingerprint of their bytes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
+
+UNSEEN = -1
 
 
 def fingerprints(points: Matrix) -> Array:
@@ -46,24 +49,48 @@ def grown_bounds(bounds: tuple[int, ...], count: int) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
+class _Run:
+    prints: Array
+
+    @cached_property
+    def ordered(self) -> tuple[Array, Array]:
+        order = np.argsort(self.prints)
+        return self.prints[order], order
+
+
+@dataclass(frozen=True)
 class Seen:
-    """Sorted runs of fingerprints, each with the numbers of its rows."""
+    """Runs of fingerprints, each sorted when it is first searched."""
 
     bounds: tuple[int, ...] = (0,)
-    runs: tuple[tuple[Array, Array], ...] = ()
+    runs: tuple[_Run, ...] = ()
 
     def grown(self, prints: Array) -> "Seen":
         """Cover ``prints``, which start with those covered already."""
         bounds = grown_bounds(self.bounds, len(prints))
         if bounds == self.bounds:
             return self
-        order = bounds[-2] + np.argsort(prints[bounds[-2] :])
-        return Seen(bounds, (*self.runs[: len(bounds) - 2], (prints[order], order)))
+        return Seen(bounds, (*self.runs[: len(bounds) - 2], _Run(prints[bounds[-2] :])))
 
     def find(self, prints: Array) -> Array:
-        """Each fingerprint's row, or -1."""
-        found = np.full(len(prints), -1)
-        for known, rows in self.runs:
-            at = np.searchsorted(known, prints).clip(max=len(known) - 1)
-            found = np.where(known[at] == prints, rows[at], found)
+        """Each fingerprint's row, or `UNSEEN`."""
+        found = np.full(len(prints), UNSEEN)
+        for start, run in zip(self.bounds, self.runs, strict=False):
+            _look_up(*run.ordered, start, prints, found)
         return found
+
+
+@kernel
+def _look_up(known: Array, order: Array, start: int, prints: Array, found: Array) -> None:
+    """Fingerprints are spread evenly, so a few guesses by value come close to the place."""
+    last, density = len(known) - 1, len(known) / 2.0**64
+    for row, wanted in enumerate(prints):
+        at = 0
+        for _ in range(4):
+            at = min(max(at + int((np.float64(wanted) - np.float64(known[at])) * density), 0), last)
+        while at > 0 and known[at] > wanted:
+            at -= 1
+        while at < last and known[at] < wanted:
+            at += 1
+        if known[at] == wanted:
+            found[row] = start + order[at]

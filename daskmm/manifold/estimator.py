@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,12 +24,14 @@ from daskmm.inputs import (
     restore_columns,
 )
 from daskmm.manifold import stored, tasks
+from daskmm.manifold.batches import Batch
 from daskmm.manifold.distances import prepare
 from daskmm.manifold.learning import learn
-from daskmm.manifold.locating import assess, labels_of_rows, locate, locate_rows
+from daskmm.manifold.locating import judge, labels_of, locate, positions_of
 from daskmm.manifold.model import Model
 from daskmm.manifold.options import settings_from
 from daskmm.manifold.records import Event, Manifold, Update
+from daskmm.manifold.renaming import follow
 from daskmm.manifold.settings import Settings
 from daskmm.manifold.summary import describe
 from daskmm.outputs import LazyTransformerMixin
@@ -75,6 +76,10 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         The paper's ξ, for ``neighborhood="growth"``.
     tolerance : float, default=0.01
         An update passes on only those shortcuts that save this share of a path. 0 is exact.
+    sample_size : int, "auto" or "all", default="auto"
+        Past this many rows the map is learnt from a random sample, and from every row that lies
+        where the map does not reach. The others are placed among those, and not kept. "auto" is
+        250,000, and less for a large batch of wide rows from Dask or Zarr.
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -105,6 +110,8 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     [0, 1, -1]
     """
 
+    _views: dict[str, Any]
+
     def __init__(
         self,
         n_components: int = 2,
@@ -120,6 +127,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         max_angle: float | None = None,
         growth_ratio: float = 0.6,
         tolerance: float = 0.01,
+        sample_size: int | str = "auto",
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
@@ -134,12 +142,14 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         self.max_angle = max_angle
         self.growth_ratio = growth_ratio
         self.tolerance = tolerance
+        self.sample_size = sample_size
         self.random_state = random_state
 
     @classmethod
     def paper(cls, **options: Any) -> Self:
         """The published rules. For faces the paper adds ``intrinsic_dim=3, growth_ratio=0.5``."""
-        return cls(**{"neighborhood": "growth", "assignment": "expansion"} | options)
+        published: dict[str, Any] = {"neighborhood": "growth", "assignment": "expansion"}
+        return cls(**published | options)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget all, and map ``X``. ``y`` is ignored."""
@@ -168,17 +178,16 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
                 f"{' and '.join(changed)} changed since this map began. Set the earlier value "
                 "again, or call fit to start afresh."
             )
-        points = _prepared(model, as_rows(X, self, allow_empty=True).collect())
+        batch = Batch(model, as_rows(X, self, allow_empty=True))
         model.settings, self._views = settings, {}
-        learn(model, points)
+        learn(model, batch)
         return self
 
     def _begin(self, settings: Settings, rows: Rows) -> int:
         """Learn a first batch, and return the number of its rows."""
-        block = rows.collect()
-        if not block.shape[0]:
+        if rows.n_rows == 0:
             return 0
-        keep_sparse = sparse.issparse(block) and rows.n_columns > _DENSE_COLUMNS
+        keep_sparse = rows.n_columns > _DENSE_COLUMNS and tasks.is_sparse(rows)
         if keep_sparse and settings.needs_tangents:
             raise InputError(
                 f"neighborhood='growth' and max_angle need tangents, which sparse rows of over "
@@ -188,16 +197,23 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
             raise InputError(
                 f"intrinsic_dim={settings.intrinsic_dim} exceeds the {rows.n_columns} columns of X."
             )
-        points = prepare(block, rows.dtype, keep_sparse, settings.metric == "cosine")
-        model = Model.empty(settings, points)
-        learn(model, points)
-        self._adopt(model)
-        remember_columns(self, rows)
-        return len(model.arrivals)
+        nothing = prepare(np.empty((0, rows.n_columns)), rows.dtype, keep_sparse, unit=False)
+        model = Model.empty(settings, nothing)
+        batch = Batch(model, rows)
+        if batch.count:
+            learn(model, batch)
+            self._adopt(model)
+            remember_columns(self, rows)
+        return batch.count
+
+    def _follow(self, old: "IMMIsomap") -> None:
+        """Take over the ids and the orientation of a map of this one's first rows."""
+        follow(self._model, old._model)
+        self._views = {}
 
     def _adopt(self, model: Model) -> None:
         self._model, self._n_features_out = model, model.settings.n_components
-        self._views: dict[str, Any] = {}
+        self._views = {}
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, and return a copy of ``embedding_``."""
@@ -250,7 +266,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
 
     @property
     def labels_(self) -> Array:
-        labels: Array = self._view("labels", lambda m: labels_of_rows(m)[m.arrivals.row])
+        labels: Array = self._view("labels", lambda m: labels_of(m, m.arrivals.row))
         return labels
 
     @property
@@ -313,25 +329,18 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
 _Question = Callable[[Model, Matrix], Array]
 
 
-def _prepared(model: Model, block: Matrix) -> Matrix:
-    kept = model.rows.point
-    return prepare(block, kept.dtype, sparse.issparse(kept), model.settings.metric == "cosine")
-
-
 def _ask(question: _Question, model: Model, block: Matrix) -> Array:
     with one_blas_thread():
-        return question(model, _prepared(model, block))
+        return question(model, model.prepared(block))
 
 
 def _labels(model: Model, points: Matrix) -> Array:
-    return assess(model, points)[0]
+    return judge(model, points)[0]
 
 
 def _novelty(model: Model, points: Matrix) -> Array:
-    return assess(model, points)[1]
+    return judge(model, points)[1]
 
 
 def _embedding(model: Model) -> Array:
-    positions = locate_rows(model, np.arange(len(model.rows)))
-    embedding: Array = positions.astype(model.rows.point.dtype)[model.arrivals.row]
-    return embedding
+    return positions_of(model, model.arrivals.row).astype(model.rows.point.dtype, copy=False)

@@ -9,7 +9,7 @@ from daskmm.manifold.graph import Adjacency, Chains
 
 @kernel
 def _lower(graph: Adjacency, source: int, distance: Array, keys: Array, nodes: Array) -> None:
-    """Dijkstra from ``source``, going only where it lowers ``distance``. The last two are scratch."""
+    """Dijkstra from ``source``, only where it lowers ``distance``. The last two are scratch."""
     starts, neighbours, lengths = graph
     distance[source] = keys[0] = 0.0
     nodes[0], size = source, 1
@@ -50,7 +50,7 @@ def shortest_paths(graph: Adjacency, sources: Array) -> Array:
 
 @kernel
 def spread_landmarks(graph: Adjacency, appeal: Array, count: int) -> Array:
-    """Pick nodes one by one: that whose distance from those picked, times its appeal, is largest."""
+    """Pick nodes in turn: that whose distance from those picked, times its appeal, is most."""
     distance = np.full(len(appeal), np.inf)
     keys, nodes = np.empty(len(graph[1]) + 1), np.empty(len(graph[1]) + 1, np.int64)
     picked = np.zeros(count, np.int64)

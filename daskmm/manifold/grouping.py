@@ -11,6 +11,7 @@ from daskmm.manifold.gaps import gap_tree
 from daskmm.manifold.model import UNPLACED, Model, by_label
 from daskmm.manifold.neighbourhoods import Links, weigh_links
 
+FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
 _ABSORB_ROUNDS = 4  # A fragment may reach a sub-manifold through this many others.
 _SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
 
@@ -44,10 +45,10 @@ def decompose(model: Model, changed: Array, loose: set[int]) -> Parts:
         ids, numbers = np.array(list(parts.whole)), np.array(list(parts.whole.values()), int)
         fusing = ids[np.bincount(numbers)[numbers] > 1]
         born = np.setdiff1d(parts.part, [UNPLACED, *numbers])
-        if model.settings.n_manifolds and len(loose) < len(model.groups):
-            if len(born) != len(loose) or len(fusing):
-                loose = set(model.groups)
-                continue
+        miscounted = model.settings.n_manifolds and (len(born) != len(loose) or len(fusing))
+        if miscounted and len(loose) < len(model.groups):
+            loose = set(model.groups)
+            continue
         if not len(fusing):
             return parts
         loose = loose | set(fusing.tolist())
@@ -126,7 +127,7 @@ def _join(
         joins: Array = pairs[spanning(len(rows), *pairs.T)]
         return joins
     speaks = links.evidence.any(axis=1)
-    pairs, evidence = pool(len(rows), *ends[speaks].T, links.evidence[speaks])
+    pairs, evidence = pool(len(rows), ends[speaks], links.evidence[speaks])
     return contract(pairs, evidence, rows.astype(np.float64), volume, strength)
 
 
@@ -151,7 +152,7 @@ def _absorb(
     order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
     source, target, remoteness = source[order], target[order], remoteness[order]
 
-    stages = [(float(settings.smallest), 2.0)]
+    stages = [(float(settings.smallest), FARTHEST)]
     if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
         stages.insert(0, (_SATELLITE * np.sqrt(len(model.rows)), 1.0))
     for least, farthest in stages:
@@ -212,7 +213,7 @@ def _join_nearest(
     supported[:, SUPPORT] = links.evidence[usable, SUPPORT]
     volume = np.bincount(ends[usable].ravel(), np.repeat(supported[:, SUPPORT], 2), count)
     nodes = np.ones(count), volume.astype(np.float64), np.zeros(count)
-    joins = contract(*pool(count, *ends[usable].T, supported), *nodes)[: count - wanted]
+    joins = contract(*pool(count, ends[usable], supported), *nodes)[: count - wanted]
     merged = components(count, *joins.T)
     # Supported links may not be passable, so the shortest one per join becomes a tie.
     usable = usable[merged[ends[usable, 0]] == merged[ends[usable, 1]]]

@@ -1,4 +1,4 @@
-"""The paper's dynamic neighbourhood: grow from the nearest rows while they stay near the tangent."""
+"""The paper's dynamic neighbourhood: take in the nearest rows while they suit the tangent."""
 
 import heapq
 

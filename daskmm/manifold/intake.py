@@ -7,26 +7,24 @@ import numpy as np
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold import tasks
 from daskmm.manifold.anchoring import attach, cover, list_candidates
-from daskmm.manifold.duplicates import fingerprints
+from daskmm.manifold.duplicates import UNSEEN, fingerprints
 from daskmm.manifold.forest import components
 from daskmm.manifold.graph import Graph
-from daskmm.manifold.model import UNPLACED, Model, Scale, no_anchors
+from daskmm.manifold.locating import uncovered
+from daskmm.manifold.model import UNPLACED, Model, Scale, guest_code, no_anchors
 from daskmm.manifold.neighbourhoods import update_neighbourhoods
 from daskmm.manifold.scales import choose_scales
 from daskmm.manifold.search import Index
-from daskmm.manifold.tangents import tangent_coordinates
 from daskmm.progress import announce
 
-_SLACK = 1.2  # A new row becomes an anchor only this far past the radius, so noise does not.
-_NOISE_DISCOUNT = 0.75
 _TOUCHING = 2.0  # New rows within this many reaches of an anchor share its scale.
 
 
-def admit(model: Model, points: Matrix, novelty: Array) -> Array:
-    """Record a batch, and return the numbers of the distinct rows that it adds."""
+def admit(model: Model, points: Matrix) -> tuple[Array, Array]:
+    """Keep those rows that are new. Return what `Model.find` now gives for each, and the added."""
     prints = fingerprints(points)
-    rows = model.seen.find(prints)
-    unseen = np.flatnonzero(rows < 0)
+    rows = model.find(prints)
+    unseen = np.flatnonzero(rows == UNSEEN)
     _, first, copy_of = np.unique(prints[unseen], return_index=True, return_inverse=True)
     is_first = np.zeros(len(unseen), bool)
     is_first[first] = True
@@ -34,9 +32,19 @@ def admit(model: Model, points: Matrix, novelty: Array) -> Array:
     fresh = unseen[is_first]
     distinct = points if len(fresh) == len(rows) else points[fresh]
     added = model.rows.append(len(fresh), point=distinct, print=prints[fresh])
-    model.arrivals.append(len(rows), row=rows, novelty=novelty)
     model.seen = model.seen.grown(model.rows.print)
-    return added
+    return rows, added
+
+
+def admit_guests(model: Model, rows: Array, **columns: Array) -> Array:
+    """Record as guests those that are still unknown, and fill in their codes among ``rows``."""
+    unseen = np.flatnonzero(rows == UNSEEN)
+    known = model.seen_guests.find(columns["print"][unseen])
+    rows[unseen] = np.where(known == UNSEEN, UNSEEN, guest_code(known))
+    unseen = unseen[known == UNSEEN]
+    fresh = {name: column.take(unseen, axis=0) for name, column in columns.items()}
+    rows[unseen] = guest_code(model.guests.append(len(unseen), **fresh))
+    return rows
 
 
 def build_anchors(
@@ -56,14 +64,7 @@ def extend_anchors(model: Model, rows: Array, rng: np.random.Generator) -> Array
     points = model.rows.point[rows]
     near, gap = (found[:, 0] for found in tasks.nearest(model.index, points, 1))
     scale_of = model.anchors.scale[near].astype(np.int64)
-    radius = model.scale_of("radius", near)
-    uncovered = radius == 0
-    if not uncovered.all():
-        anchors, each = model.anchors, np.arange(len(near))
-        along, squares = tangent_coordinates(points, each, anchors.point, anchors.tangent, near)
-        # Noise carries rows off the tangent, and anchors there would be noise too.
-        noise = (squares - np.square(along).sum(axis=1)) * model.scale_of("blurred", near)
-        uncovered |= squares - _NOISE_DISCOUNT * noise > (_SLACK * radius) ** 2
+    needy = uncovered(model, points, near)
     if model.settings.neighborhood == "robust":
         foreign = _foreign(model, points, gap > _TOUCHING * model.reach(near))
         if len(foreign):
@@ -72,7 +73,7 @@ def extend_anchors(model: Model, rows: Array, rng: np.random.Generator) -> Array
             model.scales += tuple(dict.fromkeys(s for s in scales if s not in model.scales))
             scale_of[foreign] = np.array([model.scales.index(scale) for scale in scales])[own]
             model.anchors.widen("tangent", max(scale.high for scale in scales))
-    return _add(model, rows, points, scale_of, uncovered, rng)
+    return _add(model, rows, points, scale_of, needy, rng)
 
 
 def _foreign(model: Model, points: Matrix, far: Array) -> Array:
@@ -93,14 +94,14 @@ def _add(
     rows: Array,
     points: Matrix,
     scale_of: Array,
-    uncovered: Array,
+    is_needy: Array,
     rng: np.random.Generator,
 ) -> Array:
-    anchors, needy = model.anchors, np.flatnonzero(uncovered)
+    anchors, needy = model.anchors, np.flatnonzero(is_needy)
     radius = np.array([scale.radius for scale in model.scales])[scale_of[needy]]
     blurred = np.array([scale.blurred for scale in model.scales])[scale_of[needy]]
     announce("Finding neighbours")
-    net = cover(points if uncovered.all() else points[needy], radius, blurred, rng)
+    net = cover(points if is_needy.all() else points[needy], radius, blurred, rng)
     sources = needy[net.rows]
     new = anchors.append(
         len(sources),

@@ -7,14 +7,18 @@ import numpy as np
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.manifold import charting, tasks
+from daskmm.manifold.batches import Batch
+from daskmm.manifold.duplicates import UNSEEN, Seen, fingerprints
 from daskmm.manifold.gaps import evenly
 from daskmm.manifold.grouping import Parts, decompose
 from daskmm.manifold.identity import carry_ids
-from daskmm.manifold.intake import admit, build_anchors, extend_anchors
+from daskmm.manifold.intake import admit, admit_guests, build_anchors, extend_anchors
 from daskmm.manifold.layout import STILL, Witnesses, movement, rearrange
-from daskmm.manifold.locating import assess, labels_of_rows, locate_rows
+from daskmm.manifold.locating import judge, labels_of, locate_rows
+from daskmm.manifold.memory import require_anchor_memory, require_memory
 from daskmm.manifold.model import UNPLACED, Group, Model, Scale, by_label
 from daskmm.manifold.records import Update
+from daskmm.manifold.renaming import number_afresh
 from daskmm.manifold.scales import choose_scales
 from daskmm.progress import announce
 
@@ -27,23 +31,58 @@ _LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange t
 _MOVEMENT_SAMPLE = 400
 
 
-def learn(model: Model, points: Matrix) -> None:
+def learn(model: Model, batch: Batch) -> None:
     """Add rows to the model, in place. On any failure it is left as it was."""
     with model.transaction(), one_blas_thread():
-        rng = np.random.default_rng([model.settings.seed, len(model.rows)])
-        count, n_old = points.shape[0], len(model.rows)
-        novelty = np.zeros(count)
-        if count and not model.provisional:
-            model.index.built()
-            _, novelty = tasks.by_rows(assess, (model,), points)
+        n_old, start = len(model.rows), len(model.arrivals)
+        require_memory(model, batch.count, batch.n_sampled)
+        rng = np.random.default_rng([model.settings.seed, n_old + len(model.guests)])
         sample = np.unique(rng.integers(n_old, size=_MOVEMENT_SAMPLE)) if n_old else np.arange(0)
         sample = sample[model.anchors.group[model.rows.anchor[sample]] != UNPLACED]
         before = locate_rows(model, sample)
-        rows = admit(model, points, novelty)
-        if len(rows) or (count and model.provisional):
-            _learn_rows(model, rows, rng)
+        model.arrivals.append(batch.count)
+        take = _take_whole if batch.n_sampled == batch.count else _take_sample
+        model.arrivals.row[start:], novelty = take(model, batch, rng)
+        model.arrivals.novelty[start:] = novelty
+        if not start and any(event.kind != "birth" for event in model.events):
+            number_afresh(model)
         moved = movement(before, locate_rows(model, sample))
-        model.updates += (Update(count, int((novelty > 1).sum()), moved),)
+        model.updates += (Update(batch.count, int((novelty > 1).sum()), moved),)
+
+
+def _take_whole(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Learn a batch. Return its rows as `Model.find` gives them, and their novelty."""
+    points, novelty = batch.whole(), np.zeros(batch.count)
+    if batch.count and not model.provisional:
+        model.index.built()
+        _, novelty = tasks.by_rows(judge, (model,), points)
+    return _keep(model, points, rng), novelty
+
+
+def _take_sample(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[Array, Array]:
+    """As `_take_whole`, keeping only a sample and the rows that would extend the map."""
+    announce("Drawing a sample")
+    kept, novelty = batch.sample(rng)
+    _keep(model, kept.points, rng)
+    announce("Placing the other rows")
+    kept, hosted = batch.host()
+    _keep(model, kept.points, rng)
+    model.guests.reserve(batch.count)
+    just_kept, rows = Seen().grown(fingerprints(kept.points)), []
+    while hosted:
+        block = hosted.pop(0)
+        copies = just_kept.find(block.columns["print"]) != UNSEEN
+        block.row[copies] = model.find(block.columns["print"][copies])
+        rows.append(admit_guests(model, block.row, **block.columns))
+    model.seen_guests = model.seen_guests.grown(model.guests.print)
+    return np.concatenate(rows), novelty
+
+
+def _keep(model: Model, points: Matrix, rng: np.random.Generator) -> Array:
+    rows, added = admit(model, points)
+    if len(added) or (len(rows) and model.provisional):
+        _learn_rows(model, added, rng)
+    return rows
 
 
 def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
@@ -124,10 +163,12 @@ def _rebuild(
     """Make the anchors afresh. Ids and positions carry over through the rows."""
     labels = np.full(len(model.rows), UNPLACED)
     if not model.provisional:
-        labels[:n_old] = labels_of_rows(model)[:n_old]
+        labels[:n_old] = labels_of(model, np.arange(n_old))
     old = [evenly(own, 1000) for group, own in by_label(labels) if group != UNPLACED]
     rows = np.concatenate([np.arange(0), *old])
     positions = locate_rows(model, rows)
+    plain = np.array([scale.radius == 0 for scale in scales])[scale_of]
+    require_anchor_memory(model, int(plain.sum()))
     build_anchors(model, scales, scale_of, rng)
     model.groups, model.charts, model.anchors_decomposed = {}, {}, len(model.anchors)
     announce("Finding sub-manifolds")

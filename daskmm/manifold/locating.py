@@ -6,23 +6,24 @@ import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold.anchoring import misfit
-from daskmm.manifold.duplicates import fingerprints
-from daskmm.manifold.model import UNPLACED, Model, by_label
+from daskmm.manifold.duplicates import UNSEEN, fingerprints
+from daskmm.manifold.hosting import Neighbours, blend
+from daskmm.manifold.model import UNPLACED, Model, by_label, guest_code
+from daskmm.manifold.numbering import distinct
 from daskmm.manifold.search import Index
 from daskmm.manifold.tangents import tangent_coordinates
 
 _LOOKED_AT = 8  # Nearest anchors that a new row considers.
 _SLOPE_NEIGHBOURS = 12
+_SLACK = 1.2  # A new row becomes an anchor only this far past the radius, so noise does not.
+_NOISE_DISCOUNT = 0.75
 _MOST_NOVEL = 1e30  # Finite in float32.
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """New rows' nearest anchors (m, k), their distances, and the placed one that fits best."""
+class Sighting(Neighbours):
+    """New rows' nearest placed anchors."""
 
-    near: Array
-    gap: Array
-    anchor: Array
     novelty: Array
 
 
@@ -40,34 +41,66 @@ def sight(model: Model, points: Matrix) -> Sighting:
         near[lost], placed[lost] = np.where(found < 0, -1, landmarks[found]), found >= 0
     near, gap = np.where(placed, near, -1), np.where(placed, gap, np.inf)
     best = misfit(points, near, gap, anchors.point, anchors.tangent).argmin(axis=1)
-    distinct, position = np.unique(near, return_inverse=True)
-    novelty = (gap / model.reach(distinct)[position]).min(axis=1)
+    novelty = (gap / model.reach(near)).min(axis=1)
     return Sighting(near, gap, near[np.arange(len(near)), best], np.minimum(novelty, _MOST_NOVEL))
 
 
-def assess(model: Model, points: Matrix) -> tuple[Array, Array]:
+def uncovered(model: Model, points: Matrix, nearest: Array) -> Array:
+    """Marks the rows that lie too far from their ``nearest`` anchors to be attached to them."""
+    anchors, radius = model.anchors, model.scale_of("radius", nearest)
+    outside: Array = radius == 0
+    if not outside.all():
+        each = np.arange(len(nearest))
+        along, squares = tangent_coordinates(points, each, anchors.point, anchors.tangent, nearest)
+        # Noise carries rows off the tangent, and anchors there would be noise too.
+        noise = (squares - np.einsum("ij,ij->i", along, along)) * model.scale_of("blurred", nearest)
+        outside |= squares - _NOISE_DISCOUNT * noise > (_SLACK * radius) ** 2
+    return outside
+
+
+def judge(model: Model, points: Matrix) -> tuple[Array, Array]:
     """Each row's sub-manifold and novelty. A row that was learnt keeps its label."""
-    sighting, rows = sight(model, points), model.seen.find(fingerprints(points))
+    sighting, rows = sight(model, points), model.find(fingerprints(points))
     labels = np.where(sighting.novelty <= 1, model.anchors.group[sighting.anchor], UNPLACED)
-    labels[rows >= 0] = model.anchors.group[model.rows.anchor[rows[rows >= 0]]]
+    labels[rows != UNSEEN] = labels_of(model, rows[rows != UNSEEN])
     if model.provisional:
         labels[:] = UNPLACED
     above_one = np.maximum(sighting.novelty, 1 + 1e-6)
     return labels, np.where(labels == UNPLACED, above_one, np.minimum(sighting.novelty, 1))
 
 
-def labels_of_rows(model: Model) -> Array:
-    """The label of each distinct row."""
-    labels: Array = model.anchors.group[model.rows.anchor]
-    return np.full_like(labels, UNPLACED) if model.provisional else labels
+def labels_of(model: Model, rows: Array) -> Array:
+    """The labels of learnt rows, given as `Model.find` gives them."""
+    if model.provisional:
+        return np.full(len(rows), UNPLACED)
+    is_guest, kept = rows < 0, rows.copy()
+    guests = guest_code(rows[is_guest])
+    kept[is_guest] = model.guests.hosts[guests, 0]
+    labels: Array = model.anchors.group[model.rows.anchor[kept]]
+    labels[np.flatnonzero(is_guest)[model.guests.stray[guests]]] = UNPLACED
+    return labels
 
 
 def locate(model: Model, points: Matrix) -> Array:
     """Map positions of any rows. A row that was learnt gets its stored position."""
-    rows = model.seen.find(fingerprints(points))
+    rows = model.find(fingerprints(points))
+    if (rows == UNSEEN).all():
+        return _locate_new(model, points)
     positions = np.empty((len(rows), model.settings.n_components))
-    positions[rows >= 0] = locate_rows(model, rows[rows >= 0])
-    positions[rows < 0] = _locate_new(model, points[rows < 0])
+    positions[rows != UNSEEN] = positions_of(model, rows[rows != UNSEEN])
+    positions[rows == UNSEEN] = _locate_new(model, points[rows == UNSEEN])
+    return positions
+
+
+def positions_of(model: Model, rows: Array) -> Array:
+    """The positions of learnt rows, given as `Model.find` gives them."""
+    positions, is_guest = np.empty((len(rows), model.settings.n_components)), rows < 0
+    positions[~is_guest] = locate_rows(model, rows[~is_guest])
+    if is_guest.any():
+        guests = guest_code(rows[is_guest])
+        needed, hosts = distinct(model.guests.hosts.take(guests, axis=0))
+        weights, labels = model.guests.weights.take(guests, axis=0), labels_of(model, needed)
+        positions[is_guest] = blend(hosts, weights, locate_rows(model, needed), labels)
     return positions
 
 
@@ -124,26 +157,26 @@ def _along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) ->
     if not len(rows):
         return np.empty((0, model.settings.n_components))
     anchors = model.anchors
-    distinct, position = np.unique(owners, return_inverse=True)
-    near = np.column_stack([distinct, anchors.near[distinct, :_SLOPE_NEIGHBOURS]])
+    hubs, position = distinct(owners)
+    near = np.column_stack([hubs, anchors.near[hubs, :_SLOPE_NEIGHBOURS]])
     near = np.where(
         (near >= 0) & (anchors.group[near] == anchors.group[near[:, :1]]), near, near[:, :1]
     )
-    needed, slot = np.unique(near, return_inverse=True)
+    needed, slot = distinct(near)
     mapped = model.positions(needed)[slot]
     along, squares = tangent_coordinates(
         anchors.point,
         near.ravel(),
         anchors.point,
         anchors.tangent,
-        np.repeat(distinct, near.shape[1]),
+        np.repeat(hubs, near.shape[1]),
     )
     along, squares = along.reshape(*near.shape, -1), squares.reshape(near.shape)
     # A neighbour that is much farther on the map lies across a fold.
     weight = np.square(mapped - mapped[:, :1]).sum(axis=2) <= 4 * squares
     share = (weight / weight.sum(axis=1, keepdims=True))[..., None]
     # The mean of a neighbourhood is steadier than its anchor, but a plain anchor is a row itself.
-    blurred = model.scale_of("blurred", distinct)[:, None]
+    blurred = model.scale_of("blurred", hubs)[:, None]
     origin = np.where(blurred, (share * along).sum(axis=1), 0)
     centre = np.where(blurred, (share * mapped).sum(axis=1), mapped[:, 0])
     along = (along - origin[:, None]) * weight[..., None]

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
-from daskmm.manifold.duplicates import Seen
+from daskmm.manifold.distances import magnitude, prepare
+from daskmm.manifold.duplicates import UNSEEN, Seen
 from daskmm.manifold.graph import Graph
+from daskmm.manifold.hosting import no_guests
 from daskmm.manifold.records import Event, Update
 from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
@@ -91,9 +94,9 @@ class Group:
 class Model:
     """Tables change in place, and every other field by replacement, so `transaction` can undo.
 
-    ``arrivals`` has a row per row given: ``row``, its distinct row, and ``novelty`` on arrival.
-    ``rows`` has the distinct rows: ``point``, ``print`` (the fingerprint) and ``anchor``.
-    ``anchors`` is described by `no_anchors`, and ``edges`` by `Graph`.
+    ``arrivals`` has a row per row given: ``row``, as `find` gives it, and ``novelty`` on arrival.
+    ``rows`` has the distinct rows kept: ``point``, ``print`` (the fingerprint) and ``anchor``.
+    ``anchors`` is described by `no_anchors`, ``edges`` by `Graph` and ``guests`` by `no_guests`.
     """
 
     settings: Settings
@@ -102,7 +105,9 @@ class Model:
     anchors: Table
     edges: Table
     index: Index
+    guests: Table = field(default_factory=no_guests)
     seen: Seen = field(default_factory=Seen)
+    seen_guests: Seen = field(default_factory=Seen)
     scales: tuple[Scale, ...] = ()
     groups: dict[int, Group] = field(default_factory=dict)
     charts: dict[int, Chart] = field(default_factory=dict)
@@ -133,6 +138,30 @@ class Model:
     def graph(self) -> Graph:
         return Graph(self.anchors, self.edges)
 
+    def prepared(self, block: Matrix) -> Matrix:
+        """A copy of any rows, in the form of the kept ones."""
+        kept = self.rows.point
+        return prepare(block, kept.dtype, sparse.issparse(kept), self.settings.metric == "cosine")
+
+    def find(self, prints: Array) -> Array:
+        """Each fingerprint's kept row, `UNSEEN`, or the `guest_code` of its guest."""
+        rows, guests = self.seen.find(prints), self.seen_guests.find(prints)
+        return np.where(guests == UNSEEN, rows, guest_code(guests))
+
+    def for_search(self) -> "Model":
+        """Only what it takes to set new rows beside the anchors, so that little goes to workers."""
+        bare = Model.empty(self.settings, self.rows.point)
+        means = any(scale.blurred for scale in self.scales)
+        return replace(
+            self,
+            arrivals=bare.arrivals,
+            rows=self.rows if means else Table(point=bare.rows.point),
+            anchors=self.anchors.without("geodesic", "near", "head"),
+            edges=bare.edges,
+            guests=bare.guests,
+            seen_guests=bare.seen_guests,
+        )
+
     def scale_of(self, name: str, anchors: Array) -> Array:
         """One field of the scales of ``anchors``."""
         values: Array = np.array([getattr(scale, name) for scale in self.scales])
@@ -141,6 +170,9 @@ class Model:
 
     def reach(self, anchors: Array) -> Array:
         """How far from each anchor a row may lie and still be in its neighbourhood."""
+        if anchors.size > len(self.anchors):
+            each: Array = self.reach(np.arange(len(self.anchors)))[anchors]
+            return each
         gaps = self.anchors.gap[anchors, :8]
         gaps = np.maximum.accumulate(np.where(np.isfinite(gaps), gaps, 0), axis=-1)
         # In a small sub-manifold the eighth neighbour belongs to another, so the fourth has a say.
@@ -170,13 +202,19 @@ class Model:
             table.commit()
 
     def _tables(self) -> tuple[Table, ...]:
-        return self.arrivals, self.rows, self.anchors, self.edges
+        return self.arrivals, self.rows, self.anchors, self.edges, self.guests
+
+
+def guest_code(numbers: Array) -> Array:
+    """Guests' numbers as the codes below `UNSEEN`, and those codes as numbers again."""
+    return UNSEEN - 1 - numbers
 
 
 def no_anchors(settings: Settings, points: Matrix, scales: tuple[Scale, ...]) -> Table:
     """An empty table of anchors: the rows, or means of rows, that stand for those around them."""
     max_dim = max((scale.high for scale in scales), default=0)
     k = settings.n_candidates(max_dim, any(scale.crowded for scale in scales))
+    single = not settings.exact and 1e-25 < (magnitude(points) or 1) < 1e30
     return Table(
         point=points[:0].copy(),
         row=np.empty(0, np.int64),  # The distinct row that it was made from.
@@ -191,7 +229,7 @@ def no_anchors(settings: Settings, points: Matrix, scales: tuple[Scale, ...]) ->
         grown=np.empty((0, k * (settings.neighborhood == "growth")), bool),  # Candidates taken in.
         head=np.empty(0, np.int32),
         group=np.empty(0, np.int64),
-        geodesic=np.empty((0, 0), np.float64 if settings.exact else np.float32),  # To landmarks.
+        geodesic=np.empty((0, 0), np.float32 if single else np.float64),  # To landmarks.
     )
 
 

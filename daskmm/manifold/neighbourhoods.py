@@ -101,9 +101,8 @@ def _geometry(model: Model) -> Model:
     unread = {"geodesic", "head", "row", "size"}
     if not model.anchors.tangent.shape[1]:
         unread.add("point")
-    anchors = Table(**{k: v for k, v in model.anchors.columns().items() if k not in unread})
     bare = Model.empty(model.settings, model.anchors.point)
-    bare.anchors, bare.scales = anchors, model.scales
+    bare.anchors, bare.scales = model.anchors.without(*unread), model.scales
     return bare
 
 

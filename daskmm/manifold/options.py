@@ -23,6 +23,7 @@ _INTEGERS: dict[str, tuple[tuple[str | None, ...], int]] = {
     "n_manifolds": ((None,), 1),
     "n_landmarks": (("auto", "all"), 2),
     "n_neighbors": ((), 1),
+    "sample_size": (("auto", "all"), 100),
 }
 
 
@@ -49,6 +50,8 @@ def settings_from(options: dict[str, Any], seed: int | None = None) -> Settings:
         values["n_landmarks"] = max(_LANDMARKS, 4 * values["n_components"])
     elif values["n_landmarks"] and values["n_landmarks"] <= values["n_components"]:
         raise InputError("n_landmarks must be larger than n_components.")
+    if options["sample_size"] == "all":
+        values["sample_size"] = "all"
     random_state = values.pop("random_state")
     if seed is None:
         seed = int(check_random_state(random_state).randint(2**31 - 1))

@@ -124,7 +124,7 @@ def _net(rows: Array, radius: float) -> tuple[Array, int]:
 
 
 def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:
-    """Per dimension d, the median of the inner anchors' (d + 1)-th smallest edge cost; the share."""
+    """Per dimension d, the inner anchors' median (d + 1)-th smallest edge cost, and share."""
     roughness, share = np.full(wanted_dims.stop, np.inf), np.zeros(wanted_dims.stop)
     fitted = np.arange(min(len(anchors), _FITTED))
     order = _all_squared(anchors, len(fitted)).argsort(axis=1)[:, 1:].astype(np.int32)
@@ -134,8 +134,8 @@ def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Ar
         ends = np.where(near[:_JUDGED] < len(fitted), near[:_JUDGED], np.int64(-1))
         starts = np.repeat(fitted[:_JUDGED], ends.shape[1])
         costs = edge_costs(anchors, tangents, dims, starts, ends.ravel()).reshape(ends.shape)
-        costs.sort(axis=1)
-        roughness[dim:] = np.sort(costs[:, min(dim, costs.shape[1] - 1)])[_JUDGED // 2]
+        ranked: Array = np.sort(costs, axis=1)
+        roughness[dim:] = np.sort(ranked[:, min(dim, ends.shape[1] - 1)])[_JUDGED // 2]
         share[dim:] = shares[:_JUDGED].sum() / _JUDGED
         if share[dim] > CLEAR:
             break

@@ -1,7 +1,5 @@
 """Choosing the scale and the intrinsic dimension from sampled patches."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 

@@ -1,6 +1,7 @@
 """The options that a map was started with."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from daskmm.arrays import Array
 
@@ -22,6 +23,7 @@ class Settings:
     max_angle: float | None
     growth_ratio: float
     tolerance: float
+    sample_size: int | Literal["all"] | None
     seed: int
 
     @property

@@ -18,7 +18,7 @@ from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
 from daskmm.manifold.table import Table
 
-_TABLES = ("arrivals", "rows", "anchors", "edges")
+_TABLES = ("arrivals", "rows", "anchors", "edges", "guests")
 _COUNTERS = ("provisional", "next_id", "rows_built", "rows_surveyed", "anchors_decomposed")
 _CSR = ("data", "indices", "indptr")
 
@@ -62,7 +62,7 @@ def unpack(meta: dict[str, Any], arrays: dict[str, Array]) -> Model:
     for key, array in arrays.items():
         table, _, name = key.partition(".")
         if table in columns and name:
-            columns[table][name] = np.require(array, requirements="CW")
+            columns[table][name] = np.require(array, requirements=["C", "W"])
     rows, anchors = columns["rows"], columns["anchors"]
     if "means" not in arrays:
         parts = tuple(arrays[f"sparse.{part}"] for part in _CSR)
@@ -83,11 +83,13 @@ def unpack(meta: dict[str, Any], arrays: dict[str, Array]) -> Model:
             float(chart[1]),
             int(chart[2]),
         )
+    tables: dict[str, Any] = {table: Table(**columns[table]) for table in _TABLES}
     return Model(
         settings,
-        **{table: Table(**columns[table]) for table in _TABLES},
+        **tables,
         index=Index(settings.manhattan, settings.exact).over(anchors["point"], tuple(meta["runs"])),
         seen=Seen().grown(rows["print"]),
+        seen_guests=Seen().grown(columns["guests"]["print"]),
         scales=scales,
         groups=groups,
         charts=charts,

@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 
 from daskmm.arrays import Array
 from daskmm.manifold.gaps import evenly
+from daskmm.manifold.locating import labels_of
 from daskmm.manifold.model import UNPLACED, Model, by_label
 from daskmm.manifold.records import Manifold
 
@@ -15,7 +16,7 @@ def describe(model: Model) -> tuple[Manifold, ...]:
     """One record per sub-manifold, by id."""
     if model.provisional:
         return ()
-    labels = model.anchors.group[model.rows.anchor[model.arrivals.row]]
+    labels = labels_of(model, model.arrivals.row)
     sizes = np.bincount(labels[labels != UNPLACED])
     samples = (
         (g, evenly(own, _SAMPLE)) for g, own in by_label(model.anchors.group) if g != UNPLACED

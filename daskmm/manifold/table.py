@@ -35,20 +35,28 @@ class Table:
     def columns(self) -> dict[str, Matrix]:
         return {name: getattr(self, name) for name in self._buffers}
 
+    def without(self, *names: str) -> "Table":
+        return Table(**{name: getattr(self, name) for name in self._buffers if name not in names})
+
     def append(self, count: int, **values: Any) -> Array:
         """Add ``count`` rows and return their numbers. Columns that are not given get zeros."""
         start, stop = self._length, self._length + count
+        self.reserve(count)
         for name, column in self._buffers.items() if count else ():
             if sparse.issparse(column):
                 self._buffers[name] = sparse.vstack([column, values[name]], format="csr")
-                continue
-            if stop > len(column):
-                # Room that is never written takes no memory.
-                self._buffers[name] = np.zeros((2 * stop, *column.shape[1:]), column.dtype)
-                self._buffers[name][:start] = column[:start]
-            self._buffers[name][start:stop] = values.get(name, 0)
+            else:
+                column[start:stop] = values.get(name, 0)
         self._length = stop
         return np.arange(start, stop)
+
+    def reserve(self, count: int) -> None:
+        """Make room for ``count`` more rows. Room that is never written takes no memory."""
+        needed = self._length + count
+        for name, column in self._buffers.items():
+            if not sparse.issparse(column) and needed > len(column):
+                self._buffers[name] = np.zeros((2 * needed, *column.shape[1:]), column.dtype)
+                self._buffers[name][: self._length] = column[: self._length]
 
     def write(self, name: str, rows: Array, values: Any) -> None:
         self.remember(name, rows, self.writable(name)[rows])

@@ -169,7 +169,7 @@ def borrow_tangents(
     chords, plane = np.empty((k, width)), np.empty((max_dim, width))
     along, votes = np.empty((max_dim, k)), np.empty(k)
     for at, point in enumerate(which):
-        dim = np.int64(dims[point])
+        dim = int(np.int64(dims[point]))
         if dim == 0:
             continue
         count = _unit_chords(points, point, near[point], chords)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from dask.base import compute, get_scheduler
+from scipy import sparse
 
 from daskmm.arrays import Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.inputs import constant, task
+from daskmm.inputs import Rows, constant, task
 from daskmm.manifold.search import Found, Index
 
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
@@ -23,13 +24,15 @@ def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[
     if len(parts) == 1:  # Sending the shared data would cost more than the work.
         with one_blas_thread():
             return [function(*shared, parts[0])]
-    client = getattr(get_scheduler(), "__self__", None)
-    if hasattr(client, "scatter"):
-        # Data in the graph itself would pass through the scheduler's memory.
-        common, *own = client.scatter([_Box(shared), *map(_Box, parts)], hash=False)  # type: ignore[union-attr]
-    else:
-        common, *own = map(constant, [_Box(shared), *map(_Box, parts)])
+    common, *own = _place([shared, *parts])
     return list(compute(*(task(_run, constant(function), common, part) for part in own)))
+
+
+def _place(values: Sequence[Any]) -> list[Any]:
+    client: Any = getattr(get_scheduler(), "__self__", None)
+    if hasattr(client, "scatter"):  # Data in the graph itself would stay in the scheduler's memory.
+        return list(client.scatter([_Box(value) for value in values], hash=False))
+    return [constant(_Box(value)) for value in values]
 
 
 class _Box:
@@ -44,11 +47,53 @@ def _run(function: Callable[..., Any], shared: _Box, part: _Box) -> Any:
         return function(*shared.value, part.value)
 
 
-def by_rows(function: Callable[..., Any], shared: Sequence[Any], rows: Matrix) -> Any:
-    """`spread` over blocks of ``rows``. Joins the results, which are arrays or tuples of them."""
+def _run_on_block(function: Callable[..., Any], shared: _Box, block: Matrix, detail: _Box) -> Any:
+    with one_blas_thread():
+        return function(*shared.value, block, detail.value)
+
+
+def _unpack(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments[:-1], *arguments[-1])
+
+
+def _cut(rows: Matrix) -> list[Matrix]:
     count = rows.shape[0]
     step = int(np.clip(-(-count // 4), _LEAST_ROWS, _MOST_ROWS))
-    results = spread(function, shared, [rows[at : at + step] for at in range(0, count or 1, step)])
+    return [rows[at : at + step] for at in range(0, count or 1, step)]
+
+
+def is_sparse(rows: Rows) -> bool:
+    """Whether the first block is."""
+    first = rows.data if rows.in_memory else rows.blocks()[0]
+    return bool(
+        sparse.issparse(first) if rows.in_memory else task(sparse.issparse, first).compute()
+    )
+
+
+def block_sizes(rows: Rows) -> list[int]:
+    """The rows in each block that `by_blocks` visits. Finding out may take a pass."""
+    if rows.in_memory:
+        return [block.shape[0] for block in _cut(rows.data)]
+    if rows.n_rows is not None:
+        return list(rows.data.chunks[0])
+    return [shape[0] for shape in compute(*(task(np.shape, block) for block in rows.blocks()))]
+
+
+def by_blocks(
+    function: Callable[..., Any], shared: Sequence[Any], rows: Rows, details: Sequence[Any]
+) -> list[Any]:
+    """``function(*shared, block, detail)`` for each block. Workers read lazy rows themselves."""
+    if rows.in_memory:
+        parts = list(zip(_cut(rows.data), details, strict=True))
+        return spread(_unpack, (function, *shared), parts)
+    (common,), call = _place([shared]), constant(function)
+    pairs = zip(rows.blocks(), details, strict=True)
+    return list(compute(*(task(_run_on_block, call, common, b, _Box(d)) for b, d in pairs)))
+
+
+def by_rows(function: Callable[..., Any], shared: Sequence[Any], rows: Matrix) -> Any:
+    """`spread` over blocks of ``rows``. Joins the results, which are arrays or tuples of them."""
+    results = spread(function, shared, _cut(rows))
     if isinstance(results[0], tuple):
         return tuple(np.concatenate(pieces) for pieces in zip(*results, strict=True))
     return np.concatenate(results)

@@ -1,0 +1,127 @@
+"""Guests: rows past the sample, of which only a place among a few kept rows is remembered.
+
+Hosts are kept rows, not anchors, so a guest follows the map through any rebuild without being
+read again.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.compiled import sum_kernel
+from daskmm.manifold.table import Table
+
+HOSTS = 4  # The fewest that span a tangent of three dimensions.
+_RIDGE = 1e-3  # Keeps the weights small where the hosts nearly line up.
+
+
+def no_guests() -> Table:
+    return Table(
+        print=np.empty(0, np.uint64),
+        hosts=np.empty((0, HOSTS), np.int32),  # Kept rows. The first gives the label.
+        weights=np.empty((0, HOSTS), np.float32),  # They add up to 1.
+        stray=np.empty(0, bool),  # It lay on no sub-manifold, and stays unplaced.
+    )
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Rows' nearest anchors (m, k), padded with -1, their distances, and the one that fits best."""
+
+    near: Array
+    gap: Array
+    anchor: Array
+
+
+def choose_hosts(found: Neighbours, group: Array) -> tuple[Array, Array]:
+    """The best anchor and the next nearest of its group, weighed by inverse squared distance."""
+    return _choose(found.near, found.gap, found.anchor, group)
+
+
+@sum_kernel
+def _choose(near: Array, gap: Array, best: Array, group: Array) -> tuple[Array, Array]:
+    hosts, weights = np.empty((len(near), HOSTS), np.int64), np.zeros((len(near), HOSTS))
+    for row in range(len(near)):
+        count, total = 1, 0.0
+        for slot in range(HOSTS):
+            hosts[row, slot] = best[row]
+        for slot in range(near.shape[1]):
+            anchor = near[row, slot]
+            if anchor == best[row]:
+                at = 0
+            elif anchor >= 0 and count < HOSTS and group[anchor] == group[best[row]]:
+                at, count = count, count + 1
+            else:
+                continue
+            hosts[row, at], weights[row, at] = anchor, max(gap[row, slot], 1e-100) ** -2
+            total += weights[row, at]
+        for slot in range(HOSTS):
+            weights[row, slot] /= total
+    return hosts, weights
+
+
+@sum_kernel
+def interpolate(
+    queries: Array, points: Array, hosts: Array, tangents: Array, owners: Array, weights: Array
+) -> None:
+    """Correct ``weights`` in place, so that they give each query's place in its owner's tangent.
+
+    The correction is the least one, counting each host by its weight. ``hosts`` index ``points``.
+    """
+    along = np.empty((tangents.shape[1], HOSTS))
+    for row, owner in enumerate(owners):
+        for axis in range(len(along)):
+            for slot in range(HOSTS):
+                total = 0.0
+                for column in range(points.shape[1]):
+                    step = points[hosts[row, slot], column] - queries[row, column]
+                    total += step * tangents[owner, axis, column]
+                along[axis, slot] = total
+        _cancel(along, weights[row])
+
+
+@sum_kernel
+def _cancel(along: Array, weights: Array) -> None:
+    """Bring ``along @ weights`` to zero, axis by axis, as Gram and Schmidt would."""
+    misses, spread = np.zeros(len(along)), 0.0
+    for axis in range(len(along)):
+        for slot in range(HOSTS):
+            misses[axis] += along[axis, slot] * weights[slot]
+        for slot in range(HOSTS):
+            along[axis, slot] -= misses[axis]
+            spread += weights[slot] * along[axis, slot] ** 2
+    gains = np.ones(HOSTS)
+    for axis in range(len(along)):
+        variance = _RIDGE * spread + 1e-300
+        for slot in range(HOSTS):
+            variance += weights[slot] * along[axis, slot] ** 2
+        for later in range(axis + 1, len(along)):
+            shared = 0.0
+            for slot in range(HOSTS):
+                shared += weights[slot] * along[axis, slot] * along[later, slot] / variance
+            misses[later] -= shared * misses[axis]
+            for slot in range(HOSTS):
+                along[later, slot] -= shared * along[axis, slot]
+        for slot in range(HOSTS):
+            gains[slot] -= along[axis, slot] / variance * misses[axis]
+    for slot in range(HOSTS):
+        weights[slot] *= gains[slot]
+
+
+@sum_kernel
+def blend(hosts: Array, weights: Array, positions: Array, labels: Array) -> Array:
+    """Guests' positions. One whose hosts have since been parted stays with the first."""
+    blended = np.zeros((len(hosts), positions.shape[1]))
+    for row in range(len(hosts)):
+        first = hosts[row, 0]
+        for axis in range(positions.shape[1]):
+            blended[row, axis] = positions[first, axis]
+        parted = False
+        for slot in range(1, HOSTS):
+            parted |= labels[hosts[row, slot]] != labels[first]
+        for slot in range(1, 0 if parted else HOSTS):
+            for axis in range(positions.shape[1]):
+                step = positions[hosts[row, slot], axis] - positions[first, axis]
+                blended[row, axis] += weights[row, slot] * step
+    return blended

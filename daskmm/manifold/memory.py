@@ -1,0 +1,66 @@
+"""Estimating the memory that learning takes, so that a fit that cannot finish does not start."""
+
+import psutil
+from scipy import sparse
+
+from daskmm.errors import InputError
+from daskmm.manifold.model import Model
+
+# Bytes at the peak, set a little above what `benchmarks.map_memory` measures.
+_PER_ARRIVAL = 130
+_PER_KEPT_ROW, _ROW_COPIES = 300, 3.5
+_PER_CANDIDATE, _PER_LANDMARK, _ANCHOR_COPIES = 120, 14, 2.5
+_PER_PAIR = 42  # With every row a landmark: the table, its undo log, and squares for the solver.
+_SLIGHT = 2**28  # Any machine that has loaded the libraries has this much.
+
+
+def for_rows(model: Model, n_rows: int, n_kept: int) -> float:
+    """Bytes to take in a batch and keep ``n_kept`` of its rows, before any is an anchor."""
+    return n_rows * _PER_ARRIVAL + n_kept * (_PER_KEPT_ROW + _ROW_COPIES * _row_bytes(model))
+
+
+def for_anchors(model: Model, count: int) -> float:
+    """Further bytes for the neighbourhoods and geodesics of ``count`` anchors."""
+    settings = model.settings
+    each = _PER_CANDIDATE * settings.n_candidates(0, False) + _ANCHOR_COPIES * _row_bytes(model)
+    paths = _PER_LANDMARK * settings.n_landmarks if settings.n_landmarks else _PER_PAIR * count
+    return count * (each + paths)
+
+
+def require_memory(model: Model, n_rows: int, n_kept: int) -> None:
+    needed = for_rows(model, n_rows, n_kept)
+    if model.settings.exact:
+        needed += for_anchors(model, len(model.anchors) + n_kept) - model.anchors.geodesic.nbytes
+    _require(model, needed, n_kept)
+
+
+def require_anchor_memory(model: Model, count: int) -> None:
+    """How many rows become anchors is known once the scale is chosen."""
+    _require(model, for_anchors(model, count), count)
+
+
+def available() -> int:
+    """Bytes that this process may still take, within a container's limit too."""
+    from distributed.system import memory_limit  # Slow to import, and seldom needed.
+
+    unused = memory_limit() - psutil.Process().memory_info().rss
+    return int(min(psutil.virtual_memory().available, unused))
+
+
+def _require(model: Model, needed: float, n_kept: int) -> None:
+    if needed < _SLIGHT or needed <= (free := available()):
+        return
+    remedy = f"Set sample_size well below {n_kept:,}, or reduce the columns with CIPCA."
+    if model.settings.exact:
+        remedy = "n_landmarks='all' takes memory quadratic in the rows: set n_landmarks='auto'."
+    raise InputError(
+        f"This needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+        + remedy
+    )
+
+
+def _row_bytes(model: Model) -> float:
+    points = model.rows.point
+    if sparse.issparse(points):
+        return float((points.dtype.itemsize + 4) * points.nnz / max(1, points.shape[0]))
+    return float(points.shape[1] * points.itemsize)

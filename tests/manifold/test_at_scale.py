@@ -1,0 +1,102 @@
+"""Rows past the sample, rows read in place, and a cluster."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+
+from benchmarks import shapes
+from benchmarks.shapes import accuracy, disparity
+from daskmm import IMMIsomap, Stream
+from daskmm.errors import InputError
+from daskmm.inputs import Rows
+
+ROLL = shapes.roll(40_000, 5, 0.05)
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    return IMMIsomap(sample_size=5000).fit(ROLL.rows)
+
+
+def test_guests_are_placed_as_well_as_kept_rows(sampled):
+    assert len(sampled._model.rows) < 8000
+    assert accuracy(ROLL.groups, sampled.labels_) >= 0.999
+    assert disparity(ROLL.flat, sampled.embedding_) <= 0.002
+    assert sum(manifold.size for manifold in sampled.manifolds_) == 40_000
+    np.testing.assert_array_equal(sampled.transform(ROLL.rows), sampled.embedding_)
+    np.testing.assert_array_equal(sampled.predict(ROLL.rows), sampled.labels_)
+
+
+def test_close_guests_keep_their_distances(sampled):
+    order = np.lexsort((ROLL.flat[:, 1], np.round(ROLL.flat[:, 0] * 4)))
+    true, mapped = (
+        np.linalg.norm(np.diff(points[order], axis=0), axis=1)
+        for points in (ROLL.flat, sampled.embedding_)
+    )
+    assert np.median(np.abs(mapped - true)) < 0.07  # The noise alone makes it about 0.05.
+
+
+def test_a_small_group_is_not_lost_to_sampling():
+    rare = np.random.default_rng(0).random((12, 3)) + 100
+    model = IMMIsomap(sample_size=3000).fit(np.vstack([ROLL.rows, rare]))
+    assert set(model.labels_[-12:]) == {5}
+    assert set(model.labels_) == set(range(6))
+
+
+def test_guests_follow_the_map_through_a_fusion():
+    shape = shapes.roll(30_000)
+    strip = np.abs(shape.flat[:, 0] - 45) < 3
+    model = IMMIsomap(sample_size=4000).fit(shape.rows[~strip]).partial_fit(shape.rows[strip])
+    assert set(model.labels_) == {model.events_[-1].results[0]}
+    assert disparity(np.vstack([shape.flat[~strip], shape.flat[strip]]), model.embedding_) <= 0.002
+
+
+def test_copies_of_guests_share_their_place():
+    rows = ROLL.rows[:10_000]
+    model = IMMIsomap(sample_size=3000).fit(np.vstack([rows, rows])).partial_fit(rows)
+    first, second, third = np.split(model.embedding_, 3)
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_array_equal(first, third)
+
+
+def test_stored_rows_are_never_gathered(sampled, tmp_path, monkeypatch):
+    stream = Stream(tmp_path / "stream.zarr")
+    for batch in np.array_split(ROLL.rows, 3):
+        stream.append(batch)
+    lazy = da.from_array(ROLL.rows, chunks=(7000, 2))
+    filtered = lazy[lazy[:, 1] < np.inf]
+    monkeypatch.delattr(Rows, "collect")
+    for X in (stream, zarr.create_array(tmp_path / "a.zarr", data=ROLL.rows), lazy, filtered):
+        model = IMMIsomap(sample_size=5000).fit(X)
+        np.testing.assert_array_equal(model.embedding_, sampled.embedding_)
+
+
+def test_a_bad_value_outside_the_sample_is_named():
+    rows = ROLL.rows.copy()
+    rows[31_234, 2] = np.inf
+    with pytest.raises(InputError, match="row 31,?234"):
+        IMMIsomap(sample_size=100).fit(da.from_array(rows, chunks=(5000, 3)))
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"sample_size": 6000}, shapes.lifted(ROLL[:12_000], 20).rows),
+        ({}, np.random.default_rng(0).normal(size=(5000, 16))),
+        ({"neighborhood": "growth", "assignment": "expansion"}, shapes.roll(3000, 5).rows),
+    ],
+    ids=["sampled", "rough", "paper"],
+)
+def test_any_scheduler_gives_the_same_map(options, rows, on_cluster):
+    def learnt():
+        model = IMMIsomap(**options).fit(da.from_array(rows[:-1500], chunks=(2000, -1)))
+        model.partial_fit(rows[-1500:])
+        return model.embedding_, model.labels_, model.novelty_, model.transform(rows + 0.01)
+
+    with dask.config.set(scheduler="synchronous"):
+        alone = learnt()
+    np.testing.assert_equal(learnt(), alone)
+    with on_cluster():
+        np.testing.assert_equal(learnt(), alone)

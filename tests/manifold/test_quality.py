@@ -1,0 +1,106 @@
+"""One set of defaults finds the groups and the true coordinates of many shapes."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks import shapes
+from benchmarks.shapes import Shape, accuracy, disparity
+from daskmm import IMMIsomap
+
+
+def crossing_lines(seed):
+    rng = np.random.default_rng(seed)
+    groups, along = rng.integers(2, size=1000), rng.uniform(-1, 1, 1000)
+    return Shape(np.column_stack([along, along * (2 * groups - 1) * 0.7]), groups)
+
+
+def noisy_rings(seed):
+    rng = np.random.default_rng(seed)
+    groups, turn = rng.integers(2, size=3000), rng.uniform(0, 2 * np.pi, 3000)
+    rows = (1 + groups)[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])
+    return Shape(rows + rng.normal(0, 0.04, rows.shape), groups)
+
+
+def curve_sheet_and_ball(seed):
+    rng = np.random.default_rng(seed)
+    turn = rng.uniform(0, 9, 600)
+    curve = np.column_stack([np.cos(turn), np.sin(turn), turn / 4, 0 * turn])
+    sheet = np.pad(2 * rng.random((1200, 2)), ((0, 0), (0, 2))) + np.array([4, 0, 0, 0])
+    ball = np.pad(rng.random((1200, 3)), ((0, 0), (1, 0))) + np.array([0, 4, 0, 0])
+    shape = Shape(np.vstack([curve, sheet, ball]), np.repeat([0, 1, 2], [600, 1200, 1200]))
+    return shape[rng.permutation(3000)]
+
+
+SHAPES = {
+    "five-part roll": (lambda seed: shapes.roll(1400, 5, seed=seed), 0.99),
+    "whole roll": (lambda seed: shapes.roll(1400, seed=seed), 0.99),
+    "noisy roll": (lambda seed: shapes.roll(20_000, 5, 0.3, seed), 0.98),
+    "close sheets": (lambda seed: shapes.sheets(seed=seed), 0.97),
+    "crossing planes": (lambda seed: shapes.planes(seed=seed), 0.97),
+    "crossing spheres": (lambda seed: shapes.spheres(seed=seed), 0.97),
+    "crossing circles": (lambda seed: shapes.spheres(columns=2, seed=seed), 0.97),
+    "crossing lines": (crossing_lines, 0.97),
+    "noisy rings": (noisy_rings, 0.97),
+    "three dimensions": (curve_sheet_and_ball, 0.97),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_groups_are_found_in_one_fit_and_in_ten_batches(name):
+    make, least = SHAPES[name]
+    shape = make(0)
+    at_once = accuracy(shape.groups, IMMIsomap().fit_predict(shape.rows))
+    model = IMMIsomap()
+    for batch in np.array_split(shape.rows, 10):
+        model.partial_fit(batch)
+    assert at_once >= least
+    assert accuracy(shape.groups, model.labels_) >= at_once - 0.03
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_units_offset_and_order_leave_the_groups_alone(name):
+    rows = SHAPES[name][0](1).rows
+    order = np.random.default_rng(0).permutation(len(rows))
+    changed = IMMIsomap().fit_predict(rows[order] * 1e-3 + 50)
+    assert adjusted_rand_score(IMMIsomap().fit_predict(rows)[order], changed) >= 0.98
+
+
+def test_digits():
+    X, y = load_digits(return_X_y=True)
+    assert accuracy(y, IMMIsomap().fit_predict(X)) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("shape", "most"),
+    [
+        (shapes.roll(1400, 5), 0.005),
+        (shapes.roll(10_000), 0.001),
+        (shapes.lifted(shapes.roll(10_000, 5), 64), 0.005),
+    ],
+)
+def test_the_roll_unrolls(shape, most):
+    assert disparity(shape.flat, IMMIsomap().fit_transform(shape.rows)) <= most
+
+
+def test_the_table_gives_size_dimension_and_residual_variance():
+    shape = curve_sheet_and_ball(0)
+    model = IMMIsomap().fit(shape.rows)
+    labels = [np.bincount(model.labels_[shape.groups == group]).argmax() for group in range(3)]
+    curve, sheet, ball = (model.manifolds_[label] for label in labels)
+    assert [m.size for m in (curve, sheet, ball)] == [600, 1200, 1200]
+    assert [m.dimension for m in (curve, sheet, ball)] == [1, 2, 3]
+    assert max(curve.residual_variance, sheet.residual_variance) < 0.01
+    assert ball.residual_variance > 0.1
+
+
+def test_crossing_sheets_are_pushed_apart_on_the_map():
+    model = IMMIsomap().fit(shapes.planes().rows)
+    first, second = (model.embedding_[model.labels_ == label] for label in range(2))
+    assert np.linalg.norm(first.mean(axis=0) - second.mean(axis=0)) > 1.8
+
+
+def test_many_small_groups():
+    shape = shapes.tiles(150)
+    assert accuracy(shape.groups, IMMIsomap().fit_predict(shape.rows)) >= 0.99
