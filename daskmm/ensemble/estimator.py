@@ -1,19 +1,21 @@
 """The scikit-learn estimator for IHCE."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from daskmm.arrays import Array
 from daskmm.ensemble import stored
 from daskmm.ensemble.blocks import Waiting, block_ends
 from daskmm.ensemble.history import BlockRecord, records
-from daskmm.ensemble.labels import as_labels, merge_classes
+from daskmm.ensemble.labels import as_labels, merge_classes, with_labels
 from daskmm.ensemble.learning import Ensemble
 from daskmm.ensemble.rules import Rules
 from daskmm.ensemble.tasks import Chunks, learn_blocks, vote_on
@@ -103,7 +105,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def paper(cls, **options: Any) -> Self:
         """The published settings, which ``options`` override. This form grows with every block."""
-        published = {
+        published: dict[str, Any] = {
             "members": ("tree", "svm", "adaboost"),
             "max_members": None,
             "n_buckets": 10,
@@ -113,14 +115,14 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         }
         return cls(**(published | options))
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Forget everything, then learn ``X`` block by block, in order.
 
         Parameters
         ----------
         X : table of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
-            Text, whole numbers or booleans.
+            Text, whole numbers or booleans. For a `Stream`, the default is its own labels.
         """
         return self._learn(X, y, None, afresh=True)
 
@@ -130,8 +132,9 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_columns)
-            May be empty, and only then may ``y`` be None.
+            May be empty, and then needs no ``y``.
         y : array-like of shape (n_rows,)
+            As for `fit`.
         classes : array-like, optional
             Classes to list in ``classes_`` before they appear. Others may still follow.
         """
@@ -146,6 +149,15 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         """Each class's share of the vote, of shape (n_rows, n_classes), ordered as ``classes_``."""
         panel = self._voters().panel()
         return vote_on(as_rows(X, self), panel.proba, panel.n_classes, float)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of rows predicted rightly. ``X`` and ``y`` are as for `fit`."""
+        X, y = with_labels(X, y)
+        predicted = np.asarray(self.predict(X))
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(
+            accuracy_score(_labels_of(len(predicted), y), predicted, sample_weight=weights)
+        )
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Which members decided each row, and with what weights.
@@ -209,16 +221,14 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         resumes = not afresh and self.__sklearn_is_fitted__()
         ensemble, waiting = (self._ensemble, self._waiting) if resumes else (None, None)
         rules = self._rules(self._seed if resumes else None)
+        X, y = with_labels(X, y)
         rows = as_rows(X, self if resumes else None, allow_empty=not afresh)
         chunks = Chunks(None if waiting is None else waiting.rows, rows)
         if afresh:
             require_rows(chunks.n_new)
-        if y is None and chunks.n_new:
-            raise InputError("IHCEClassifier requires y to be passed, but the target y is None.")
-        labels = as_labels([] if y is None else y)
-        if len(labels) != chunks.n_new:
-            raise InputError(f"X has {chunks.n_new} rows, but y has {len(labels)} labels.")
+        labels = _labels_of(chunks.n_new, y)
         known = getattr(self, "classes_", labels[:0]) if not afresh else labels[:0]
+        declared = list(declared) if isinstance(declared, Set) else declared
         declared = as_labels([] if declared is None else declared, "classes")
         classes = merge_classes(known, declared, labels)
         if not resumes and not len(labels):
@@ -247,22 +257,36 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _to_state(self) -> State:
-        check_is_fitted(self)
-        meta, arrays = stored.pack(self._ensemble, self._waiting, self._rules(self._seed))
+        if self.__sklearn_is_fitted__():
+            meta, arrays = stored.pack(self._ensemble, self._waiting, self._rules(self._seed))
+            meta |= {"columns": columns_state(self), "n_samples_seen": self.n_samples_seen_}
+        else:  # The seed is a placeholder: the real one is drawn when learning starts.
+            meta, arrays = stored.pack(None, None, self._rules(seed=0))
         seeded = isinstance(self.random_state, int | np.integer)
         meta["options"]["random_state"] = int(self.random_state) if seeded else None
-        meta["columns"] = columns_state(self)
-        meta["classes"] = {"values": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
-        meta["n_samples_seen"] = self.n_samples_seen_
+        if hasattr(self, "classes_"):  # They may be declared before any row.
+            meta["classes"] = {"values": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
         return State(stored.VERSION, meta, arrays)
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         model = cls(**stored.unpack_options(state))
+        if classes := state.meta.get("classes"):
+            model.classes_ = np.array(classes["values"], classes["dtype"])
+        if "n_samples_seen" not in state.meta:
+            return model
         model._seed = state.meta["seed"]
         model._ensemble = stored.unpack_ensemble(state)
         model._waiting = stored.unpack_waiting(state, model._rules(model._seed))
-        model.classes_ = np.array(state.meta["classes"]["values"], state.meta["classes"]["dtype"])
         model.n_samples_seen_ = state.meta["n_samples_seen"]
         restore_columns(model, state.meta["columns"])
         return model
+
+
+def _labels_of(n_rows: int, y: Any) -> Array:
+    if y is None and n_rows:
+        raise InputError("IHCEClassifier requires y to be passed, but the target y is None.")
+    labels = as_labels([] if y is None else y)
+    if len(labels) != n_rows:
+        raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels.")
+    return labels

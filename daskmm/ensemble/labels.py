@@ -10,6 +10,14 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 
 
+def with_labels(X: Any, y: Any) -> tuple[Any, Any]:
+    """``X`` and ``y``; for a stream without ``y``, its rows and labels as of one version."""
+    if y is not None or not hasattr(X, "_snapshot"):
+        return X, y
+    snapshot = X._snapshot()
+    return snapshot, snapshot.extras().get("y")
+
+
 def as_labels(y: Any, name: str = "y") -> Array:
     """One label per row, in memory: all text, all booleans or all whole numbers."""
     # NumPy would turn a list of words and numbers, or words and a NaN, into words.
@@ -18,7 +26,8 @@ def as_labels(y: Any, name: str = "y") -> Array:
         if labels.shape[1:] != (1,):
             raise InputError(f"{name} should be a 1d array, one label a row; got {labels.shape}.")
         labels = column_or_1d(labels, warn=True)
-    if (missing := pd.isna(labels)).any():
+    masked = y.mask.ravel() if np.ma.is_masked(y) else False
+    if (missing := pd.isna(labels) | masked).any():
         raise InputError(
             f"{name} has a missing label (NaN) at row {missing.argmax()} (counting from 0). "
             "Leave out the rows that have no label."
@@ -46,4 +55,6 @@ def merge_classes(*groups: Array) -> Array:
     if len({group.dtype.kind == "U" for group in filled}) > 1:
         examples = " and ".join(repr(group[0].item()) for group in filled)
         raise InputError(f"The labels mix text and numbers ({examples}). Keep to one type.")
+    if {"i", "u"} == {group.dtype.kind for group in filled}:  # NumPy may join these as floats.
+        filled = [np.array([label for group in filled for label in group.tolist()])]
     return np.unique(np.concatenate(filled)) if filled else np.zeros(0)

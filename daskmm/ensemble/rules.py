@@ -1,7 +1,7 @@
 """The estimator's options, checked, in the form that tasks read."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier
@@ -32,7 +32,7 @@ class Rules:
 
     def __post_init__(self) -> None:
         size = self.bucket_size
-        is_share = isinstance(size, float) and 0 < size < 1
+        is_share = isinstance(size, Real) and 0 < float(size) < 1
         is_list = isinstance(self.members, list | tuple) and len(self.members) > 0
         self._require("block_size", _is_count_or(self.block_size, "auto"), "'auto' or 1 or more")
         self._require("n_buckets", _is_count(self.n_buckets), "a whole number, 1 or more")
@@ -67,9 +67,11 @@ class Rules:
 
     def capacity(self, block_rows: int) -> int:
         """The rows that one bucket holds."""
-        if isinstance(self.bucket_size, float):
-            return max(MIN_BUCKET_SIZE, round(self.bucket_size * block_rows))
-        return AUTO_BUCKET_SIZE if self.bucket_size == "auto" else int(self.bucket_size)
+        if self.bucket_size == "auto":
+            return AUTO_BUCKET_SIZE
+        if self.bucket_size < 1:
+            return max(MIN_BUCKET_SIZE, round(float(self.bucket_size) * block_rows))
+        return int(self.bucket_size)
 
     def alpha_memory(self, block_rows: int) -> float:
         """The share of alpha that outlasts a block."""

@@ -11,8 +11,8 @@ from operator import call
 from typing import Any
 from uuid import uuid4
 
-import dask
 import numpy as np
+from dask.base import compute
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
@@ -70,7 +70,7 @@ class Chunks:
         else:
             chunks, sizes = rows.blocks(), list(rows.data.chunks[0])
             if rows.n_rows is None:
-                sizes = list(dask.compute(*(task(_count, chunk) for chunk in chunks)))
+                sizes = list(compute(*(task(_count, chunk) for chunk in chunks)))
         self.n_new: int = sum(sizes)
         if waiting is not None:
             chunks, sizes = [waiting, *chunks], [waiting.shape[0], *sizes]

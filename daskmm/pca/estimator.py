@@ -210,8 +210,9 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         return (MergeSolver if name == "merge" else CovarianceSolver)(count, amnesia)
 
     def _check_options(self) -> None:
-        if not isinstance(self.n_components, Integral) or self.n_components < 1:
-            raise InputError(f"n_components must be an integer from 1, not {self.n_components!r}.")
+        count = self.n_components
+        if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+            raise InputError(f"n_components must be an integer from 1, not {count!r}.")
         if self.solver not in _SOLVERS:
             raise InputError(f"solver must be one of {_SOLVERS}, not {self.solver!r}.")
         if not isinstance(self.amnesia, Real) or not 0 <= self.amnesia < np.inf:

@@ -54,10 +54,11 @@ def test_a_late_class_is_learnt_and_probabilities_follow_classes(form, stream):
     assert model.score(X[800:], y[800:]) > 0.8
 
 
-def test_declared_classes_are_listed_and_others_may_follow(stream):
+@pytest.mark.parametrize("container", [list, set, np.array])
+def test_declared_classes_are_listed_and_others_may_follow(container, stream):
     X, y = stream
-    model = IHCEClassifier().partial_fit([], classes=["zebra"]).partial_fit(X[:100], y[:100])
-    assert model.classes_.tolist() == ["b", "c", "zebra"]
+    model = IHCEClassifier().partial_fit([], classes=container(["zebra"]))
+    assert model.partial_fit(X[:100], y[:100]).classes_.tolist() == ["b", "c", "zebra"]
     assert not model.predict_proba(X)[:, 2].any()
     assert model.partial_fit(X[500:], y[500:]).classes_.tolist() == ["a", "b", "c", "zebra"]
 
@@ -72,6 +73,11 @@ def test_labels_come_back_as_they_were_given(classes, container):
     X = np.repeat([[0.0], [1.0]], 15, axis=0)
     model = IHCEClassifier().fit(X, container([classes[0]] * 15 + [classes[1]] * 15))
     assert repr(model.predict([[0], [1]]).tolist()) == repr(classes)
+
+
+def test_signed_and_unsigned_labels_stay_whole_numbers():
+    model = IHCEClassifier().partial_fit([[0], [1]], np.array([2**62, 2**62 + 1], np.uint64))
+    assert model.partial_fit([[2]], [-1]).predict([[1], [2]]).tolist() == [2**62 + 1, -1]
 
 
 @both_forms
@@ -235,6 +241,13 @@ def test_predicting_changes_nothing_and_the_callers_rows_are_not_kept(stream, as
     assert_same(model, twin)
 
 
+def test_a_share_of_the_block_may_be_a_numpy_number(stream, assert_same):
+    shares = (0.125, np.float32(0.125))
+    assert_same(
+        *(IHCEClassifier(bucket_size=s).fit(stream[0][:99], stream[1][:99]) for s in shares)
+    )
+
+
 def test_the_seed_decides(stream):
     X, y = stream
     one, same, other = (
@@ -249,11 +262,12 @@ def test_size_levels_off():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8000, 3))
     y = X[:, 0] + rng.normal(size=8000) > 0
-    model, sizes = IHCEClassifier(40, bucket_size=20), []
-    for part in slice(800), slice(800, None):
+    model, sizes = IHCEClassifier(40, n_buckets=2), []
+    for part in slice(1600), slice(1600, None):
         arrays = model.partial_fit(X[part], y[part])._to_state().arrays
         sizes.append(sum(array.nbytes for array in arrays.values()))
         assert len(model.explain(X[:1])) == model.max_members
+        assert len(arrays["sketch.labels"]) == 2 * 200
     assert sizes[1] < 1.2 * sizes[0]
 
 
@@ -271,6 +285,7 @@ def test_options_may_change_between_batches(stream):
     [
         (["b", None, "c"], "missing label.*row 1"),
         (["b", "c", np.nan], "missing label.*row 2"),
+        (np.ma.array(["b", "c", "c"], mask=[0, 0, 1]), "missing label.*row 2"),
         (["b", 1, "c"], "mixes text"),
         ([1, 2, 3], "mix text and numbers"),
         ([1, 2.5, 3], "continuous.*2.5 at row 1"),

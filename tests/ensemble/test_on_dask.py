@@ -80,6 +80,31 @@ def test_a_stream_and_sparse_chunks(stream, assert_same, tmp_path):
     assert_same(IHCEClassifier(BLOCK).fit(stored, y), block_by_block(sparse.csr_array(X), y))
 
 
+def test_a_stream_brings_its_own_labels(stream, assert_same, tmp_path):
+    (X, y), stored = stream, Stream(tmp_path / "stream")
+    stored.append(X[:150], y[:150])
+    stored.append(X[150:200], y[150:200])
+    model = IHCEClassifier().fit(stored)
+    assert_same(model, IHCEClassifier().fit(X[:200], y[:200]))
+    assert model.score(stored) == model.score(X[:200], y[:200])
+    stored.append(X[200:])
+    with pytest.raises(InputError, match=r"missing label.*row 200"):
+        model.partial_fit(stored)
+    unlabelled = Stream(tmp_path / "unlabelled")
+    unlabelled.append(X)
+    with pytest.raises(InputError, match="requires y"):
+        model.partial_fit(unlabelled)
+
+
+def test_a_dask_frame_is_scored(stream):
+    X, y = stream
+    model = IHCEClassifier().fit(X[:100], y[:100])
+    frame = dd.from_pandas(pd.DataFrame(X).assign(y=y, weight=X[:, 0] > 0), npartitions=3)
+    right = model.predict(X) == y
+    assert model.score(frame[[0, 1, 2, 3]], frame["y"]) == right.mean()
+    assert model.score(frame[[0, 1, 2, 3]], y, frame["weight"]) == right[X[:, 0] > 0].mean()
+
+
 def test_members_of_different_blocks_and_algorithms_train_at_once(stream, monkeypatch):
     """Each of the eight trainings goes on only once all have begun."""
     together, recruit = threading.Barrier(8, timeout=30), learning.recruit

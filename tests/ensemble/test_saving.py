@@ -10,6 +10,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -47,6 +48,18 @@ def test_round_trip(model, n_rows, width, stream, assert_same, tmp_path):
     assert loaded.history_ == model.history_
     assert_allclose(loaded.predict_proba(X), model.predict_proba(X))
     assert_same(loaded.partial_fit(X[600:], y[600:]), model.partial_fit(X[600:], y[600:]))
+
+
+@pytest.mark.parametrize("classes", [None, ["zebra"]])
+def test_an_unfitted_model_keeps_its_options(classes, stream, assert_same, tmp_path):
+    X, y = stream[0][:100], stream[1][:100]
+    model = IHCEClassifier(50, n_buckets=3, random_state=7).partial_fit([], classes=classes)
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.get_params() == model.get_params()
+    with pytest.raises(NotFittedError):
+        loaded.predict(X)
+    assert_same(loaded.partial_fit(X, y), model.partial_fit(X, y))
 
 
 @pytest.mark.parametrize("folder", OTHER_VERSIONS, ids=lambda folder: folder.name)

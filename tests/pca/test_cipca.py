@@ -103,6 +103,7 @@ def test_only_partial_fit_accepts_no_rows(solver):
     [
         {"n_components": 0},
         {"n_components": 0.9},
+        {"n_components": True},
         {"solver": "svd"},
         {"amnesia": -1},
         {"amnesia": np.nan},
