@@ -38,7 +38,7 @@ class Graph:
     def __init__(self) -> None:
         self._token = uuid4().hex
         self._tasks: dict[Any, Any] = {}
-        self._inputs: dict[Any, Delayed] = {}
+        self._inputs: dict[Any, Any] = {}
 
     def read(self, lazy: Delayed) -> TaskRef:
         self._inputs[lazy.key] = lazy

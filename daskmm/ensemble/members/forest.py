@@ -84,7 +84,7 @@ def _uniform(state: Array) -> float:
     bits ^= bits >> np.uint64(7)
     bits ^= bits << np.uint64(17)
     state[0] = bits
-    return np.int64(bits >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
 @kernel

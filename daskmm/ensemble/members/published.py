@@ -81,12 +81,13 @@ def fit_svm(rows: Array, labels: Array, seed: int) -> SVM:
 
 def one_hot(labels: Array, n_classes: int) -> Array:
     """Hard votes, as probabilities."""
-    return (labels[:, None] == np.arange(n_classes)).astype(float)
+    return np.asarray(labels[:, None] == np.arange(n_classes), float)
 
 
 def _flatten(trees: Sequence[Any], weights: Array) -> tuple[Array, Array, Array, Array, Array]:
     """The fields of a `Forest`: scikit-learn's nodes, renumbered so that siblings are adjacent."""
-    roots, feature, threshold, child = [], [], [], []
+    roots, feature, threshold = [], [], []
+    child: list[int] = []
     for tree in (each.tree_ for each in trees):
         inner = np.flatnonzero(tree.children_left >= 0)
         siblings = np.column_stack([tree.children_left[inner], tree.children_right[inner]])
