@@ -9,6 +9,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
 from daskmm.manifold import tasks
 from daskmm.manifold.model import Model
+from daskmm.manifold.ordering import shuffled
 from daskmm.manifold.search import Index, introduce
 from daskmm.manifold.tangents import tangent_coordinates
 
@@ -29,7 +30,8 @@ def cover(points: Matrix, radius: Array, blurred: Array, rng: np.random.Generato
     thinned = np.flatnonzero(radius > 0)
     if not len(thinned):
         return Cover(np.arange(len(radius)), points)
-    net = _net(points, radius, rng.permutation(thinned))
+    order = shuffled(points, rng)
+    net = _net(points, radius, order[radius[order] > 0])
     centres = points[net]
     if blurred[net].any():
         means, mass = _ball_means(points[thinned], centres, radius[net])

@@ -50,6 +50,11 @@ def extend_geodesics(model: Model, joined: Array, added: Array) -> set[int]:
     for group, own in by_label(anchors.group[joined]):
         blank[own, : len(model.charts[group].landmarks)] = np.inf
     anchors.write("geodesic", joined, blank)
+    near = anchors.near[joined]
+    lends = (near >= 0) & (anchors.group[near] == anchors.group[joined, None])
+    lends &= ~np.isin(near, joined)
+    lender = near[np.arange(len(near)), lends.argmax(axis=1)]
+    anchors.write("lag", joined, anchors.lag[lender] * lends.any(axis=1, keepdims=True))
     # An anchor that waited unplaced may have older edges into its group.
     added = np.concatenate([added, model.edges.ends[model.graph.touching(joined)]])
     table, tolerance = anchors.writable("geodesic"), model.settings.tolerance
@@ -136,4 +141,4 @@ def embed(model: Model, chart: Chart, witnesses: Array, former: Array) -> Chart:
     chart = replace(chart, projection=projection[:, :wanted], offset=offset[:wanted])
     if not len(witnesses):
         return chart
-    return chart.moved(*procrustes(chart.positions(table, witnesses), former))
+    return chart.moved(*procrustes(chart.project(table, witnesses), former))

@@ -20,6 +20,8 @@ SUPPORT, AGAINST, CONTACT = range(3)
 NECK = 0.072  # Support below this share of the blend of contact and strength is a neck.
 CONTACT_WEIGHT = 0.58  # Contact's weight in that geometric blend.
 STRONGER_WEIGHT = 0.1  # The stronger part's weight in the strength. The weaker matters most.
+WARY = 3.0  # Known sub-manifolds need this many times the support, so that strays fuse none.
+KNOWN_ROWS = 50  # A part with fewer rows of one is not yet that sub-manifold.
 SPECK = 3.8  # The test fades for small parts, and those under this many rows skip it.
 
 
@@ -45,12 +47,14 @@ def is_neck(support: float, contact: float, weaker: float, stronger: float, rows
 
 
 @kernel
-def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength: Array) -> Array:
+def contract(
+    pairs: Array, evidence: Array, rows: Array, volume: Array, strength: Array, known: Array
+) -> Array:
     """Join parts until no join is allowed. Every argument is overwritten.
 
     ``pairs`` and ``evidence`` come from `pool`. ``rows``, ``volume`` and ``strength`` describe the
-    nodes, and an absorber's entries end up describing its part. Returns the joins in order, shape
-    (n_joins, 2): a node that is absorbed, and its absorber.
+    nodes, ``known`` gives their present sub-manifolds or -1, and an absorber's entries end up
+    describing its part. Returns the joins in order, (n_joins, 2): the absorbed, and its absorber.
     """
     # Edge e has the halves 2e and 2e + 1. Each part chains the halves that start in it.
     n, ends = len(rows), pairs.ravel()
@@ -83,15 +87,18 @@ def contract(pairs: Array, evidence: Array, rows: Array, volume: Array, strength
             min(strength[small], strength[large]),
             max(strength[small], strength[large]),
         )
-        if is_neck(
-            support, evidence[edge, CONTACT], weaker, stronger, min(rows[small], rows[large])
-        ):
+        fewer = min(rows[small], rows[large])
+        fusion = known[small] != known[large] and min(known[small], known[large]) >= 0
+        credit = 1 / WARY if fusion and fewer >= KNOWN_ROWS else 1.0
+        if is_neck(credit * support, credit * evidence[edge, CONTACT], weaker, stronger, fewer):
             continue
         if degree[small] > degree[large]:
             small, large = large, small
         joins[n_joins, 0], joins[n_joins, 1] = small, large
         n_joins += 1
         alive[edge] = False
+        if known[large] < 0 or (known[small] >= 0 and rows[small] > rows[large]):
+            known[large] = known[small]
         rows[large] += rows[small]
         volume[large] += volume[small]
         strength[large] = max(support, stronger)

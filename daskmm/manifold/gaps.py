@@ -12,7 +12,10 @@ _SCOUTS = 1200  # Points over all parts that find which parts are neighbours.
 _SEARCHED = 2048  # Points of a part that are searched for its edge.
 _FACING = 96  # Those of them nearest to the other part, compared pair by pair.
 _BRIDGES = 8  # One bridge is a hinge. Several along the facing edges hold two parts in line.
-_LONGEST = 1.25  # A bridge longer than this × the gap may cut across a fold.
+# Bridges, in lengths of the gap. Long ones may cut across a fold, so they serve only while the
+# shorter ones all lie within `_HINGE` of each other.
+_LONGEST = (1.25, 1.35, 1.5)
+_HINGE = 4.0
 
 
 @dataclass(frozen=True)
@@ -83,15 +86,15 @@ def _cross(
     first = facing(parts[0], second)
     gaps = between(points[first], points[second], manhattan)
     partner, length = gaps.argmin(axis=1), gaps.min(axis=1)
-    short = np.flatnonzero(length <= _LONGEST * length.min())
-    apart = between(points[first[short]], points[first[short]], manhattan)
-    picked = [int(length[short].argmin())]
-    while (
-        len(picked) < _BRIDGES
-        and (farthest := int(apart[picked].min(axis=0).argmax())) not in picked
-    ):
-        picked.append(farthest)
-    chosen = short[picked]
+    apart = between(points[first], points[first], manhattan)
+    for longest in _LONGEST:
+        short = np.flatnonzero(length <= longest * length.min())
+        if apart[np.ix_(short, short)].max() > _HINGE * length.min():
+            break
+    picked = [int(length.argmin())]
+    while len(picked) < min(_BRIDGES, len(short)):
+        picked.append(short[apart[np.ix_(picked, short)].min(axis=0).argmax()])
+    chosen = np.array(list(dict.fromkeys(picked)))
     return Crossing(
         parts, np.column_stack([first[chosen], second[partner[chosen]]]), length[chosen]
     )

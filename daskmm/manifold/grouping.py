@@ -13,6 +13,7 @@ from daskmm.manifold.neighbourhoods import Links, weigh_links
 
 FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
 _ABSORB_ROUNDS = 4  # A fragment may reach a sub-manifold through this many others.
+_ISOLATION = 4.0  # How many times nearer each other than any part fragments must be, to join.
 _SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
 
 
@@ -34,14 +35,14 @@ class Parts:
     provisional: bool
 
 
-def decompose(model: Model, changed: Array, loose: set[int]) -> Parts:
+def decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Parts:
     """Assign the unplaced anchors near ``changed``, and those of the ``loose`` groups afresh.
 
     Other groups count as wholes. If two of them would join, they too are decomposed afresh, so
-    that a fusion rests on all the evidence between them.
+    that a fusion rests on all the evidence between them. If ``wary``, it takes more than usual.
     """
     while True:
-        parts = _decompose(model, changed, loose)
+        parts = _decompose(model, changed, loose, wary)
         ids, numbers = np.array(list(parts.whole)), np.array(list(parts.whole.values()), int)
         fusing = ids[np.bincount(numbers)[numbers] > 1]
         born = np.setdiff1d(parts.part, [UNPLACED, *numbers])
@@ -54,7 +55,7 @@ def decompose(model: Model, changed: Array, loose: set[int]) -> Parts:
         loose = loose | set(fusing.tolist())
 
 
-def _decompose(model: Model, changed: Array, loose: set[int]) -> Parts:
+def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Parts:
     anchors, everything = model.anchors, len(loose) == len(model.groups)
     if everything:
         free = np.arange(len(anchors))
@@ -73,8 +74,8 @@ def _decompose(model: Model, changed: Array, loose: set[int]) -> Parts:
     in_whole = (ends < 0) & (groups != UNPLACED)
     ids, slot = np.unique(groups[in_whole], return_inverse=True)
     ends[in_whole] = len(free) + slot
-    known = (ends >= 0).all(axis=1)
-    ends, links = ends[known], Links(*(column[known] for column in vars(links).values()))
+    inside = (ends >= 0).all(axis=1)
+    ends, links = ends[inside], Links(*(column[inside] for column in vars(links).values()))
     wholes = [model.groups[group] for group in ids.tolist()]
     rows = np.concatenate([anchors.size[free], [group.n_rows for group in wholes]])
     strength = np.concatenate([np.zeros(len(free)), [group.strength for group in wholes]])
@@ -83,7 +84,12 @@ def _decompose(model: Model, changed: Array, loose: set[int]) -> Parts:
     usual = support.sum() / max(1, len(np.union1d(free, changed)))
     volume[len(free) :] += [usual * group.n_anchors for group in wholes]
 
-    joins = _join(model, ends, links, rows, volume, strength)
+    known = np.full(len(rows), UNPLACED)
+    if wary:
+        # One row may rightly close a gap in a curve, and so in rough data, which may be curves.
+        thick = (anchors.dim[free] > 1) | (model.scale_of("width", free) > 1)
+        known[: len(free)] = np.where(thick, anchors.group[free], UNPLACED)
+    joins = _join(model, ends, links, rows, volume, strength, known)
     wanted = model.settings.n_manifolds if everything else None
     part = _absorb(model, joins, ends, links, rows, len(free))
     if wanted and _count(part) < wanted:
@@ -117,7 +123,13 @@ def _count(part: Array) -> int:
 
 
 def _join(
-    model: Model, ends: Array, links: Links, rows: Array, volume: Array, strength: Array
+    model: Model,
+    ends: Array,
+    links: Links,
+    rows: Array,
+    volume: Array,
+    strength: Array,
+    known: Array,
 ) -> Array:
     """The joins between nodes, in order. Leaves each part's strength in ``strength``."""
     if model.settings.assignment == "expansion" or model.settings.neighborhood == "knn":
@@ -128,7 +140,7 @@ def _join(
         return joins
     speaks = links.evidence.any(axis=1)
     pairs, evidence = pool(len(rows), ends[speaks], links.evidence[speaks])
-    return contract(pairs, evidence, rows.astype(np.float64), volume, strength)
+    return contract(pairs, evidence, rows.astype(np.float64), volume, strength, known)
 
 
 def _absorb(
@@ -162,7 +174,25 @@ def _absorb(
             home = np.arange(len(size))
             home[part[source[usable]]] = part[target[usable]]
             part = home[part]
-    return np.where(size[part] >= settings.smallest, part, UNPLACED)
+    left = size[part] < settings.smallest
+    if left.any() and not left.all() and not settings.min_manifold_size:
+        part = _gather_isolated(part, left, ends, links.length)
+        left &= np.bincount(part, rows)[part] < settings.smallest
+    return np.where(left, UNPLACED, part)
+
+
+def _gather_isolated(part: Array, left: Array, ends: Array, length: Array) -> Array:
+    """Join the fragments that are ``left`` where they lie far nearer each other than any part.
+
+    A handful of rows shows no tangent, and would otherwise wait for ever.
+    """
+    clearance = np.full(len(part), np.inf)
+    for side in range(2):
+        outward = left[ends[:, side]] & ~left[ends[:, 1 - side]]
+        np.minimum.at(clearance, ends[outward, side], length[outward])
+    close = left[ends].all(axis=1) & (_ISOLATION * length < clearance[ends].min(axis=1))
+    joined: Array = components(len(part), *part[ends[close]].T)[part]
+    return joined
 
 
 def _undo_joins(joins: Array, rows: Array, smallest: int, wanted: int) -> Array:
@@ -212,7 +242,7 @@ def _join_nearest(
     supported = np.zeros((len(usable), 3))
     supported[:, SUPPORT] = links.evidence[usable, SUPPORT]
     volume = np.bincount(ends[usable].ravel(), np.repeat(supported[:, SUPPORT], 2), count)
-    nodes = np.ones(count), volume.astype(np.float64), np.zeros(count)
+    nodes = np.ones(count), volume.astype(np.float64), np.zeros(count), np.full(count, -1)
     joins = contract(*pool(count, ends[usable], supported), *nodes)[: count - wanted]
     merged = components(count, *joins.T)
     # Supported links may not be passable, so the shortest one per join becomes a tie.

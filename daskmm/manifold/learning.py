@@ -9,17 +9,17 @@ from daskmm.blas import one_blas_thread
 from daskmm.manifold import charting, tasks
 from daskmm.manifold.batches import Batch
 from daskmm.manifold.duplicates import UNSEEN, Seen, fingerprints
-from daskmm.manifold.gaps import evenly
-from daskmm.manifold.grouping import Parts, decompose
-from daskmm.manifold.identity import carry_ids
+from daskmm.manifold.grouping import decompose
 from daskmm.manifold.intake import admit, admit_guests, build_anchors, extend_anchors
-from daskmm.manifold.layout import STILL, Witnesses, movement, rearrange
+from daskmm.manifold.layout import Witnesses, movement
 from daskmm.manifold.locating import judge, labels_of, locate_rows
+from daskmm.manifold.membership import release_rows
 from daskmm.manifold.memory import require_anchor_memory, require_memory
-from daskmm.manifold.model import UNPLACED, Group, Model, Scale, by_label
+from daskmm.manifold.model import UNPLACED, Model, Scale, by_label
 from daskmm.manifold.records import Update
 from daskmm.manifold.renaming import number_afresh
 from daskmm.manifold.scales import choose_scales
+from daskmm.manifold.settling import Before, settle
 from daskmm.progress import announce
 
 # Work on all rows waits until they have grown by a factor, so its cost per row stays constant.
@@ -28,6 +28,7 @@ _REBUILD_GROWTH = 1.1  # One sub-manifold's need for another scale may rebuild a
 _DECOMPOSE_GROWTH = 1.08  # Groups are decomposed afresh, which mends early mistakes.
 _SMALL_MODEL = 2000  # Up to this many rows, each decomposition of all comes with a survey.
 _LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange the map.
+_WITNESSES_PER_CHANGE = 50  # Looking at this many anchors costs about as much as changing one.
 _MOVEMENT_SAMPLE = 400
 
 
@@ -95,7 +96,7 @@ def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
     announce("Finding sub-manifolds")
     cut = charting.remove_short_circuits(model, changed)
     _tally_rows(model, rows)
-    if len(model.anchors) >= _DECOMPOSE_GROWTH * model.anchors_decomposed:
+    if thorough := len(model.anchors) >= _DECOMPOSE_GROWTH * model.anchors_decomposed:
         loose, model.anchors_decomposed = set(model.groups), len(model.anchors)
     else:
         near = np.intersect1d(model.anchors.group[changed], list(model.groups)).tolist()
@@ -110,13 +111,20 @@ def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
     changed = np.union1d(changed, owners[model.anchors.group[owners] == UNPLACED])
     if not len(changed):
         return
-    parts = decompose(model, changed, loose)
+    parts = decompose(model, changed, loose, wary=not thorough)
+    redone = (model.anchors.group[parts.free] != UNPLACED).any()
+    shown = labels_of(model, np.arange(n_old if redone else 0))
+    release_rows(model, parts.free)
     former = model.anchors.group[parts.free]
     groups_met = sorted({*former.tolist(), *parts.whole} - {UNPLACED})
-    old = [model.charts[group].landmarks for group in groups_met]
-    old += [evenly(parts.free[own], 1000) for group, own in by_label(former) if group != UNPLACED]
-    witnesses = np.unique(np.concatenate([np.arange(0), *old]))
-    _settle(model, parts, former, Witnesses(witnesses, model.positions(witnesses)), cut, large, rng)
+    if complete := bool(redone or len(model.anchors) <= _WITNESSES_PER_CHANGE * len(changed)):
+        witnesses = np.flatnonzero(np.isin(model.anchors.group, groups_met))
+    else:
+        witnesses = np.concatenate([np.arange(0), *(model.charts[g].landmarks for g in groups_met)])
+    seen = Witnesses(
+        witnesses, model.anchors.group[witnesses], model.positions(witnesses), complete
+    )
+    settle(model, parts, Before(former, shown, seen), cut, large, rng)
 
 
 def _new_scales(model: Model, rng: np.random.Generator) -> tuple[list[Scale], Array] | None:
@@ -164,98 +172,17 @@ def _rebuild(
     labels = np.full(len(model.rows), UNPLACED)
     if not model.provisional:
         labels[:n_old] = labels_of(model, np.arange(n_old))
-    old = [evenly(own, 1000) for group, own in by_label(labels) if group != UNPLACED]
-    rows = np.concatenate([np.arange(0), *old])
-    positions = locate_rows(model, rows)
+    positions = locate_rows(model, np.arange(0 if model.provisional else n_old))
     plain = np.array([scale.radius == 0 for scale in scales])[scale_of]
     require_anchor_memory(model, int(plain.sum()))
     build_anchors(model, scales, scale_of, rng)
     model.groups, model.charts, model.anchors_decomposed = {}, {}, len(model.anchors)
     announce("Finding sub-manifolds")
-    parts = decompose(model, np.arange(len(model.anchors)), set())
     former = np.full(len(model.anchors), UNPLACED)
     former[model.rows.anchor[labels != UNPLACED]] = labels[labels != UNPLACED]
-    _settle(model, parts, former, Witnesses(model.rows.anchor[rows], positions), set(), large, rng)
-
-
-def _settle(
-    model: Model,
-    parts: Parts,
-    former: Array,
-    witnesses: Witnesses,
-    cut: set[int],
-    large: bool,
-    rng: np.random.Generator,
-) -> None:
-    """Adopt a decomposition: ids and events, then geodesics, embeddings and the layout."""
-    anchors, rebuilt = model.anchors, not model.charts
-    stored = anchors.group[parts.free]
-    n_events = len(model.events)
-    ids = _adopt(model, parts, former)
-    added = model.graph.add(parts.pairs, model.settings.path_length(parts.length))
-
-    announce("Measuring geodesics")
-    moved = (stored != ids) & (stored != UNPLACED)
-    touched = {*ids.tolist(), *anchors.group[added].ravel().tolist(), *cut} & set(model.groups)
-    repick = {g for g in touched if g not in model.charts or charting.outgrown(model, g)}
-    afresh = (repick | cut | {*stored[moved].tolist(), *ids[moved].tolist()}) & set(model.groups)
-    if extended := list(touched - afresh):
-        joined = parts.free[(stored == UNPLACED) & np.isin(ids, extended)]
-        within = added[np.isin(anchors.group[added], extended).all(axis=1)]
-        repick |= charting.extend_geodesics(model, joined, within)
-    afresh |= repick
-    members = np.flatnonzero(np.isin(anchors.group, list(afresh))) if afresh else np.arange(0)
-    own_members = {group: members[own] for group, own in by_label(anchors.group[members])}
-    charts = model.charts | charting.compute_geodesics(model, own_members, repick, rng)
-
-    announce("Laying out the map")
-    seen_by = dict(by_label(anchors.group[witnesses.anchors]))
-    steady = set(model.groups) - touched - afresh
-    for group in sorted(touched | afresh):
-        own = seen_by.get(group, np.arange(0))
-        if not len(own) and group not in afresh:  # Only an edge between old anchors is new.
-            steady.add(group)
-            continue
-        charts[group] = charting.embed(
-            model, charts[group], witnesses.anchors[own], witnesses.positions[own]
-        )
-        steady |= {group} if len(own) else set()
-    model.charts = {group: charts[group] for group in sorted(model.groups)}
-    if large or len(model.events) > n_events or len(steady) < len(model.groups):
-        # Between rough sub-manifolds no arrangement is the true one, so the known one stays.
-        rough = not anchors.dim[[chart.landmarks[0] for chart in model.charts.values()]].all()
-        rearrange(model, steady, keep=rough and not large)
-    elif rebuilt:
-        rearrange(model, steady, keep=False, most=STILL / 2)
-
-
-def _adopt(model: Model, parts: Parts, former: Array) -> Array:
-    """Write the parts' ids, tallies and events into the model. Return the free anchors' ids."""
-    anchors, settings = model.anchors, model.settings
-    sizes = anchors.size[parts.free]
-    # Rows that are all alike, or all far apart, are one sub-manifold once there are enough.
-    enough = not settings.min_manifold_size and len(model.arrivals) >= settings.smallest
-    model.provisional = parts.provisional and not enough and not (former != UNPLACED).any()
-    part_ids, events = carry_ids(
-        former, parts.part, sizes, parts.whole, model.next_id, len(model.updates)
-    )
-    if not model.provisional:
-        model.next_id = max(model.next_id, int(part_ids.max(initial=UNPLACED)) + 1)
-        model.events += tuple(events)
-    ids: Array = np.append(part_ids, UNPLACED)[parts.part]
-    dissolved = set(anchors.group[parts.free].tolist())
-    groups = {group: tally for group, tally in model.groups.items() if group not in dissolved}
-    for part, own in by_label(parts.part):
-        if part == UNPLACED:
-            continue
-        group, n_rows = int(part_ids[part]), int(sizes[own].sum())
-        if whole := groups.get(group):
-            groups[group] = replace(
-                whole, n_anchors=whole.n_anchors + len(own), n_rows=whole.n_rows + n_rows
-            )
-        else:
-            surveyed = model.groups[group].rows_surveyed if group in model.groups else n_rows
-            groups[group] = Group(len(own), n_rows, float(parts.strength[part]), len(own), surveyed)
-    model.groups = dict(sorted(groups.items()))
-    anchors.write("group", parts.free, ids)
-    return ids
+    parts = decompose(model, np.arange(len(model.anchors)), set(), wary=False)
+    old = np.flatnonzero(labels[model.anchors.row] != UNPLACED)
+    rows = model.anchors.row[old]
+    # A mean of rows was never shown, and its own row lay only near it.
+    seen = Witnesses(old, labels[rows], positions[rows], not any(s.blurred for s in scales))
+    settle(model, parts, Before(former, labels[:n_old], seen), set(), large, rng)

@@ -1,6 +1,6 @@
 """Where rows lie on the map, on which sub-manifold, and how novel they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -118,15 +118,20 @@ def locate_rows(model: Model, rows: Array) -> Array:
     positions = np.empty((len(rows), model.settings.n_components))
     positions[exact] = model.positions(owners[exact])
     positions[around] = _along_tangents(model, model.rows.point, rows[around], owners[around])
-    positions[others] = _locate_new(model, model.rows.point[rows[others]])
+    positions[others] = _locate_new(model, model.rows.point[rows[others]], owners[others])
     return positions
 
 
-def _locate_new(model: Model, points: Matrix) -> Array:
+def _locate_new(model: Model, points: Matrix, owners: Array | None = None) -> Array:
+    """From the nearest anchors: those in the sub-manifolds of ``owners``, where there are any."""
     positions = np.empty((points.shape[0], model.settings.n_components))
     if not len(positions):
         return positions
     seen, anchors = sight(model, points), model.anchors
+    if owners is not None:
+        own = (seen.near >= 0) & (anchors.group[seen.near] == anchors.group[owners, None])
+        nearest = seen.near[np.arange(len(own)), own.argmax(axis=1)]
+        seen = replace(seen, anchor=np.where(own.any(axis=1), nearest, seen.anchor))
     smooth = (anchors.dim[seen.anchor] > 0) & (model.settings.neighborhood == "robust")
     positions[smooth] = _along_tangents(model, points, np.flatnonzero(smooth), seen.anchor[smooth])
     rest = np.flatnonzero(~smooth)
@@ -149,7 +154,10 @@ def _through_graph(model: Model, group: int, near: Array, gap: Array) -> Array:
     for slot in range(near.shape[1]):
         onward = anchors.geodesic[near[:, slot], : len(chart.landmarks)]
         np.minimum(geodesic, model.settings.path_length(gap[:, slot, None]) + onward, out=geodesic)
-    return chart.positions(geodesic, np.arange(len(near)))
+    inside = np.isfinite(gap)[..., None]
+    lag = (anchors.lag[near] * inside).sum(axis=1) / inside.sum(axis=1)
+    positions: Array = chart.project(geodesic, np.arange(len(near))) + lag
+    return positions
 
 
 def _along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) -> Array:

@@ -58,7 +58,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Chart:
-    """A sub-manifold's map. An anchor lies at ``geodesic**2 @ projection + offset``."""
+    """A sub-manifold's map. An anchor lies at ``geodesic**2 @ projection + offset + lag``."""
 
     landmarks: Array
     projection: Array
@@ -71,7 +71,11 @@ class Chart:
     def moved(self, turn: Array, shift: Array) -> "Chart":
         return replace(self, projection=self.projection @ turn, offset=self.offset @ turn + shift)
 
-    def positions(self, geodesic: Array, anchors: Array) -> Array:
+    def positions(self, table: Table, anchors: Array) -> Array:
+        positions: Array = self.project(table.geodesic, anchors) + table.lag[anchors]
+        return positions
+
+    def project(self, geodesic: Array, anchors: Array) -> Array:
         projection = np.ascontiguousarray(self.projection.T)
         positions: Array = _project(geodesic, anchors.astype(np.int64), projection) + self.offset
         return positions
@@ -156,7 +160,7 @@ class Model:
             self,
             arrivals=bare.arrivals,
             rows=self.rows if means else Table(point=bare.rows.point),
-            anchors=self.anchors.without("geodesic", "near", "head"),
+            anchors=self.anchors.without("geodesic", "lag", "near", "head"),
             edges=bare.edges,
             guests=bare.guests,
             seen_guests=bare.seen_guests,
@@ -184,8 +188,17 @@ class Model:
         """Where placed anchors lie on the map."""
         positions = np.empty((len(anchors), self.settings.n_components))
         for group, own in by_label(self.anchors.group[anchors]):
-            positions[own] = self.charts[group].positions(self.anchors.geodesic, anchors[own])
+            positions[own] = self.charts[group].positions(self.anchors, anchors[own])
         return positions
+
+    def move(self, motions: dict[int, tuple[Array, Array]]) -> None:
+        """Turn and shift sub-manifolds on the map."""
+        self.charts = self.charts | {g: self.charts[g].moved(*to) for g, to in motions.items()}
+        lagging = np.flatnonzero(self.anchors.lag.any(axis=1))
+        for group, own in by_label(self.anchors.group[lagging]):
+            if group in motions:
+                turned = self.anchors.lag[lagging[own]] @ motions[group][0]
+                self.anchors.write("lag", lagging[own], turned)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -230,6 +243,9 @@ def no_anchors(settings: Settings, points: Matrix, scales: tuple[Scale, ...]) ->
         head=np.empty(0, np.int32),
         group=np.empty(0, np.int64),
         geodesic=np.empty((0, 0), np.float32 if single else np.float64),  # To landmarks.
+        lag=np.empty(
+            (0, settings.n_components)
+        ),  # From where geodesics put it to where it is shown.
     )
 
 

@@ -98,7 +98,7 @@ def _borrow(points: Array, near: Array, tangents: Array, dims: Array, which: Arr
 
 def _geometry(model: Model) -> Model:
     """The model with only what tasks on neighbourhoods read, so that little goes to workers."""
-    unread = {"geodesic", "head", "row", "size"}
+    unread = {"geodesic", "lag", "head", "row", "size"}
     if not model.anchors.tangent.shape[1]:
         unread.add("point")
     bare = Model.empty(model.settings, model.anchors.point)

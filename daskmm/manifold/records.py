@@ -36,7 +36,8 @@ class Event:
     update : int
         The position in ``updates_`` of the batch that brought it.
     sources, results : tuple of int
-        The ids before and after. A birth has no sources.
+        The ids before and after. A birth has no sources. Rows that leave one sub-manifold for
+        another make a split whose results are those two.
     """
 
     kind: Literal["birth", "fusion", "split"]

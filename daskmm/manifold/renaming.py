@@ -37,7 +37,7 @@ def follow(model: Model, old: Model) -> None:
         motion = procrustes(
             positions_of(model, rows[witnesses]), positions_of(old, old_rows[witnesses])
         )
-        model.charts = {group: chart.moved(*motion) for group, chart in model.charts.items()}
+        model.move(dict.fromkeys(model.charts, motion))
 
 
 def _rename(model: Model, ids: Array) -> None:

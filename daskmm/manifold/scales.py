@@ -7,6 +7,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.manifold import tasks
 from daskmm.manifold.forest import components
 from daskmm.manifold.model import Scale
+from daskmm.manifold.ordering import shuffled
 from daskmm.manifold.patches import CLEAR, LEVELS, Profile, profile, radius_at
 from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
@@ -34,13 +35,12 @@ def choose_scales(
     if settings.neighborhood == "knn" or count < FEWEST_ROWS or sparse.issparse(points):
         return [_by_settings(Scale(), settings, points)], alike
     sketch = _sketch(points, rng)
-    order = rng.permutation(count)
-    shuffled = sketch[order]
-    sample = shuffled[:_SAMPLE_ROWS]
+    mixed = sketch[shuffled(sketch, rng)]
+    sample = mixed[:_SAMPLE_ROWS]
     sample_index = Index(exact=True).grown(sample)
     regions = _regions(sample_index.query(sample, 11)[0])
     seeds = _seeds(regions)
-    scanned = shuffled[: 8 * _SAMPLE_ROWS]
+    scanned = mixed[: 8 * _SAMPLE_ROWS]
     _, gaps = Index(exact=True).grown(scanned).query(sample[:400], 5)
     if settings.intrinsic_dim:
         dims = range(settings.intrinsic_dim, settings.intrinsic_dim + 1)
@@ -49,7 +49,7 @@ def choose_scales(
     # Below the spacing where rows are densest, even if they lie on a curve.
     base = float(np.quantile(gaps[:, -1], 0.05)) / 3 * len(scanned) / count
     most_crowd = 0 if settings.exact else count / _enough_anchors(count)
-    parts = tasks.spread(profile, (shuffled, base, dims, most_crowd), np.array_split(seeds, 4))
+    parts = tasks.spread(profile, (mixed, base, dims, most_crowd), np.array_split(seeds, 4))
     found = Profile(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     rough = _by_settings(Scale(width=_rank_width(gaps)), settings, points)

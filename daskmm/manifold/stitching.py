@@ -51,14 +51,14 @@ def stitch(
     return [procrustes(own, target) for own, target in zip(positions, frame, strict=True)]
 
 
-def push_apart(outlines: list[Array]) -> Array:
-    """Shifts that part overlapping outlines. Each slides outward until clear of those before it."""
+def push_apart(outlines: list[Array], n_fixed: int) -> Array:
+    """Shifts that part outlines. Each past ``n_fixed`` slides until clear of those before it."""
     centres = np.array([outline.mean(axis=0) for outline in outlines])
     spokes = [outline - centre for outline, centre in zip(outlines, centres, strict=True)]
     radii = np.array([np.linalg.norm(spoke, axis=1).max() for spoke in spokes])
     axes = [np.linalg.eigh(spoke.T @ spoke)[1].T[-3:] for spoke in spokes]
     moved = centres.copy()
-    for part in range(1, len(outlines)):
+    for part in range(max(1, n_fixed), len(outlines)):
         heading = None
         for _ in range(part):  # Going straight, it passes each convex outline once.
             near = np.linalg.norm(moved[:part] - moved[part], axis=1) < radii[:part] + radii[part]

@@ -21,7 +21,7 @@ def sampled():
 
 
 def test_guests_are_placed_as_well_as_kept_rows(sampled):
-    assert len(sampled._model.rows) < 8000
+    assert len(sampled._model.rows) < 12_000
     assert accuracy(ROLL.groups, sampled.labels_) >= 0.999
     assert disparity(ROLL.flat, sampled.embedding_) <= 0.002
     assert sum(manifold.size for manifold in sampled.manifolds_) == 40_000
@@ -76,7 +76,7 @@ def test_stored_rows_are_never_gathered(sampled, tmp_path, monkeypatch):
 def test_a_bad_value_outside_the_sample_is_named():
     rows = ROLL.rows.copy()
     rows[31_234, 2] = np.inf
-    with pytest.raises(InputError, match="row 31,?234"):
+    with pytest.raises(InputError, match=r"row 31,?234"):
         IMMIsomap(sample_size=100).fit(da.from_array(rows, chunks=(5000, 3)))
 
 

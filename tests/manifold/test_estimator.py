@@ -241,7 +241,7 @@ def test_a_bad_option_is_named(options, message):
 
 
 def test_a_fit_that_cannot_fit_in_memory_is_refused():
-    with pytest.raises(InputError, match="GB of memory.*n_landmarks='auto'"):
+    with pytest.raises(InputError, match=r"GB of memory.*n_landmarks='auto'"):
         IMMIsomap(n_landmarks="all").fit(da.zeros((10**6, 3)))
-    with pytest.raises(InputError, match="GB of memory.*sample_size"):
+    with pytest.raises(InputError, match=r"GB of memory.*sample_size"):
         IMMIsomap(sample_size="all").fit(da.zeros((10**8, 10**4), chunks=(10**6, -1)))

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from sklearn.datasets import load_digits
 
 from benchmarks import shapes
 from benchmarks.shapes import accuracy, disparity
@@ -16,6 +15,7 @@ from daskmm.manifold import learning
 from daskmm.manifold.layout import movement
 
 ROLL = shapes.roll(1400, 5)
+BLOB = np.random.default_rng(0).normal(size=(600, 10))
 
 
 def fed(batches, model=None):
@@ -64,18 +64,19 @@ def test_rows_between_layers_do_not_fold_the_roll(later):
     assert disparity(shape.flat, model.embedding_[:1000]) <= 0.01
 
 
-def test_stray_rows_fuse_nothing_except_by_the_papers_rule():
-    square = np.random.default_rng(0).random((1200, 2))
-    square[600:, 0] += 1.25
-    strays = np.column_stack([np.linspace(1.03, 1.22, 4), np.full(4, 0.5)])
-    assert fed([square, strays]).n_manifolds_ == 2
-    assert kinds(fed([square, strays], IMMIsomap.paper())) == ["fusion"]
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_stray_rows_fuse_nothing(count):
+    gap = (shapes.ROLL_LENGTH + 4) / 5 - 4 * (np.arange(count) + 0.5) / count
+    strays = shapes.rolled(np.column_stack([gap, np.full(count, 10)]))
+    assert not kinds(fed([ROLL.rows, strays]))
+    if count == 5:
+        assert kinds(fed([ROLL.rows, strays], IMMIsomap.paper())) == ["fusion"]
 
 
 @pytest.mark.parametrize(
     "rows",
-    [ROLL.rows, shapes.roll(20_000, 5, 0.3).rows, shapes.spheres().rows, load_digits().data],
-    ids=["roll", "noisy roll", "spheres", "digits"],
+    [ROLL.rows, shapes.roll(20_000, 5, 0.3).rows, shapes.spheres().rows, BLOB],
+    ids=["roll", "noisy roll", "spheres", "ten dimensions"],
 )
 def test_an_uneventful_update_leaves_the_map_still(rows):
     rows = rows[np.random.default_rng(0).permutation(len(rows))]
@@ -117,7 +118,7 @@ def test_a_group_joined_on_thin_data_splits_and_ids_are_not_reused():
     alive, used = set(), set()
     for event in model.events_:
         assert set(event.sources) <= alive
-        assert not (set(event.results) - set(event.sources)) & used
+        assert not (set(event.results) - alive) & used
         alive = alive - set(event.sources) | set(event.results)
         used |= alive
     assert alive == {manifold.id for manifold in model.manifolds_}
