@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from daskmm.cli.console import note, noting_compilation, showing_progress
+from daskmm.cli.console import note, showing_progress
 from daskmm.cli.flags import Inputs, reads_files
+from daskmm.cli.locating import check_outside, locate
 from daskmm.progress import announce
 from daskmm.readers.names import counted
 from daskmm.readers.options import ReadOptions
@@ -16,7 +17,7 @@ from daskmm.readers.options import ReadOptions
 @reads_files(without=("time", "time_format"))
 def apply(
     store: Annotated[
-        str, typer.Argument(metavar="STORE", help="A saved model, or a workflow's store.")
+        str, typer.Argument(metavar="STORE", help="A saved model, or a workflow's store or file.")
     ],
     inputs: Inputs,
     out: Annotated[
@@ -40,7 +41,9 @@ def apply(
 
     check_table_destination(out)
     check_not_overwriting([Path(store), out], inputs)
-    model = open_model(store, version, step)
+    found = locate(store)
+    check_outside(out, found.log.files.location, found.stream)
+    model = open_model(found, version, step)
     request = Request(
         options=model.reading(reading),
         note=note,
@@ -56,6 +59,6 @@ def apply(
             done += len(chunk)
             announce(f"{counted(done, 'row')} done")
 
-    with showing_progress(), noting_compilation():
+    with showing_progress():
         written = write_table(out, tables())
     print(f"Wrote {counted(written, 'row')} to {out}.")

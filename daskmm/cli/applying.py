@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from daskmm.cli.locating import Located
 from daskmm.cli.results import coordinates
 from daskmm.errors import InputError
-from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.layout import open_stream
 from daskmm.jobs.results import Results
 from daskmm.jobs.workflow import read_options
 from daskmm.pca.text import TextVectorizer
@@ -20,7 +21,7 @@ from daskmm.readers.chunks import Chunk
 from daskmm.readers.names import listed, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.report.models import is_fitted
-from daskmm.store.models import Checkpoint, ModelStore
+from daskmm.store.models import Checkpoint
 
 Columns = dict[str, Any]
 
@@ -52,11 +53,13 @@ class StoredModel:
         return self.answer(chunk.X)
 
 
-def open_model(store: str, version: int | None, step: str | None) -> StoredModel:
+def open_model(found: Located, version: int | None, step: str | None) -> StoredModel:
     """Open one version, by default the newest, as far as `step` or else to its last steps."""
-    log = ModelStore(store).log
+    log, store = found.log, found.log.files.location
+    if log.kind == "stream":
+        raise InputError(f"{store} is a stream. Give the model first, and then the rows.")
     checkpoint = Checkpoint(log, log.resolve(version, log.head()))
-    if progress := Progress.of(checkpoint):
+    if progress := found.progress(checkpoint):
         return _of_workflow(Results(checkpoint, progress, step))
     names = list(checkpoint.methods)
     if step is not None and step not in names:

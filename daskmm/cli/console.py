@@ -4,8 +4,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import Any
 
 from daskmm import progress
 
@@ -32,22 +30,4 @@ def showing_progress() -> Iterator[None]:
         stack.enter_context(progress.listen(lambda stage: show(stage[:1].upper() + stage[1:])))
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-        yield
-
-
-@contextmanager
-def noting_compilation() -> Iterator[None]:
-    """Explain the wait, once, if Numba has to compile in this process."""
-    from numba.core import event
-
-    explain = cache(lambda: note("Compiling for this machine. Later runs skip this step."))
-
-    class Listener(event.Listener):
-        def on_start(self, event: Any) -> None:
-            explain()
-
-        def on_end(self, event: Any) -> None:
-            """The next stage shows that it is over."""
-
-    with event.install_listener("numba:compile", Listener()):
         yield

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from daskmm.cli.console import noting_compilation, showing_progress
+from daskmm.cli.console import showing_progress
 from daskmm.cli.embed import summary
 from daskmm.errors import InputError
 from daskmm.progress import announce
@@ -48,7 +48,7 @@ def demo(
         ("A Swiss roll in five pieces", _ROLL, roll, pieces, [5], None),
     ]
     sections, lines = [], []
-    with showing_progress(), noting_compilation():
+    with showing_progress():
         for title, caption, X, labels, late_labels, pictures in examples:
             announce(title)
             first, second = _two_batches(labels, late_labels)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from daskmm.cli.console import note, noting_compilation, showing_progress
+from daskmm.cli.console import note, showing_progress
 from daskmm.cli.flags import Inputs, Scheduler, reads_files
 from daskmm.cli.scheduling import scheduling
 from daskmm.errors import InputError
@@ -158,8 +158,7 @@ def _fit(rows: "Chunk", standardize: bool, options: dict[str, Any]) -> tuple[Any
     X = model_input(rows)
     scaler = StandardScaler(with_mean=not issparse(X))
     whole = Pipeline([("scale", scaler), ("map", model)]) if standardize else model
-    with noting_compilation():
-        whole.fit(X)
+    whole.fit(X)
     return model, whole
 
 

@@ -1,12 +1,14 @@
-"""Writing a stream's rows, or a map's, as one table or one ordinary Zarr group."""
+"""Writing a stream's, a map's or a workflow's rows as one table or one ordinary Zarr group."""
 
+import re
 import shutil
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +16,16 @@ import zarr
 from scipy import sparse
 
 from daskmm.arrays import Array
+from daskmm.cli.locating import Located, check_outside
 from daskmm.errors import InputError
 from daskmm.readers.writing import check_destination, write_table
 from daskmm.store.log import Commit, Log
 from daskmm.store.models import Checkpoint
 from daskmm.store.rows import Table
 from daskmm.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from daskmm.jobs.results import Results
 
 _TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _DEFAULT_NAMES = {"ids": "id", "times": "time", "y": "label"}
@@ -39,26 +45,39 @@ class _Source:
     tables: Iterable[Table]
 
 
-def export_store(log: Log, out: str, version: int | None, step: str | None) -> int:
+def export_store(found: Located, out: str, version: int | None, step: str | None) -> int:
     """Write one version to `out`, whose ending chooses the format, and count its rows."""
-    path = Path(out)
-    _check_out(out, path, log)
+    path, log = Path(out), found.log
+    _check_out(out, path, found)
     commit = log.resolve(version, log.head())
-    source = _stream(log, commit, step) if log.kind == "stream" else _map(log, commit, step)
-    if path.suffix.lower() == ".zarr":
-        _write_group(path, source)
+    as_group = path.suffix.lower() == ".zarr"
+    if log.kind == "stream":
+        source = _stream(log, commit, step)
+    elif progress := found.progress(checkpoint := Checkpoint(log, commit)):
+        from daskmm.jobs.results import Results  # Late: a stream needs no estimator.
+
+        check_outside(path, progress.stream)
+        tables = _workflow_tables(Results(checkpoint, progress, step))
+        if as_group:
+            _write_group(path, partial(_put_columns, tables, progress.position.offset))
+        else:
+            write_table(path, map(_arrow_columns, tables))
+        return progress.position.offset
+    else:
+        source = _map(log, commit, step)
+    if as_group:
+        _write_group(path, partial(_put_source, source))
     else:
         write_table(path, (_columns(source, table) for table in _dense(source)))
     return source.rows
 
 
-def _check_out(out: str, path: Path, log: Log) -> None:
+def _check_out(out: str, path: Path, found: Located) -> None:
     if "://" in out:
         raise InputError(f"Cannot write {out}. Export to a local path.")
     if not path.name.lower().endswith((*_TABLES, ".zarr")):
         raise InputError(f"Cannot tell how to write {out}. End it in {', '.join(_TABLES)}, .zarr.")
-    if path.resolve().is_relative_to(Path(log.files.location).resolve()):
-        raise InputError(f"{out} is within the store. Export to somewhere else.")
+    check_outside(path, found.log.files.location)
     if path.suffix.lower() == ".zarr" and path.exists():
         raise InputError(f"{out} already exists. Give a new name, or delete it first.")
     check_destination(path)
@@ -70,15 +89,31 @@ def _stream(log: Log, commit: Commit, step: str | None) -> _Source:
     stream = Snapshot(log, commit)
     schema = stream.schema
     names = stream.columns or [f"x{column}" for column in range(schema["width"] or 0)] or ["text"]
-    extras: dict[str, str] = {}
-    for key, default in _DEFAULT_NAMES.items():
-        if key in schema["extras"]:
-            name = schema["extras"][key]["name"] or default
-            while name in names or name in extras.values():
-                name += "_"
-            extras[key] = name
     variable = "text" if schema["layout"] == "text" else "X"
-    return _Source(len(stream), variable, names, extras, stream.tables())
+    return _Source(len(stream), variable, names, _extra_names(stream, names), stream.tables())
+
+
+def _extra_names(stream: Snapshot, taken: Collection[str]) -> dict[str, str]:
+    """A column name for each of the ids, times and labels that a stream has."""
+    stored, names = stream.schema["extras"], dict[str, str]()
+    for key, default in _DEFAULT_NAMES.items():
+        if key in stored:
+            name = stored[key]["name"] or default
+            while name in taken or name in names.values():
+                name += "_"
+            names[key] = name
+    return names
+
+
+def _workflow_tables(results: "Results") -> Iterator[dict[str, Any]]:
+    """What identifies each row learnt, and then the steps' columns, as masked arrays."""
+    stream = results.stream()
+    for span, columns in results.of_learnt_rows(stream):
+        extras = stream.extras(span.start, span.stop)
+        table = {} if "ids" in extras else {"row": 1 + np.arange(span.start, span.stop)}
+        names = _extra_names(stream, [*table, *columns])
+        table |= {name: extras[key] for key, name in names.items()} | columns
+        yield {name: np.ma.MaskedArray(values) for name, values in table.items()}
 
 
 def _map(log: Log, commit: Commit, step: str | None) -> _Source:
@@ -116,26 +151,20 @@ def _columns(source: _Source, table: Table) -> dict[str, Any]:
     return extras | {name: _arrow(cells) for name, cells in zip(source.names, values, strict=True)}
 
 
+def _arrow_columns(table: dict[str, Any]) -> dict[str, Any]:
+    return {name: _arrow(values.data, np.ma.getmaskarray(values)) for name, values in table.items()}
+
+
 def _arrow(values: Array, absent: Array | None = None) -> Any:
     if values.dtype == np.float16:  # Few readers know it, and float32 holds it exactly.
         values = values.astype(np.float32)
     return pa.array(values, pa.string() if values.dtype.hasobject else None, mask=absent)
 
 
-def _write_group(path: Path, source: _Source) -> None:
+def _write_group(path: Path, fill: Callable[[Any], None]) -> None:
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        group = zarr.create_group(scratch)
-        if source.variable != "text":
-            _put(group, "column", np.array(source.names, object), 0, len(source.names), "column")
-        start = 0
-        for table in _dense(source):
-            _put(group, source.variable, table.X, start, source.rows)
-            for key, values in table.extras.items():
-                _put(group, key, _filled(values), start, source.rows)
-                if values.mask.any():
-                    _put(group, f"{key}_absent", values.mask, start, source.rows)
-            start += len(table)
+        fill(zarr.create_group(scratch))
         with warnings.catch_warnings():
             # Zarr warns that this is not yet in its specification. xarray warns if it is missing.
             warnings.filterwarnings("ignore", "Consolidated metadata")
@@ -145,9 +174,30 @@ def _write_group(path: Path, source: _Source) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _put_source(source: _Source, group: Any) -> None:
+    if source.variable != "text":
+        _put(group, "column", np.array(source.names, object), 0, len(source.names), "column")
+    tables = ({source.variable: table.X, **table.extras} for table in _dense(source))
+    _put_columns(tables, source.rows, group)
+
+
+def _put_columns(tables: Iterable[dict[str, Any]], length: int, group: Any) -> None:
+    """Write each column as an array, with a second that marks its gaps if it has any."""
+    start = 0
+    for table in tables:
+        for heading, values in table.items():
+            name = re.sub(r"[/\\]|^\.|^_(?=_)", "-", heading)  # Zarr gives these a meaning.
+            _put(group, name, _filled(values), start, length)
+            if np.ma.is_masked(values):
+                _put(group, f"{name}_absent", values.mask, start, length)
+        start += len(values)
+
+
 def _filled(values: Any) -> Array:
     gap: Any = {"f": np.nan, "M": np.datetime64("NaT", "s")}.get(values.dtype.kind)
-    return np.asarray(values.data if gap is None else np.where(values.mask, gap, values.data))
+    plain = np.asarray(values, object if values.dtype.kind == "U" else None)
+    has_gaps = gap is not None and np.ma.is_masked(values)
+    return np.where(values.mask, gap, plain) if has_gaps else plain
 
 
 def _put(group: Any, name: str, values: Array, start: int, length: int, axis: str = "row") -> None:

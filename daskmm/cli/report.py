@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from daskmm.cli.console import note, noting_compilation, showing_progress
-from daskmm.cli.stores import StorePath
+from daskmm.cli.console import note, showing_progress
+from daskmm.cli.locating import Located, StorePath, check_outside, locate
 from daskmm.errors import InputError
 from daskmm.readers.options import ReadOptions
 
@@ -35,15 +35,15 @@ def report(
     """Write one HTML page that shows what a store holds."""
     from daskmm.report.page import check_page_destination, write_page
     from daskmm.report.streams import stream_section
-    from daskmm.store.files import open_files
-    from daskmm.store.log import Commit, Log
+    from daskmm.store.log import Commit
     from daskmm.store.models import Checkpoint
     from daskmm.store.snapshot import Snapshot
 
     check_page_destination(out)
-    if any(out.resolve().is_relative_to(Path(store).resolve()) for store in (path, stream or path)):
-        raise InputError(f"{out} is within the store. Write the report somewhere else.")
-    log = Log.existing(open_files(path))
+    check_outside(out, path, stream)
+    found = locate(path)
+    log = found.log
+    check_outside(out, log.files.location, found.stream)
     if log.kind == "stream" and (stream or image_size):
         raise InputError(f"--stream and --image-size apply to models, and {path} is a stream.")
 
@@ -51,25 +51,25 @@ def report(
         commit = log.resolve(version, head)
         if log.kind == "stream":
             return [stream_section("", Snapshot(log, commit))]
-        return _model_sections(Checkpoint(log, commit), stream, image_size)
+        return _model_sections(found, Checkpoint(log, commit), stream, image_size)
 
-    name = Path(log.files.location).name
-    with showing_progress(), noting_compilation():
+    name = Path(path if found.stream else log.files.location).name
+    with showing_progress():
         title = name if version is None else f"{name}, version {version}"
         write_page(out, title, log.attempt(sections))
     print(f"Wrote {out}.")
 
 
 def _model_sections(
-    checkpoint: "Checkpoint", stream_path: str | None, image_size: str | None
+    found: Located, checkpoint: "Checkpoint", stream_path: str | None, image_size: str | None
 ) -> list["Section"]:
-    from daskmm.jobs.layout import Progress, open_stream
+    from daskmm.jobs.layout import open_stream
     from daskmm.jobs.steps import new_learner
     from daskmm.persistence import from_step
     from daskmm.report.models import Chain
     from daskmm.report.streams import stream_section
 
-    progress = Progress.of(checkpoint)
+    progress = found.progress(checkpoint)
     if progress is None:
         steps = {name: from_step(checkpoint.read(name)) for name in checkpoint.methods}
         stream = open_stream(stream_path) if stream_path else None

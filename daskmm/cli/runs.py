@@ -30,11 +30,11 @@ _EVENTS_SHOWN = 6
 @contextmanager
 def showing_runs(as_json: bool) -> Iterator[None]:
     """Send logs to standard error. As JSON, stages, warnings and a failure are logs too."""
-    handler, level = _Handler(as_json), LOGGER.level
+    handler, level, package = _Handler(as_json), LOGGER.level, logging.getLogger("daskmm")
     with ExitStack() as stack:
-        LOGGER.addHandler(handler)
+        package.addHandler(handler)
         LOGGER.setLevel(logging.INFO)
-        stack.callback(LOGGER.removeHandler, handler)
+        stack.callback(package.removeHandler, handler)
         stack.callback(LOGGER.setLevel, level)
         stack.enter_context(_logging_all() if as_json else showing_progress())
         # A step's input is at most a batch, and travels in the graph so as to outlive a worker.
@@ -52,6 +52,10 @@ def print_submitted(job: "Job", path: Path, as_json: bool) -> None:
         print(_json_line("submitted", asdict(job)))
     else:
         print(f"Submitted job {job.id}. To follow it: daskmm status {path} --follow")
+
+
+def note_job(job: "Job") -> None:
+    note(f"Job {job.id} is {job.state}.")
 
 
 def summary(run: "Run") -> str:
@@ -113,8 +117,9 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message, extra = record.getMessage(), vars(record)
         if self._as_json:
-            facts = {"level": record.levelname.lower(), "message": message, **extra["facts"]}
-            print(_json_line(extra["event"], facts), file=sys.stderr, flush=True)
+            facts = {"level": record.levelname.lower(), "message": message}
+            line = _json_line(extra.get("event", "note"), facts | extra.get("facts", {}))
+            print(line, file=sys.stderr, flush=True)
         else:
             note(message)
 

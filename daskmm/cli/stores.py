@@ -1,40 +1,56 @@
 """The commands that look at, check and tidy a stream or a model store."""
 
 import json
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from daskmm.cli import runs
+from daskmm.cli.locating import StorePath, locate
+from daskmm.errors import InputError
+from daskmm.readers.names import counted, listed
+
 if TYPE_CHECKING:
-    from daskmm.store.log import Log
+    from daskmm.jobs.status import Standing
 
 _JSON_VERSION = 1
 _COLUMNS_SHOWN = 8
 _EXTRA_TITLES = {"y": "labels", "ids": "ids", "times": "times"}
 
-StorePath = Annotated[
-    str, typer.Argument(metavar="PATH", help="A stream or a model store: a folder or s3:// URL.")
-]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def status(path: StorePath, as_json: AsJson = False) -> None:
-    """Show what a stream or a model store holds."""
+def status(
+    path: StorePath,
+    follow: Annotated[
+        bool,
+        typer.Option(
+            "--follow", help="Wait for a workflow's job to end. A failure gives status 1."
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a store holds, and how a workflow and its job stand."""
+    from daskmm.jobs import status as jobs
     from daskmm.store import inspection
 
-    facts = inspection.status(_open(path))
+    found = locate(path, may_be_new=True)
+    log = found.log
+    if follow and log.kind == "stream":
+        raise InputError(f"--follow waits for a workflow's job, and {path} is a stream.")
+    followed = jobs.follow(log.files, runs.note_job) if follow else None
+    standing = jobs.standing(log, found.stream, followed) if log.kind == "model" else None
+    facts = {"path": log.files.location, "kind": log.kind, "version": 0}
+    if standing is None or log.head().version:
+        facts = inspection.status(log)
     if as_json:
-        _print_json(facts)
-        return
-    lines = [(facts["kind"], facts["path"])]
-    lines += _stream_lines(facts) if facts["kind"] == "stream" else _model_lines(facts)
-    lines += [
-        ("version", f"{facts['version']} (kept from {facts['oldest_version']})"),
-        ("updated", _moment(facts["updated"])),
-        ("size", _size(facts["bytes"])),
-    ]
-    for title, text in lines:
-        print(f"{title:<9}{text}")
+        _print_json(facts | ({"workflow": asdict(standing)} if standing else {}))
+    else:
+        for title, text in _store_lines(facts) + (_workflow_lines(standing) if standing else []):
+            print(f"{title:<10}{text}")
+    if followed and followed.state != "succeeded":
+        raise typer.Exit(1)
 
 
 def history(
@@ -42,32 +58,42 @@ def history(
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the versions of a stream or a model store, oldest first."""
+    """List the versions of a store, or the runs of a workflow, oldest first."""
+    from daskmm.jobs import records
     from daskmm.store import inspection
 
-    commits = inspection.history(_open(path), last)
+    log = locate(path).log
+    done = records.runs(log, last) if log.kind == "model" else []
+    if done and last:  # It counts runs, each of which may have made many commits.
+        last = log.head().version - done[0].version + done[0].batches
+    commits = inspection.history(log, last)
     if as_json:
-        _print_json({"commits": commits})
+        _print_json({"commits": commits} | ({"runs": list(map(asdict, done))} if done else {}))
         return
     print(f"version  {'time':<23}  {'kind':<8}  details")
+    ended = {run.version: run for run in done}
     for commit in commits:
-        record = commit["record"].items()
-        details = [f"{key}={value!r}" for key, value in record if value is not None]
-        details += [] if commit["kept"] else ["(no longer kept)"]
         start = f"{commit['version']:>7}  {_moment(commit['time'])}  {commit['kind']:<8}"
-        print(f"{start}  {' '.join(details)}".rstrip())
+        gone = [] if commit["kept"] else ["(no longer kept)"]
+        if run := ended.get(commit["version"]):
+            print(f"{start}  {' '.join([runs.summary(run), *gone])}")
+            print(*(" " * 7 + line for line in runs.step_lines(run)), sep="\n")
+        elif commit["kind"] not in records.KINDS:
+            record = commit["record"].items()
+            details = [f"{key}={value!r}" for key, value in record if value is not None]
+            print(f"{start}  {' '.join(details + gone)}".rstrip())
 
 
 def verify(path: StorePath) -> None:
     """Check every file of a store against its hash. Damage gives exit status 1."""
     from daskmm.store import inspection
 
-    verdict = inspection.verify(_open(path))
+    verdict = inspection.verify(locate(path).log)
     for problem in verdict.problems:
         typer.echo(problem, err=True)
     if verdict.problems:
         raise typer.Exit(1)
-    print(f"OK: {_count(verdict.commits, 'commit')} and {_count(verdict.segments, 'segment')}.")
+    print(f"OK: {counted(verdict.commits, 'commit')} and {counted(verdict.segments, 'segment')}.")
 
 
 def compact(
@@ -83,9 +109,9 @@ def compact(
     """Merge small segments, and delete what the last versions do not need."""
     from daskmm.store import upkeep
 
-    done = upkeep.compact(_open(path), keep, grace)
+    done = upkeep.compact(locate(path).log, keep, grace)
     print(
-        f"Merged {_count(done.merged_segments, 'segment')} and freed {_size(done.freed_bytes)}. "
+        f"Merged {counted(done.merged_segments, 'segment')} and freed {_size(done.freed_bytes)}. "
         f"Versions are kept from {done.oldest_version}."
     )
     if done.waiting_bytes:
@@ -102,7 +128,7 @@ def rollback(
     """Return to an earlier version, as a new one, so that this too can be undone."""
     from daskmm.store import upkeep
 
-    commit = upkeep.rollback(_open(path), version)
+    commit = upkeep.rollback(locate(path).log, version)
     print(f"Version {commit.version} now holds what version {version} did.")
 
 
@@ -113,28 +139,50 @@ def export(
     ],
     version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
     step: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The map, in a store that has several.")
+        str | None, typer.Option(metavar="NAME", help="Give the results of this step alone.")
     ] = None,
 ) -> None:
-    """Write out a stream's rows, or the position and sub-manifold of each row of a map."""
+    """Write out a stream's rows, or what a map or a workflow says of each row learnt."""
     from daskmm.cli.exporting import export_store
 
-    print(f"Wrote {_count(export_store(_open(path), out, version, step), 'row')} to {out}.")
-
-
-def _open(path: str) -> "Log":
-    from daskmm.store.files import open_files
-    from daskmm.store.log import Log
-
-    return Log.existing(open_files(path))
+    print(f"Wrote {counted(export_store(locate(path), out, version, step), 'row')} to {out}.")
 
 
 def _print_json(facts: dict[str, Any]) -> None:
     print(json.dumps({"json_version": _JSON_VERSION, **facts}, indent=2))
 
 
+def _store_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    heading = (facts["kind"], facts["path"])
+    if not facts["version"]:
+        return [heading]
+    return [
+        heading,
+        *(_stream_lines(facts) if facts["kind"] == "stream" else _model_lines(facts)),
+        ("version", f"{facts['version']} (kept from {facts['oldest_version']})"),
+        ("updated", _moment(facts["updated"])),
+        ("size", _size(facts["bytes"])),
+    ]
+
+
+def _workflow_lines(standing: "Standing") -> list[tuple[str, str]]:
+    lines = [("stream", standing.stream)] if standing.stream else []
+    left = "" if standing.rows_behind is None else f", {standing.rows_behind:,} left"
+    lines.append(("rows", f"{standing.rows_learnt:,} learnt{left}"))
+    if standing.problem:
+        lines.append(("problem", standing.problem))
+    if run := standing.last_run:
+        lines.append(("last run", f"{_moment(run.started)}: {runs.summary(run)}"))
+    if job := standing.job:
+        where = f" on {job.host}" if job.host else ""
+        lines.append(("job", f"{job.id} {job.state}{where}, as of {_moment(job.updated)}"))
+        lines += [("cause", job.error)] if job.error else []
+    aside = standing.set_aside.items()
+    return lines + [("set aside", f"{listed([name])}: {reason}") for name, reason in aside]
+
+
 def _stream_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    parts = f"{_count(facts['batches'], 'append')}, {_count(facts['segments'], 'segment')}"
+    parts = f"{counted(facts['batches'], 'append')}, {counted(facts['segments'], 'segment')}"
     columns = "text"
     if facts["width"] is not None:
         columns = f"{facts['width']:,} {facts['layout']} {facts['dtype']}"
@@ -158,10 +206,6 @@ def _model_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _moment(time: str) -> str:
     return f"{time[:10]} {time[11:19]} UTC"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _size(nbytes: int) -> str:

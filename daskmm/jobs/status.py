@@ -1,6 +1,7 @@
 """How a workflow's store stands: against its stream, its inbox and its latest job."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from daskmm.errors import InputError
@@ -28,9 +29,9 @@ class Standing:
     set_aside: dict[str, str]
 
 
-def standing(log: Log, stream: str | None = None) -> Standing | None:
-    """None if no workflow has used the store. `stream` overrides the one that the store names."""
-    job = latest_job(log.files)  # Read first: a job that is over has made all its commits.
+def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Standing | None:
+    """None if no workflow has used the store. By default it names the stream and the latest job."""
+    job = job or latest_job(log.files)  # Read first: a job that is over has made all its commits.
     progress = Progress.of(Checkpoint(log, log.head()))
     if progress is None and job is None and stream is None:
         return None
@@ -50,10 +51,13 @@ def standing(log: Log, stream: str | None = None) -> Standing | None:
     return Standing(stream, learnt, behind, problem, job, last_run, set_aside_files(log.files))
 
 
-def follow(store: Files) -> Job | None:
-    """Wait for the latest job to end."""
-    job = latest_job(store)
+def follow(store: Files, changed: Callable[[Job], None] = lambda _: None) -> Job | None:
+    """Wait for the latest job to end, telling `changed` of each state in which it is found."""
+    job, told = latest_job(store), None
     while job is not None and not job.is_over:
+        if job.state != told:
+            changed(job)
+            told = job.state
         time.sleep(_POLL_SECONDS)
         job = read_job(store, job.id) or latest_job(store)
     return job

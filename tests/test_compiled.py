@@ -1,0 +1,53 @@
+"""Kernels compile once, say so, and need no writable install. Each case is a new process."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+INNER = "from daskmm.compiled import kernel\n@kernel\ndef inner(x):\n    return x + 1\n"
+OUTER = (
+    "from daskmm.compiled import kernel\nfrom inner import inner\n"
+    "@kernel\ndef outer(x):\n    return 2 * inner(x)\n"
+)
+
+
+@pytest.fixture
+def call(tmp_path):
+    """Call a kernel that calls another, and give the answer and the lines of standard error."""
+    (tmp_path / "inner.py").write_text(INNER)
+    (tmp_path / "outer.py").write_text(OUTER)
+    settings = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    settings |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home/.cache")}
+
+    def call():
+        command = [sys.executable, "-B", "-c", "from outer import outer; print(outer(1))"]
+        done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout), done.stderr.splitlines()
+
+    return call
+
+
+def test_compiling_is_announced_once_and_repeated_when_a_called_kernel_changes(call, tmp_path):
+    answer, (notice,) = call()
+    assert answer == 4
+    assert "Later runs read them from a cache" in notice
+    assert call() == (4, [])
+    (tmp_path / "inner.py").write_text(INNER.replace("+ 1", "+ 2"))
+    assert call() == (6, [notice])
+
+
+def test_a_read_only_install_caches_in_the_home_folder(call, tmp_path):
+    (tmp_path / "__pycache__").touch()  # Unlike permissions, a file in the way stops root too.
+    assert len(call()[1]) == 1
+    assert call() == (4, [])
+
+
+def test_without_any_writable_folder_kernels_still_run(call, tmp_path):
+    for name in "__pycache__", "home":
+        (tmp_path / name).touch()
+    answer, (notice,) = call()
+    assert answer == 4
+    assert "NUMBA_CACHE_DIR" in notice
