@@ -3,6 +3,7 @@
 `--help` imports every command's module, so those import NumPy and the like inside functions.
 """
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -73,6 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     any other failure. A failure of the disk or the network (`OSError`) is one line; an error
     that nobody foresaw keeps its traceback.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(args=arguments, prog_name="daskmm")
     except SystemExit as stop:

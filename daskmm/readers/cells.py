@@ -28,6 +28,9 @@ _LIKE_NUMBER = (
 _DOTTED = r"^[0-9]+\.([0-9]{1,2}|[0-9]+\.[0-9]{1,2})\.[0-9]+|^[0-9]+(\.[0-9]+){2}\.[0-9]{1,2}$"
 _like_number, _dotted = re.compile(_LIKE_NUMBER).match, re.compile(_DOTTED).match
 
+# No-break spaces, and the zero-width space and NUL that pasting and fixed-width exports leave.
+_UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\0")
+
 # A column is judged on this many of its filled cells.
 _JUDGED_CELLS = 200
 
@@ -122,11 +125,18 @@ def values(column: Any) -> Array:
 
 
 def labels(column: Any) -> Array:
-    """As `values`, in one Unicode form, so that labels that look the same are one class."""
+    """As `values`, with one form of accent and space, so that labels that look alike are one."""
     found = values(column)
-    if found.dtype != object or all(map(str.isascii, found)):
+    if found.dtype != object:
         return found
-    return np.array([unicodedata.normalize("NFC", label) for label in found], object)
+    forms = {label: _plain_label(label) for label in set(found)}
+    if all(label == form for label, form in forms.items()):
+        return found
+    return np.array([forms[label] for label in found], object)
+
+
+def _plain_label(label: str) -> str:
+    return unicodedata.normalize("NFC", label).translate(_UNSEEN).strip()
 
 
 def times(column: Any, pattern: str | None, place: Place) -> Array:

@@ -257,7 +257,10 @@ class _Top:
                 and not any(_ascends([row[column] for column in at]) for row in others)
             )
             if not cells[0] and self.columns[0] and all(self.columns[0]) and _ascends(run):
-                return True
+                # An empty corner above row names, unless it is a gap in a first row of data.
+                if len(run) >= _TELLING_RUN:
+                    return True
+                doubtful = True
         if doubtful:
             raise InputError(
                 f"{self.source}, line {first.line}: {shown(self.separator.join(cells))} could be "

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from daskmm.readers.delimited import read_delimited
 from daskmm.readers.finding import Input, find_inputs
 from daskmm.readers.images import ImageFile, read_images
 from daskmm.readers.libsvm import read_libsvm
-from daskmm.readers.names import Names, counted, fold, listed
+from daskmm.readers.names import Names, counted, fold, listed, shown
 from daskmm.readers.records import read_json_lines, read_parquet
 from daskmm.readers.tables import read_table
 
@@ -37,6 +37,8 @@ _TABLES = {
 _ARRAYS = {"npy": read_npy, "npz": read_npz, "mat": read_mat, "zarr": read_zarr}
 _USUAL_ROLES = {"id": "id", "index": "id", "label": "label", "class": "label", "target": "label"}
 _GAPS_NAMED = 20
+# Beyond this many, labels are names or a quantity, and their spellings are not compared.
+_MOST_CLASSES = 1000
 # What the libraries raise for a file that is cut short, damaged or not what its name says.
 _UNREADABLE = (
     OSError,
@@ -66,6 +68,7 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
     note: Callable[[str], None] = cache(request.note)  # says each thing once
     request = replace(request, note=note)
     first: Chunk | None = None
+    spellings: dict[str, str] = {}
     seen = dropped = 0
     for inputs in _batches(find_inputs(paths, request.options.encoding, note)):
         before = seen
@@ -79,6 +82,7 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
             else:
                 chunk = _aligned(chunk, request, "came before")
                 _check_same_roles(chunk, first)
+            _hint_at_spellings(chunk, spellings, note)
             chunk = replace(chunk, rows=seen + 1 + np.arange(len(chunk)))
             seen += len(chunk)
             complete = _complete_rows(chunk, request)
@@ -150,6 +154,17 @@ def _describe(chunk: Chunk, note: Callable[[str], None]) -> None:
             note(f"Hint: {name} counts as a measurement. If it is none, pass --{role} {name}")
     if chunk.labels is not None:
         note(f"Labels from: {'sub-folders' if chunk.from_images else listed([chunk.label_name])}")
+
+
+def _hint_at_spellings(chunk: Chunk, first: dict[str, str], note: Callable[[str], None]) -> None:
+    """Point out labels such as Oak and oak, or 1 and 1.0. Only their owner knows if they are one."""
+    if chunk.labels is None or chunk.labels.dtype != object or len(first) > _MOST_CLASSES:
+        return
+    for label in islice(dict.fromkeys(chunk.labels), _MOST_CLASSES):
+        other = first.setdefault(fold(label).removesuffix(".0").rstrip("."), label)
+        if other != label:
+            note(f"Hint: the labels {shown(other)} and {shown(label)} count as two classes")
+            return
 
 
 def _aligned(chunk: Chunk, request: Request, what: str) -> Chunk:

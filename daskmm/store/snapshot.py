@@ -4,9 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar
-
-import dask.array as da
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from daskmm.arrays import Matrix
 from daskmm.store.checked import read_document
@@ -15,7 +13,9 @@ from daskmm.store.ledger import entries_from
 from daskmm.store.log import Commit, Log
 from daskmm.store.rows import Placed, Table, read_extras, read_features, segment_rows
 from daskmm.store.schema import Schema
-from daskmm.store.tasks import lazy_rows
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 T = TypeVar("T")
 
@@ -96,8 +96,10 @@ class Snapshot:
         """Read a range of rows, a block at a time."""
         return (span.table() for span in self._spans(start, stop, self.block_rows))
 
-    def to_dask(self, start: int = 0, stop: int | None = None) -> da.Array:
+    def to_dask(self, start: int = 0, stop: int | None = None) -> "da.Array":
         """X for a range of rows. The blocks do not depend on how the rows are stored."""
+        from daskmm.store.tasks import lazy_rows  # Late: a look at a stream needs no Dask.
+
         spans = self._spans(start, stop, self.block_rows)
         name = f"stream-{self.commit.hash}-{start}-{spans[-1].stop}"
         lengths = [span.stop - span.start for span in spans]

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -61,3 +62,11 @@ def test_a_mistake_is_status_two_and_writes_nothing(tmp_path, capsys, call, mess
     assert not out
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["in.csv", "notes.txt", "other"]
     assert (tmp_path / "in.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_names_that_the_terminal_cannot_show(tmp_path, monkeypatch):
+    (tmp_path / "in.csv").write_text("größe,b\n1,2\n", "utf-8")
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["append", "rows", "in.csv"]) == main(["status", "rows"]) == 0
+    terminal.flush()
+    assert rb"gr\xf6\xdfe" in terminal.buffer.getvalue()

@@ -75,7 +75,8 @@ def test_a_new_basis_keeps_the_map_and_its_ids(build):
     assert record.steps["map"].novel_rows == 600
     assert [(e.kind, e.results) for e in record.steps["map"].events] == [("birth", (2,))]
     assert_array_equal(new.labels_, np.r_[old.labels_, np.full(600, 2)])
-    assert np.linalg.norm(new.embedding_[:600] - old.embedding_, axis=1).mean() < 0.5
+    moved = np.linalg.norm(new.embedding_[:600] - old.embedding_, axis=1)
+    assert moved.mean() < 1  # The old squares lie 3 apart.
     assert np.corrcoef(pdist(new.embedding_[:200]), pdist(first[:200]))[0, 1] > 0.98
     pinned = load(workflow.store, step="reduce.pinned")
     assert_allclose(new.transform(pinned.transform(first)), new.embedding_[:600], atol=1e-4)

@@ -62,7 +62,7 @@ def test_nothing_new_writes_nothing_and_loads_no_estimator(toml, drop):
     before = files()
     script = (
         "import sys; from daskmm.cli.main import main; main(sys.argv[1:]); "
-        "print({'sklearn', 'numba', 'distributed', 'pandas'} & sys.modules.keys())"
+        "print({'sklearn', 'numba', 'dask', 'pandas'} & sys.modules.keys())"
     )
     call = [sys.executable, "-c", script, "run", toml, "--scheduler", "processes"]
     assert subprocess.check_output(call) == b"Nothing new. Version 1 has 10 rows.\nset()\n"
@@ -110,7 +110,7 @@ def test_a_sparse_stream(build):
     assert load(workflow.store, step="p").n_samples_seen_ == 600
     alone = IHCEClassifier(members=["linear"]).partial_fit(positive, SIDE)
     assert_array_equal(predictions(workflow), alone.predict(positive))
-    with pytest.raises(ValueError, match=r"steps\.s refused .* with_mean=False"):
+    with pytest.raises(ValueError, match=r"steps\.s refused .*with_mean=False"):
         run(build({"s": ("scale", None, {})}), rebuild=True)
 
 

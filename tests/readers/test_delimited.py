@@ -49,6 +49,7 @@ SAME_TABLE = {
     "R row names": f"{HEADER}\n" + "".join(f'"{at + 1}",{row}\n' for at, row in enumerate(ROWS)),
     "typographic minus": CLEAN.replace("-", "−"),
     "separate accents": CLEAN.replace("é", "e\u0301"),
+    "unseen characters in labels": CLEAN.replace("cat", "cat\u200b").replace("dog", "dog\0"),
     "dates with spaces": "".join(
         f"{line}\t{day}\n"
         for line, day in zip(
@@ -250,3 +251,17 @@ def test_whatever_pandas_writes_comes_back(load, tmp_path, seed):
     rows = load(tmp_path / "t.csv", id="name")
     assert np.array_equal(rows.X, X)
     assert list(rows.ids) == names
+
+
+def test_a_gap_in_the_first_cell_is_not_taken_for_the_corner_of_a_header(load, write):
+    path = write(",3313.1,145\n-0.53,2584.6,252\n2.56,1830.9,1131\n0.4,2000.5,7\n")
+    with pytest.raises(InputError, match="--header or --no-header"):
+        load(path)
+    assert load(path, header=False, missing="drop").X.shape == (3, 3)
+
+
+@pytest.mark.parametrize("other", ["Oak tree", "oak tree.", "\uff4fak tree"])
+def test_spellings_of_a_label_are_kept_and_pointed_out(load, write, notes, other):
+    rows = load(write(f"x,kind\n1,oak tree\n2,oak\u00a0tree\n3,{other}\n"), label="kind")
+    assert list(rows.labels) == ["oak tree", "oak tree", other]
+    assert f"Hint: the labels 'oak tree' and {other!r} count as two classes" in notes
