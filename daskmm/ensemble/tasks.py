@@ -141,6 +141,7 @@ def _wave(
     return ensemble
 
 
+@one_blas_thread()
 def vote_on(rows: Rows, function: Callable[[Matrix], Array], width: int | None, dtype: Any) -> Any:
     """As `Rows.map`, in shorter runs: voting costs far more a row than reading it."""
     if not rows.in_memory or rows.data.shape[0] <= TILE_ROWS:

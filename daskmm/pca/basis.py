@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
-from daskmm.pca.centred import cached_slabs, centred
+from daskmm.pca.centred import centred_slabs
 from daskmm.pca.summary import Solver, Summary
 
 # An eigenvalue below this share of the total is rounding, about 50 units in the last place.
@@ -23,7 +23,7 @@ class Basis:
     variances: Array
 
     def project(self, rows: Matrix, whiten: bool = False) -> Array:
-        scores = np.vstack([centred(s, self.mean).times(self.vectors) for s in cached_slabs(rows)])
+        scores = np.vstack([about.times(self.vectors) for about in centred_slabs(rows, self.mean)])
         return scores / self._deviations() if whiten else scores
 
     def reconstruct(self, scores: Matrix, whiten: bool = False) -> Array:
@@ -34,8 +34,7 @@ class Basis:
         """Each row's squared distance from its reconstruction, which is never formed."""
         overlap = 2 * np.eye(len(self.variances)) - self.vectors.T @ self.vectors
         errors = []
-        for slab in cached_slabs(rows):
-            about = centred(slab, self.mean)
+        for about in centred_slabs(rows, self.mean):
             scores = about.times(self.vectors)
             errors.append(about.squared_norms() - np.einsum("ij,ij->i", scores @ overlap, scores))
         return np.concatenate(errors).clip(min=0.0)

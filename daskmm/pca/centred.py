@@ -15,8 +15,8 @@ _SLAB_VALUES = 2**19
 class DenseCentred:
     """``rows - centre``, of shape (n, p)."""
 
-    def __init__(self, rows: Array, centre: Array) -> None:
-        self.rows = rows - centre
+    def __init__(self, rows: Array, centre: Array, out: Array | None = None) -> None:
+        self.rows = np.subtract(rows, centre, out=out)
 
     def times(self, vectors: Array) -> Array:
         """The (n, k) product with (p, k) ``vectors``."""
@@ -119,6 +119,23 @@ def cached_slabs(rows: Matrix, at_least: int = 1) -> Iterator[Matrix]:
     """`slabs` whose centred copies stay in cache. Sparse rows need no cutting."""
     fitting = rows.shape[0] if sparse.issparse(rows) else _SLAB_VALUES // rows.shape[1]
     return slabs(rows, max(fitting, at_least))
+
+
+def centred_slabs(
+    rows: Matrix, centre: Array, at_least: int = 1
+) -> Iterator[DenseCentred | SparseCentred]:
+    """`cached_slabs` minus ``centre``. Each overwrites the one before.
+
+    Dask's workers hand freed memory straight back to the system, so that a new copy for each slab
+    would cost as much in page faults as its products do.
+    """
+    if sparse.issparse(rows):
+        yield SparseCentred(rows, centre)
+        return
+    parts = list(cached_slabs(rows, at_least))
+    room = np.empty_like(max(parts, key=len), dtype=np.float64)
+    for part in parts:
+        yield DenseCentred(part, centre, room[: len(part)])
 
 
 def used_columns(rows: Matrix, known: Array) -> tuple[Array, Matrix]:

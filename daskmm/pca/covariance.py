@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.pca.centred import cached_slabs, centred, weighted_mean
+from daskmm.pca.centred import centred_slabs, weighted_mean
 from daskmm.pca.summary import Summary, recentre, row_weights, weighed
 
 # With fewer rows in a product, adding up the (p, p) results costs as much as making them.
@@ -54,12 +54,11 @@ class CovarianceSolver:
         sample = rows[:: max(1, count // _PILOT_ROWS)]
         pilot = weighted_mean(sample, np.ones(sample.shape[0]))
         scatter, total, done = np.zeros((width, width)), np.zeros(width), 0
-        for slab in cached_slabs(rows, _LEAST_SLAB_ROWS):
-            about_pilot, share = centred(slab, pilot), weights[done : done + slab.shape[0]]
+        for about_pilot in centred_slabs(rows, pilot, _LEAST_SLAB_ROWS):
+            share = weights[done : done + about_pilot.rows.shape[0]]
             scatter += about_pilot.scatter(share)
             total += about_pilot.total(share)
-            done += slab.shape[0]
-            del about_pilot  # The next copy then reuses its pages, which are still in cache.
+            done += len(share)
         correction = total / weights.sum()
         scatter -= np.outer(total, correction)
         summary = weighed(last, weights, pilot + correction, float(np.trace(scatter)))

@@ -26,7 +26,7 @@ from daskmm.pca.covariance import CovarianceSolver
 from daskmm.pca.merge import MergeSolver
 from daskmm.pca.sequential import SequentialSolver
 from daskmm.pca.summary import Solver, Summary
-from daskmm.pca.tasks import on_one_thread, summarise
+from daskmm.pca.tasks import map_rows, summarise
 from daskmm.state import State
 
 _SOLVERS = ("auto", "covariance", "merge", "sequential")
@@ -125,9 +125,8 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
     def transform(self, X: Any) -> Any:
         """The rows' scores, of shape (n_samples, n_components). Lazy for Dask input."""
         check_is_fitted(self)
-        rows = as_rows(X, self)
-        project = partial(on_one_thread, self._basis.project, whiten=self.whiten)
-        return rows.map(project, self.n_components_, rows.dtype)
+        project = partial(self._basis.project, whiten=self.whiten)
+        return map_rows(as_rows(X, self), project, self.n_components_)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, which reads ``X`` again."""
@@ -142,8 +141,8 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
                 f"X has {scores.n_columns} columns, but this model has {self.n_components_} "
                 "components. Pass the output of transform."
             )
-        reconstruct = partial(on_one_thread, self._basis.reconstruct, whiten=self.whiten)
-        return scores.map(reconstruct, self.n_features_in_, scores.dtype)
+        reconstruct = partial(self._basis.reconstruct, whiten=self.whiten)
+        return map_rows(scores, reconstruct, self.n_features_in_)
 
     def reconstruction_error(self, X: Any) -> Any:
         """Each row's squared distance from ``inverse_transform(transform(X))``.
@@ -151,8 +150,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         Returns an array of shape (n_samples,), lazy for Dask input.
         """
         check_is_fitted(self)
-        rows = as_rows(X, self)
-        return rows.map(partial(on_one_thread, self._basis.squared_errors), None, rows.dtype)
+        return map_rows(as_rows(X, self), self._basis.squared_errors, None)
 
     def _variance_kept_by(self, pinned: "CIPCA") -> float:
         """The variance that ``pinned``'s components keep, as a share of what this model's keep.

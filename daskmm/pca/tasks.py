@@ -27,6 +27,7 @@ _BLOCK_ROWS = 3072
 _BLOCK_VALUES = 2**20
 
 
+@one_blas_thread()  # Set once for all local tasks, by the thread that restores it.
 def summarise(solver: Solver, summary: Summary, rows: Rows) -> Summary:
     """``summary`` after ``rows``, reading each block once."""
     if not isinstance(solver, CovarianceSolver | MergeSolver):
@@ -53,10 +54,16 @@ def tree(combine: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
     return parts[0]
 
 
-def on_one_thread(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+@one_blas_thread()
+def map_rows(rows: Rows, function: Callable[[Matrix], Any], width: int | None) -> Any:
+    """As `Rows.map`, with results of the rows' own type."""
+    return rows.map(partial(on_one_thread, function), width, rows.dtype)
+
+
+def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call array code as a task must. Overflow is silent here, since a summary refuses it."""
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        return function(*arguments, **options)
+        return function(*arguments)
 
 
 def _block_rows(solver: Solver, rows: Rows) -> int | None:

@@ -15,10 +15,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
+from threadpoolctl import threadpool_info
 
 from daskmm import CIPCA
 from daskmm.errors import InputError
 from daskmm.pca import estimator
+from daskmm.pca.covariance import CovarianceSolver
 
 SOLVERS = ["covariance", "merge", "sequential"]
 every_solver = pytest.mark.parametrize("solver", SOLVERS)
@@ -156,6 +158,20 @@ def test_blocks_are_read_once_and_let_go(solver, amnesia):
     CIPCA(solver=solver, amnesia=amnesia).fit(lazy)
     assert len(reads) == 60
     assert max(alive) <= 16
+
+
+def test_tasks_have_one_blas_thread_and_the_caller_gets_its_own_back(monkeypatch):
+    def limits():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    before, within, absorb = limits(), set(), CovarianceSolver.absorb
+    monkeypatch.setattr(
+        CovarianceSolver, "absorb", lambda *a: within.update(limits()) or absorb(*a)
+    )
+    for _ in range(2):
+        CIPCA().fit(da.from_array(X, chunks=(50, 6)))
+        assert limits() == before
+    assert within == {1}
 
 
 def test_a_cluster_gives_what_threads_give(on_cluster):

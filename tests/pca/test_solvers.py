@@ -80,6 +80,19 @@ def test_reductions_equal_weighted_batch_pca_however_rows_are_cut(form, solver, 
         assert_equals_batch(model, np.vstack([X[:50], X]), (np.arange(1, 951) / 950) ** amnesia)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_uneven_slabs_of_one_block(order, monkeypatch):
+    monkeypatch.setattr("daskmm.pca.centred._SLAB_VALUES", 16 * 30)
+    monkeypatch.setattr("daskmm.pca.covariance._LEAST_SLAB_ROWS", 1)
+    X = np.asarray(table(103, 16), order=order)
+    model = CIPCA(3, amnesia=1).fit(X)
+    assert_equals_batch(model, X, np.arange(1.0, 104))
+    scores = (X - model.mean_) @ model.components_.T
+    assert_allclose(model.transform(X), scores, atol=1e-12)
+    spread = ((X - model.mean_) ** 2).sum(axis=1)
+    assert_allclose(model.reconstruction_error(X), spread - (scores**2).sum(axis=1), atol=1e-12)
+
+
 def test_a_nearly_flat_spectrum_in_small_batches_equals_batch_pca():
     X = np.random.default_rng(0).normal(size=(2000, 50)) * np.linspace(1.05, 1, 50)
     assert_equals_batch(feed(CIPCA(), X, range(20, 2000, 20)), X)
