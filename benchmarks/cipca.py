@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.feature_extraction.text import TfidfVectorizer
+from threadpoolctl import threadpool_limits
 
 from benchmarks.ccipca_loop import plain_loop
 from benchmarks.reuters import read_stories
@@ -112,7 +113,8 @@ def dense_case(_):
 def sequential_case(folder):
     X = tfidf(folder)
     parts = batches(X)
-    slow, vectors = timed(lambda: plain_loop(X, 5, amnesia=2))
+    with threadpool_limits(1):  # Threads make the loop's short products several times slower.
+        slow, vectors = timed(lambda: plain_loop(X, 5, amnesia=2))
     fast, found = timed(lambda: updated(CIPCA(5, solver="sequential", amnesia=2), parts), REPEATS)
     error = component_error(found, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
     print_table(
