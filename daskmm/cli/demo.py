@@ -1,14 +1,14 @@
 """`daskmm demo`: two maps from data that needs no download, each learnt in two batches."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from daskmm.cli.console import showing_progress
 from daskmm.cli.embed import summary
 from daskmm.errors import InputError
-from daskmm.progress import announce
+from daskmm.progress import announce, listen
 
 if TYPE_CHECKING:
     from daskmm.arrays import Array
@@ -50,11 +50,12 @@ def demo(
     sections, lines = [], []
     with showing_progress():
         for title, caption, X, labels, late_labels, pictures in examples:
-            announce(title)
             first, second = _two_batches(labels, late_labels)
-            model = IMMIsomap().fit(X[first])
+            model = IMMIsomap()
+            _learn(model, X[first], f"{title}: mapping the first batch")
             lines += [title, f"  First batch:  {summary(model)}"]
-            update = model.partial_fit(X[second]).updates_[-1]
+            _learn(model, X[second], f"{title}: adding the second batch")
+            update = model.updates_[-1]
             lines.append(
                 f"  Second batch: {update.novel_rows:,} of its {update.rows_added:,} rows were "
                 f"novel. {summary(model)}"
@@ -67,6 +68,12 @@ def demo(
     page = out / "report.html"
     write_page(page, "Two maps, each learnt in two batches", sections)
     print(*lines, f"The report is at {page.resolve()}", sep="\n")
+
+
+def _learn(model: Any, X: "Array", stage: str) -> None:
+    announce(stage)
+    with listen(lambda _: None):  # The map's own stages pass too quickly to be read.
+        model.partial_fit(X)
 
 
 def _two_batches(labels: "Array", late_labels: list[int]) -> tuple[list[int], list[int]]:

@@ -157,7 +157,7 @@ def _describe(chunk: Chunk, note: Callable[[str], None]) -> None:
 
 
 def _hint_at_spellings(chunk: Chunk, first: dict[str, str], note: Callable[[str], None]) -> None:
-    """Point out labels such as Oak and oak, or 1 and 1.0. Only their owner knows if they are one."""
+    """Point out labels such as Oak and oak, or 1 and 1.0. They may differ on purpose."""
     if chunk.labels is None or chunk.labels.dtype != object or len(first) > _MOST_CLASSES:
         return
     for label in islice(dict.fromkeys(chunk.labels), _MOST_CLASSES):

@@ -196,7 +196,8 @@ class MapSection {
         onkeydown: ({ key }) => key === "Enter" && this.reveal(point) },
       ...columns.map(([, content]) => element("td", {}, element("bdi", {}, content(point))))));
     return titledPanel("Most novel rows of the last batch", points.length ? "" : "There are none.",
-      element("div", { className: "scroll novel" }, tableOf(columns.map(([name]) => name), rows)));
+      element("div", { className: `scroll novel ${texts || ids ? "wordy" : ""}` },
+        tableOf(columns.map(([name]) => name), rows)));
   }
 
   static novelty(value) {
