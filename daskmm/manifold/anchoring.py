@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.compiled import kernel
+from daskmm.compiled import kernel, sum_kernel
 from daskmm.manifold import tasks
 from daskmm.manifold.model import Model
+from daskmm.manifold.numbering import distinct
 from daskmm.manifold.ordering import shuffled
-from daskmm.manifold.search import Index, introduce
+from daskmm.manifold.search import Index
+from daskmm.manifold.searchers import introduce
 from daskmm.manifold.tangents import tangent_coordinates
 
 _ATTACH_CANDIDATES = 6
@@ -34,7 +35,9 @@ def cover(points: Matrix, radius: Array, blurred: Array, rng: np.random.Generato
     net = _net(points, radius, order[radius[order] > 0])
     centres = points[net]
     if blurred[net].any():
-        means, mass = _ball_means(points[thinned], centres, radius[net])
+        means, mass = _ball_means(
+            points if len(thinned) == len(points) else points[thinned], centres, radius[net]
+        )
         centres = np.where(blurred[net, None], means, centres).astype(points.dtype)
         heaviest = np.argsort(-mass, kind="stable")
         kept = heaviest[_separated(centres[heaviest], _CROWDED * radius[net][heaviest])]
@@ -79,12 +82,23 @@ def _first_come(near: Array, gaps: Array, radius: Array) -> Array:
 
 def _ball_means(points: Array, centres: Array, radius: Array) -> tuple[Array, Array]:
     near, gaps = tasks.nearest(Index().grown(centres), points, 4)
-    rows, slots = np.nonzero(gaps <= radius[near])
-    balls = sparse.csr_array(
-        (np.ones(len(rows)), (near[rows, slots], rows)), shape=(len(centres), len(points))
-    )
-    mass = balls.sum(axis=1)
-    return np.where(mass[:, None] > 0, balls @ points / np.maximum(mass, 1)[:, None], centres), mass
+    return _means(points, centres, np.where(gaps <= radius[near], near, -1))
+
+
+@sum_kernel
+def _means(points: Array, centres: Array, balls: Array) -> tuple[Array, Array]:
+    """Each centre moved to the mean of the rows that list it in ``balls``, and their number."""
+    sums, mass = np.zeros(centres.shape), np.zeros(len(centres))
+    for row in range(len(points)):
+        for ball in balls[row]:
+            if ball >= 0:
+                mass[ball] += 1
+                for column in range(points.shape[1]):
+                    sums[ball, column] += points[row, column] - centres[ball, column]
+    for ball in range(len(centres)):
+        for column in range(points.shape[1]):
+            sums[ball, column] = centres[ball, column] + sums[ball, column] / max(mass[ball], 1)
+    return sums, mass
 
 
 def list_candidates(model: Model, new: Array) -> Array:
@@ -121,8 +135,8 @@ def attach(model: Model, rows: Array) -> None:
     shared = model.index.built(), anchors.point, anchors.tangent
     owners = tasks.by_rows(_best_anchors, shared, model.rows.point[rows])
     model.rows.write("anchor", rows, owners)
-    gaining, counts = np.unique(owners, return_counts=True)
-    anchors.write("size", gaining, anchors.size[gaining] + counts)
+    gaining, places = distinct(owners)
+    anchors.write("size", gaining, anchors.size[gaining] + np.bincount(places))
 
 
 def _best_anchors(index: Index, points: Array, tangents: Array, queries: Array) -> Array:

@@ -20,7 +20,8 @@ from daskmm.manifold.model import Model
 _SAMPLE_BYTES = 2**27
 _LEAST_SAMPLE = 50_000
 _SAMPLE = 250_000  # More rows than this hardly change a map of a few dimensions.
-_LEAST_QUOTA = 2000  # Novel rows that any block may add to the sample.
+# A block may add its share of the sample's size in novel rows, and a small batch all of its own.
+_LEAST_NOVEL, _LEAST_NOVEL_PER_BLOCK = 5000, 32
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Batch:
         return _joined(kept), list(hosted)
 
     def _ask(self, function: Callable[..., Any], extras: list[Any]) -> list[Any]:
-        share = self.n_sampled / self.count
+        share = max(self.n_sampled, _LEAST_NOVEL) / self.count
         details = list(zip(self._starts.tolist(), extras, strict=False))
         self._model.index.built()
         return tasks.by_blocks(function, (self._model.for_search(), share), self._rows, details)
@@ -89,14 +90,15 @@ def _joined(pieces: tuple[Kept, ...]) -> Kept:
 
 
 def _needed(model: Model, share: float, points: Matrix, novel: Array, seen: Sighting) -> Array:
-    """The rows that would extend the map. Of too many, those with the least fingerprints."""
+    """The rows that would extend the map. Of too many, the strays and then any."""
     nearest = seen.near[np.arange(len(novel)), seen.gap.argmin(axis=1)]
     thinned = model.scale_of("radius", nearest) > 0
     needed = np.flatnonzero(novel | (thinned & uncovered(model, points, nearest)))
-    quota = max(_LEAST_QUOTA, int(share * len(novel)))
+    quota = max(_LEAST_NOVEL_PER_BLOCK, int(np.ceil(share * len(novel))))
     if len(needed) <= quota:
         return needed
-    return np.sort(needed[np.argsort(fingerprints(points[needed]), kind="stable")[:quota]])
+    order = np.lexsort((fingerprints(points[needed]), seen.novelty[needed] <= FARTHEST))
+    return np.sort(needed[order[:quota]])
 
 
 def _sample(

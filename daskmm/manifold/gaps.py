@@ -6,7 +6,8 @@ import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold.distances import between
-from daskmm.manifold.forest import spanning
+from daskmm.manifold.forest import components, spanning
+from daskmm.manifold.search import Index
 
 _SCOUTS = 1200  # Points over all parts that find which parts are neighbours.
 _SEARCHED = 2048  # Points of a part that are searched for its edge.
@@ -31,15 +32,11 @@ def gap_tree(points: Matrix, members: list[Array], manhattan: bool) -> list[Cros
     """A spanning tree of the parts over their gaps, narrowest first."""
     count = len(members)
     scouts = [evenly(own, int(np.clip(_SCOUTS // count, 1, 48))) for own in members]
-    starts = np.cumsum([0, *map(len, scouts[:-1])])
     chosen = points[np.concatenate(scouts)]
-    rough = np.minimum.reduceat(between(chosen, chosen, manhattan), starts, axis=0)
-    rough = np.minimum.reduceat(rough, starts, axis=1)
-    np.fill_diagonal(rough, np.inf)
-    pairs = _prim(rough)
-    if count <= 16:  # Scouts misjudge gaps by their spacing, so look at the runners-up too.
-        runners_up = np.argsort(rough, axis=1)[:, : min(3, count - 1)]
-        pairs += [(part, int(other)) for part in range(count) for other in runners_up[part]]
+    if count <= _SCOUTS // 2:
+        pairs = _neighbouring(between(chosen, chosen, manhattan), list(map(len, scouts)))
+    else:
+        pairs = _boruvka(chosen, manhattan)
     crossings = [
         _cross(points, (a, b), members, scouts, manhattan)
         for a, b in sorted({(min(pair), max(pair)) for pair in pairs})
@@ -52,6 +49,40 @@ def gap_tree(points: Matrix, members: list[Array], manhattan: bool) -> list[Cros
 def evenly(items: Array, most: int) -> Array:
     """At most ``most`` of ``items``, evenly spaced."""
     return items if len(items) <= most else items[np.arange(most) * len(items) // most]
+
+
+def _neighbouring(gaps: Array, sizes: list[int]) -> list[tuple[int, int]]:
+    """Pairs of parts that may be in the tree, from the gaps between all their scouts."""
+    starts, count = np.cumsum([0, *sizes[:-1]]), len(sizes)
+    rough = np.minimum.reduceat(np.minimum.reduceat(gaps, starts, axis=0), starts, axis=1)
+    np.fill_diagonal(rough, np.inf)
+    pairs = _prim(rough)
+    if count <= 16:  # Scouts misjudge gaps by their spacing, so look at the runners-up too.
+        runners_up = np.argsort(rough, axis=1)[:, : min(3, count - 1)]
+        pairs += [(part, int(other)) for part in range(count) for other in runners_up[part]]
+    return pairs
+
+
+def _boruvka(points: Matrix, manhattan: bool) -> list[tuple[int, int]]:
+    """A minimum spanning tree of points, without all their distances.
+
+    Two trees' numbers differ in some bit, so searching across each bit finds the nearest other.
+    """
+    count = points.shape[0]
+    tree, pairs = np.arange(count), np.empty((0, 2), np.int64)
+    while tree.any():
+        best, partner = np.full(count, np.inf), np.arange(count)
+        for bit in range(int(tree.max()).bit_length()):
+            for asks in (side := (tree >> bit) % 2 == 1), ~side:
+                own, others = np.flatnonzero(asks), np.flatnonzero(~asks)
+                near, gap = Index(manhattan).grown(points[others]).query(points[own], 1)
+                better = gap[:, 0] < best[own]
+                best[own[better]], partner[own[better]] = gap[better, 0], others[near[better, 0]]
+        order = np.argsort(best, kind="stable")
+        leaders = order[np.unique(tree[order], return_index=True)[1]]
+        pairs = np.vstack([pairs, np.column_stack([leaders, partner[leaders]])])
+        tree = np.unique(components(count, *pairs.T), return_inverse=True)[1]
+    return [(first, second) for first, second in pairs.tolist()]
 
 
 def _prim(gaps: Array) -> list[tuple[int, int]]:
@@ -89,11 +120,11 @@ def _cross(
     apart = between(points[first], points[first], manhattan)
     for longest in _LONGEST:
         short = np.flatnonzero(length <= longest * length.min())
-        if apart[np.ix_(short, short)].max() > _HINGE * length.min():
+        if apart[short][:, short].max() > _HINGE * length.min():
             break
     picked = [int(length.argmin())]
     while len(picked) < min(_BRIDGES, len(short)):
-        picked.append(short[apart[np.ix_(picked, short)].min(axis=0).argmax()])
+        picked.append(short[apart[picked].min(axis=0)[short].argmax()])
     chosen = np.array(list(dict.fromkeys(picked)))
     return Crossing(
         parts, np.column_stack([first[chosen], second[partner[chosen]]]), length[chosen]

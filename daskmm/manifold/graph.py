@@ -7,6 +7,7 @@ import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.compiled import kernel
+from daskmm.manifold.numbering import distinct
 from daskmm.manifold.table import Table
 
 Chains = tuple[Array, Array, Array, Array]
@@ -40,7 +41,7 @@ class Graph:
         pairs = np.ascontiguousarray(pairs, np.int32)
         fresh = ~_present(self.chains, pairs)
         pairs = pairs[fresh]
-        head, touched = self.nodes.writable("head"), np.unique(pairs)
+        head, touched = self.nodes.writable("head"), distinct(pairs)[0]
         self.nodes.remember("head", touched, head[touched])
         following = _chain(head, pairs.ravel(), 2 * len(self.edges)).reshape(-1, 2)
         self.edges.append(len(pairs), ends=pairs, following=following, length=length[fresh])
@@ -51,7 +52,7 @@ class Graph:
 
     def touching(self, nodes: Array) -> Array:
         """The numbers of the edges at any of ``nodes``."""
-        return np.unique(_halves(self.chains, nodes.astype(np.int64)) // 2)
+        return distinct(_halves(self.chains, nodes.astype(np.int64)) // 2)[0]
 
     def among(self, members: Array) -> Adjacency:
         """The graph on ascending ``members`` alone, numbered by their positions there."""

@@ -31,6 +31,7 @@ def admit(model: Model, points: Matrix) -> tuple[Array, Array]:
     rows[unseen] = len(model.rows) + (np.cumsum(is_first) - 1)[first][copy_of]
     fresh = unseen[is_first]
     distinct = points if len(fresh) == len(rows) else points[fresh]
+    model.rows.start_with("point", distinct)
     added = model.rows.append(len(fresh), point=distinct, print=prints[fresh])
     model.seen = model.seen.grown(model.rows.print)
     return rows, added
@@ -103,6 +104,7 @@ def _add(
     announce("Finding neighbours")
     net = cover(points if is_needy.all() else points[needy], radius, blurred, rng)
     sources = needy[net.rows]
+    anchors.start_with("point", net.points)
     new = anchors.append(
         len(sources),
         point=net.points,

@@ -6,7 +6,7 @@ from scipy import sparse
 from daskmm.errors import InputError
 from daskmm.manifold.model import Model
 
-# Bytes at the peak, set a little above what `benchmarks.map_memory` measures.
+# Bytes at the peak, set a little above what `benchmarks.map_scale estimates` measures.
 _PER_ARRIVAL = 130
 _PER_KEPT_ROW, _ROW_COPIES = 300, 3.5
 _PER_CANDIDATE, _PER_LANDMARK, _ANCHOR_COPIES = 120, 14, 2.5

@@ -10,6 +10,7 @@ from daskmm.manifold.contraction import AGAINST, CONTACT, SUPPORT
 from daskmm.manifold.gaps import evenly
 from daskmm.manifold.growth import PAPER_ANGLE, expand_tangents, grow_neighbourhoods
 from daskmm.manifold.model import Model
+from daskmm.manifold.numbering import distinct
 from daskmm.manifold.table import Table
 from daskmm.manifold.tangents import (
     allowance,
@@ -202,7 +203,7 @@ def _by_tangents(
 def _by_ranks(
     model: Model, first: Array, second: Array, length: Array, nearer: Array, farther: Array
 ) -> tuple[Array, Array]:
-    ends, position = np.unique([first, second], return_inverse=True)
+    ends, position = distinct(np.array([first, second]))
     gaps = model.anchors.gap[ends, :3]
     spacing = np.maximum(np.where(np.isfinite(gaps), gaps, gaps[:, :1]).mean(axis=1), 1e-100)
     width = model.scale_of("width", ends)[position].max(axis=0)

@@ -11,6 +11,7 @@ from daskmm.manifold.identity import carry_ids
 from daskmm.manifold.layout import STILL, Witnesses, rearrange
 from daskmm.manifold.membership import hold_rows
 from daskmm.manifold.model import UNPLACED, Chart, Group, Model, by_label
+from daskmm.manifold.numbering import distinct
 from daskmm.manifold.stillness import STEP, set_lags
 from daskmm.progress import announce
 
@@ -46,7 +47,7 @@ def settle(
     announce("Measuring geodesics")
     whole = witnesses.complete or rebuilt
     moved = (stored != ids) & (stored != UNPLACED)
-    touched = {*ids.tolist(), *anchors.group[added].ravel().tolist(), *cut} & set(model.groups)
+    touched = {*ids.tolist(), *anchors.group[distinct(added)[0]].tolist(), *cut} & set(model.groups)
     repick = {
         g for g in touched if g not in model.charts or (whole and charting.outgrown(model, g))
     }

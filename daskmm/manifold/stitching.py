@@ -1,5 +1,9 @@
 """Placing the sub-manifolds' charts beside each other on one map."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 from scipy import sparse
 
@@ -58,21 +62,36 @@ def push_apart(outlines: list[Array], n_fixed: int) -> Array:
     radii = np.array([np.linalg.norm(spoke, axis=1).max() for spoke in spokes])
     axes = [np.linalg.eigh(spoke.T @ spoke)[1].T[-3:] for spoke in spokes]
     moved = centres.copy()
-    for part in range(max(1, n_fixed), len(outlines)):
+    # With cells of this size the outlines cover a few each, on average.
+    cell = 2 * np.sqrt(np.square(radii).mean()) or 1.0
+    placed: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+
+    def cells(part: int) -> Iterator[tuple[int, ...]]:
+        spans = ((at - radii[part], at + radii[part]) for at in moved[part, :2].tolist())
+        return product(*(range(int(low // cell), int(high // cell) + 1) for low, high in spans))
+
+    def obstacle(part: int) -> int | None:
+        others = np.array(sorted({other for at in cells(part) for other in placed[at]}), int)
+        gaps = np.linalg.norm(moved[others] - moved[part], axis=1)
+        for other in others[gaps < radii[others] + radii[part]].tolist():
+            tests = np.vstack([axes[part], axes[other], _unit(moved[part] - moved[other])]).T
+            if _overlap(
+                (spokes[part] + moved[part]) @ tests, (spokes[other] + moved[other]) @ tests
+            ):
+                return int(other)
+        return None
+
+    for part in range(len(outlines)):
         heading = None
-        for _ in range(part):  # Going straight, it passes each convex outline once.
-            near = np.linalg.norm(moved[:part] - moved[part], axis=1) < radii[:part] + radii[part]
-            for other in np.flatnonzero(near):
-                own, theirs = spokes[part] + moved[part], spokes[other] + moved[other]
-                tests = np.vstack([axes[part], axes[other], _unit(moved[part] - moved[other])])
-                if _overlap(own @ tests.T, theirs @ tests.T):
-                    break
-            else:
+        for _ in range(part * (part >= n_fixed)):  # Going straight, it passes each outline once.
+            if (other := obstacle(part)) is None:
                 break
             if heading is None:
                 heading = _unit(moved[part] - moved[other])
-            clearance = (theirs @ heading).max() - (own @ heading).min()
-            moved[part] += (clearance + 0.2 * min(radii[part], radii[other])) * heading
+            own, theirs = ((spokes[each] + moved[each]) @ heading for each in (part, other))
+            moved[part] += (theirs.max() - own.min() + 0.2 * radii[[part, other]].min()) * heading
+        for at in cells(part):
+            placed[at].append(part)
     shifts: Array = moved - centres
     return shifts
 

@@ -50,6 +50,11 @@ class Table:
         self._length = stop
         return np.arange(start, stop)
 
+    def start_with(self, name: str, column: Matrix) -> None:
+        """If the table is empty, take over what is about to be appended. It must never change."""
+        if not self._length and not sparse.issparse(column):
+            self._buffers[name] = column
+
     def reserve(self, count: int) -> None:
         """Make room for ``count`` more rows. Room that is never written takes no memory."""
         needed = self._length + count

@@ -5,15 +5,19 @@ Work is cut by the size of the data alone, so any number of workers gives the sa
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
+from dask import threaded
 from dask.base import compute, get_scheduler
+from dask.task_spec import Task
 from scipy import sparse
 
 from daskmm.arrays import Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.inputs import Rows, constant, task
-from daskmm.manifold.search import Found, Index
+from daskmm.manifold.search import Index
+from daskmm.manifold.searchers import Found
 
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.
@@ -24,15 +28,17 @@ def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[
     if len(parts) == 1:  # Sending the shared data would cost more than the work.
         with one_blas_thread():
             return [function(*shared, parts[0])]
+    keys = [f"{function.__name__.strip('_')}-{uuid4().hex}" for _ in parts]
     common, *own = _place([shared, *parts])
-    return list(compute(*(task(_run, constant(function), common, part) for part in own)))
+    graph = {key: Task(key, _run, function, common, p) for key, p in zip(keys, own, strict=True)}
+    return list((get_scheduler() or threaded.get)(graph, keys))
 
 
 def _place(values: Sequence[Any]) -> list[Any]:
+    boxes = [_Box(value) for value in values]
     client: Any = getattr(get_scheduler(), "__self__", None)
-    if hasattr(client, "scatter"):  # Data in the graph itself would stay in the scheduler's memory.
-        return list(client.scatter([_Box(value) for value in values], hash=False))
-    return [constant(_Box(value)) for value in values]
+    # On a cluster, data in the graph itself would stay in the scheduler's memory.
+    return list(client.scatter(boxes, hash=False)) if hasattr(client, "scatter") else boxes
 
 
 class _Box:
@@ -86,7 +92,7 @@ def by_blocks(
     if rows.in_memory:
         parts = list(zip(_cut(rows.data), details, strict=True))
         return spread(_unpack, (function, *shared), parts)
-    (common,), call = _place([shared]), constant(function)
+    common, call = constant(_place([shared])[0]), constant(function)
     pairs = zip(rows.blocks(), details, strict=True)
     return list(compute(*(task(_run_on_block, call, common, b, _Box(d)) for b, d in pairs)))
 

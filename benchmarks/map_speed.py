@@ -1,0 +1,162 @@
+"""`fit` and `transform` beside scikit-learn's Isomap and umap-learn, all warm.
+
+``python -m benchmarks.map_speed PART... [--data DATA] [--plot FILE]``. The part "digits" reads
+DATA/images/mnist10k.npz. umap-learn has no seed, since a seed would hold it to one thread.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from sklearn.manifold import Isomap, trustworthiness
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+from benchmarks import shapes
+from benchmarks.map_data import noisy_roll, varied_digits
+from benchmarks.shapes import accuracy, disparity
+from benchmarks.timing import print_table, timed
+from daskmm import IMMIsomap
+
+
+def warm_umap(rows):
+    from umap import UMAP
+
+    UMAP(n_epochs=11).fit(rows[:5000])  # Past 4,096 rows it compiles its approximate search.
+    return UMAP
+
+
+def ours(rows, repeats=3):
+    def fit():
+        model = IMMIsomap().fit(rows)
+        return model, model.embedding_
+
+    IMMIsomap().fit(rows[:20_000]).transform(rows[:5000] + 0.01)
+    return timed(fit, repeats)
+
+
+def isomap(_):
+    shape, new = shapes.roll(10_000), shapes.roll(10_000, seed=1).rows
+    seconds, (model, mapped) = ours(shape.rows)
+    slow, peer = timed(lambda: Isomap(n_neighbors=10).fit(shape.rows))
+    rates = [len(new) / timed(lambda m=m: m.transform(new), 2)[0] for m in (model, peer)]
+    million = noisy_roll(1_000_000)
+    large, (_, large_map) = ours(million.rows)
+    errors = disparity(shape.flat, mapped), disparity(shape.flat, peer.embedding_)
+    print_table(
+        ["roll", "daskmm", "Isomap", "ratio"],
+        [
+            ["fit 10,000 rows, s", seconds, slow, slow / seconds],
+            ["disparity", *errors, ""],
+            ["transform, rows/s", *(f"{rate:,.0f}" for rate in rates), rates[0] / rates[1]],
+            ["1,000,000 rows against Isomap's 10,000, s", large, slow, slow / large],
+            ["disparity", disparity(million.flat, large_map), "", ""],
+        ],
+    )
+
+
+def umap(_):
+    shape = shapes.lifted(shapes.roll(100_000, 5), 64)
+    seconds, (model, mapped) = ours(shape.rows)
+    peer = warm_umap(shape.rows)
+    slow, theirs = timed(lambda: peer().fit_transform(shape.rows))
+    print_table(
+        ["100,000 × 64 roll", "daskmm", "umap-learn", "ratio"],
+        [
+            ["fit, s", seconds, slow, slow / seconds],
+            ["disparity", disparity(shape.flat, mapped), disparity(shape.flat, theirs), ""],
+            ["accuracy", accuracy(shape.groups, model.labels_), "", ""],
+        ],
+    )
+
+
+def digits(options):
+    shape = varied_digits(options.data)
+    seconds, (model, mapped) = ours(shape.rows, 1)
+    peer = warm_umap(shape.rows)
+    slow, fitted = timed(lambda: peer().fit(shape.rows))
+    exact = NearestNeighbors(n_neighbors=11).fit(shape.rows).kneighbors(shape.rows[:1000])[1][:, 1:]
+
+    def scores(embedding, near):
+        votes = cross_val_score(KNeighborsClassifier(10), embedding, shape.groups, cv=5)
+        recall = (exact[:, :, None] == near[:1000, None]).any(axis=2).mean()
+        trust = trustworthiness(shape.rows[:5000], embedding[:5000], n_neighbors=10)
+        return float(recall), float(trust), float(votes.mean())
+
+    state = model._model
+    first = scores(mapped, state.anchors.row[state.anchors.near[state.rows.anchor[:1000], :10]])
+    second = scores(fitted.embedding_, fitted._knn_indices[:, 1:11])
+    names = "recall of 10 neighbours", "trustworthiness, 5,000 rows", "10-neighbour label accuracy"
+    print_table(
+        ["200,000 × 784 digits", "daskmm", "umap-learn", "ratio"],
+        [
+            ["fit, s", seconds, slow, slow / seconds],
+            *zip(names, first, second, [""] * 3, strict=True),
+        ],
+    )
+
+
+def groups(_):
+    rows = []
+    for count in (500, 2000, 8000):
+        shape = shapes.tiles(count, 30)
+        seconds, (model, _) = ours(shape.rows, 1)
+        right = accuracy(shape.groups, model.labels_)
+        rows.append([count, seconds, 1000 * seconds / count, model.n_manifolds_, right])
+    print_table(["squares of 30 rows", "s", "ms each", "found", "accuracy"], rows)
+
+
+def compiling(_):
+    fit = "import daskmm, benchmarks.shapes as s; daskmm.IMMIsomap().fit(s.roll(10_000, 5).rows)"
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"NUMBA_CACHE_DIR": cache}
+        runs = [
+            timed(lambda: subprocess.run([sys.executable, "-c", fit], env=env, check=True))[0]
+            for _ in range(2)
+        ]
+    print_table(["process that fits 10,000 rows, s: first", "second"], [runs])
+
+
+def curve(options):
+    peer = warm_umap(noisy_roll(5000).rows)
+    methods = {
+        "daskmm": (lambda X: ours(X, 2)[0], [1, 3, 10, 30, 100, 300, 1000, 3000]),
+        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30, 100]),
+        "Isomap": (lambda X: timed(lambda: Isomap(n_neighbors=10).fit(X))[0], [1, 3, 10]),
+    }
+    figure, rows = Figure(figsize=(6, 3.6), layout="constrained"), []
+    axes = figure.subplots()
+    for name, (measure, thousands) in methods.items():
+        sizes = [1000 * size for size in thousands]
+        seconds = [measure(shapes.roll(size, noise=0.05).rows) for size in sizes]
+        axes.loglog(sizes, seconds, "o-", label=name)
+        rows += zip([name] * len(sizes), sizes, seconds, strict=True)
+    axes.set(xlabel="rows of a Swiss roll", ylabel="seconds to fit")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    options.plot.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(options.plot, dpi=110)
+    print_table(["method", "rows", "s"], rows)
+
+
+PARTS = {part.__name__: part for part in (isomap, umap, digits, groups, compiling, curve)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--plot", type=Path, default=Path("benchmarks/results/time.png"))
+    options = parser.parse_args()
+    if "digits" in options.parts and not options.data:
+        parser.error("The part 'digits' needs --data.")
+    for part in options.parts:
+        PARTS[part](options)
+
+
+if __name__ == "__main__":
+    main()
