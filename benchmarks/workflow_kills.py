@@ -3,8 +3,8 @@
     python -m benchmarks.workflow_kills [--kills 50] [--seed 0]
 
 Each round delivers two files and starts `daskmm run` on a real cluster. SIGKILL comes at a random
-moment after a random line of its log. After the rerun, every stored array must equal, bit for bit,
-that of an unbroken run on threads. A kill counts only if the run had rows left to commit.
+moment in a random one of its four batches. After the rerun, every stored array must equal, bit for
+bit, that of an unbroken run on threads. A kill counts only if the run had rows left to commit.
 """
 
 import argparse
@@ -27,7 +27,8 @@ from daskmm.store.models import ModelStore
 
 VICTIMS = ("client", "worker", "scheduler")
 _ROUNDS_PER_PROJECT = 3
-_LOG_LINES = 12
+_BATCHES = 4
+_LOG_LINES_PER_BATCH = 7
 _PATIENCE_SECONDS = 120
 
 
@@ -36,7 +37,9 @@ def broken_run(workflow: Path, cluster: Cluster, victim: str, chance: random.Ran
     command = [DASKMM, "run", workflow, "--scheduler", cluster.address]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as client:
         try:
-            list(islice(client.stderr, chance.randint(1, _LOG_LINES)))
+            commits = (line for line in client.stderr if line.startswith(b"Learnt rows"))
+            list(islice(commits, chance.randrange(_BATCHES)))
+            list(islice(client.stderr, chance.randint(1, _LOG_LINES_PER_BATCH)))
             time.sleep(chance.uniform(0, 0.1))
             if victim == "worker":
                 kill(cluster.workers.pop(0))
