@@ -102,8 +102,9 @@ def _with_rows(chain: "Chain", stream: "Snapshot | None", image_size: str | None
             f"{stream.log.files.location} has other columns or fewer rows than the model learnt. "
             "--stream takes the stream that it learnt, from the first row on."
         )
-    known = known_rows(stream, n_rows, chain.image_shape) if n_rows else {}
-    return replace(chain, columns=stream.columns, known=known)
+    shape = chain.image_shape or stream.image_shape
+    known = known_rows(stream, n_rows, shape) if n_rows else {}
+    return replace(chain, columns=stream.columns, image_shape=shape, known=known)
 
 
 def _image_shape(size: str, width: int | None) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from daskmm.jobs.records import ManifoldEvent, Run, StepRecord
 
 _JSON_VERSION = 1
-_EVENTS_SHOWN = 6
+_CHANGES_SHOWN = 3
 
 
 @contextmanager
@@ -90,18 +90,21 @@ def _facts(step: "StepRecord", run: "Run") -> Iterator[str]:
         yield counted(step.n_manifolds, "sub-manifold")
     if step.novel_rows:
         yield counted(step.novel_rows, "novel row")
-    yield from map(_event, step.events[:_EVENTS_SHOWN])
-    if len(step.events) > _EVENTS_SHOWN:
-        yield counted(len(step.events) - _EVENTS_SHOWN, "more event")
+    changes = [event for event in step.events if event.sources]
+    if born := [str(key) for event in step.events if not event.sources for key in event.results]:
+        yield f"birth of {' and '.join(born)}" if len(born) < 3 else counted(len(born), "birth")
+    yield from map(_change, changes[:_CHANGES_SHOWN])
+    if len(changes) > _CHANGES_SHOWN:
+        yield counted(len(changes) - _CHANGES_SHOWN, "more event")
     if step.accuracy is not None:
         yield f"accuracy {step.accuracy:.3f} on {counted(step.scored_rows or 0, 'row')}"
     if step.drift_alarms:
         yield counted(step.drift_alarms, "drift alarm")
 
 
-def _event(event: "ManifoldEvent") -> str:
+def _change(event: "ManifoldEvent") -> str:
     sources, results = ("+".join(map(str, ids)) for ids in (event.sources, event.results))
-    return f"{event.kind} of {sources} into {results}" if sources else f"{event.kind} of {results}"
+    return f"{event.kind} of {sources} into {results}"
 
 
 def _json_line(event: str, facts: dict[str, Any]) -> str:

@@ -27,7 +27,9 @@ def append_arrival(workflow: Workflow, arrival: Arrival, batch_id: str) -> int:
 
 def append_sample(workflow: Workflow, batch: int) -> None:
     name = str(workflow.sample)
-    rows = Stream(workflow.stream).append(*SAMPLES[name].rows(batch), batch_id=f"{name}-{batch}")
+    X, y = SAMPLES[name].rows(batch)
+    chunk = Chunk(X, y, image_shape=SAMPLES[name].image_shape)
+    rows = Stream(workflow.stream)._append_chunks([chunk], f"{name}-{batch}")
     message = f"Appended batch {batch + 1} of {SAMPLES[name].batches} of the sample {name}."
     tell("appended", message, rows=rows)
 

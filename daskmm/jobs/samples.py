@@ -18,6 +18,7 @@ class Sample(NamedTuple):
 
     batches: int
     rows: Callable[[int], tuple[Any, Any]]
+    image_shape: tuple[int, int] | None = None
 
 
 def _digits(batch: int) -> tuple[Any, Any]:
@@ -56,7 +57,7 @@ def _topics(batch: int) -> tuple[Any, Any]:
 
 
 SAMPLES = {
-    "digits": Sample(3, _digits),
+    "digits": Sample(3, _digits, (8, 8)),
     "sensors": Sample(6, _sensors),
     "topics": Sample(3, _topics),
 }

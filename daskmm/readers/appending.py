@@ -17,6 +17,7 @@ from daskmm.readers.names import counted, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.readers.reading import read
 from daskmm.store import intake
+from daskmm.store.snapshot import Snapshot
 from daskmm.store.stream import Stream
 
 # Only these come back from a number exactly as they were written: not 007, +1 or 1.0.
@@ -49,10 +50,26 @@ def append_files(
         columns=tuple(snapshot.columns) if snapshot.columns else None,
         width=schema["width"] if schema else None,
     )
+
+    def append(kinds: dict[str, str]) -> int:
+        chunks = (_checked_shape(chunk, snapshot) for chunk in read(paths, request))
+        return stream._append_chunks(_typed(chunks, kinds), batch_id)
+
     try:
-        return stream._append_chunks(_typed(read(paths, request), kinds), batch_id)
+        return append(kinds)
     except _TextLabelsError:
-        return stream._append_chunks(_typed(read(paths, request), kinds | {"y": "O"}), batch_id)
+        return append(kinds | {"y": "O"})
+
+
+def _checked_shape(chunk: Chunk, stream: Snapshot) -> Chunk:
+    """Upright and sideways pictures have as many pixels, but not in the same columns."""
+    if chunk.image_shape and stream.image_shape not in (None, tuple(chunk.image_shape)):
+        given, held = ("{1}x{0}".format(*(own.image_shape or ())) for own in (chunk, stream))
+        raise InputError(
+            f"{chunk.source} has images of {given}, but the stream's are {held}. "
+            f"To scale them, pass --image-size {held}."
+        )
+    return chunk
 
 
 def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Chunk]:
@@ -66,7 +83,7 @@ def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Ch
             y = _as_kind(chunk.labels, kinds.get("y", "i"), chunk, "label").rename(chunk.label_name)
         if chunk.ids is not None:
             ids = _as_kind(chunk.ids, kinds.get("ids"), chunk, "id").rename(chunk.id_name)
-        yield intake.Chunk(chunk.X, y, ids, chunk.times, chunk.columns)
+        yield intake.Chunk(chunk.X, y, ids, chunk.times, chunk.columns, chunk.image_shape)
         rows += len(chunk)
         announce(f"read {counted(rows, 'row')}")
 

@@ -23,6 +23,7 @@ def read_stream(path: Path, request: Request) -> Iterator[Chunk]:
             X=table.X,
             locate=by_row(str(path), start),
             columns=tuple(stream.columns) if stream.columns else None,
+            image_shape=stream.image_shape,
             labels=_filled(table.extras.get("y"), ""),
             label_name=names.get("y") or "label",
             ids=_filled(table.extras.get("ids"), ""),

@@ -46,6 +46,7 @@ class _Pending:
         self._columns = base.columns
         self._schema: Schema | None = None
         self._segments: list[Written] = []
+        self._pictures: dict[str, list[int]] = {}
 
     def write(self, chunk: Chunk) -> None:
         names = column_names(chunk)
@@ -58,6 +59,8 @@ class _Pending:
             schema = schema_of(table)
             joined(self._base.commit.content.get("schema"), schema)  # Refuse before writing.
             self._add(schema, write_rows(self._transaction.writer, table))
+        if chunk.image_shape:
+            self._pictures = {"image_shape": list(map(int, chunk.image_shape))}
         if self._schema is not None:
             self._columns = self._columns or names
             for key, extra in self._schema["extras"].items():
@@ -83,7 +86,7 @@ class _Pending:
                 "segments": extended(content.get("segments", empty_ledger()), segments, writer),
                 "batches": extended(content.get("batches", empty_ledger()), [batch], writer),
             },
-            {"rows": self.rows, "batch_id": self._batch_id},
+            {"rows": self.rows, "batch_id": self._batch_id, **self._pictures},
         )
 
     def _add(self, schema: Schema, segments: list[Written]) -> None:

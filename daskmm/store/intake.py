@@ -19,7 +19,8 @@ from daskmm.validation import Origin, check_block
 class Chunk(NamedTuple):
     """Part of an append, with the arguments of `Stream.append`.
 
-    ``columns`` names the columns of an ``X`` that is no DataFrame.
+    ``columns`` names the columns of an ``X`` that is no DataFrame. ``image_shape`` is that of
+    the picture in each row, if they are pictures.
     """
 
     X: Any
@@ -27,6 +28,7 @@ class Chunk(NamedTuple):
     ids: Any = None
     times: Any = None
     columns: Sequence[str] | None = None
+    image_shape: Sequence[int] | None = None
 
 
 def column_names(chunk: Chunk) -> list[str] | None:

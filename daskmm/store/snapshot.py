@@ -63,6 +63,13 @@ class Snapshot:
         names = self.commit.content.get("columns")
         return None if names is None else list(read_document(self.log.files, names))
 
+    @cached_property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """The shape of each row, if the first append came from pictures."""
+        first = self.batches()[:1]
+        shape = self.log.read(first[0]["version"]).record.get("image_shape") if first else None
+        return tuple(shape) if shape else None
+
     def batches(self, start: int = 0) -> list[Batch]:
         """The appends that hold row `start` and all later rows."""
         return self._entries("batches", start)

@@ -129,3 +129,16 @@ def test_a_text_workflow_shows_and_reads_its_text(sections):
     assert data["texts"] == [texts[number - 1] for number in unpack(data["number"])]
     assert call("apply model in/0.csv --out out.csv") == 0
     assert list(pd.read_csv("out.csv")["manifold"]) == list(load("model", step="map").labels_)
+
+
+def test_a_stream_remembers_the_size_of_its_pictures(sections, capsys):
+    pictures = np.random.default_rng(0).integers(256, size=(30, 2, 3), dtype=np.uint8)
+    np.save("wide.npy", pictures)
+    np.save("tall.npy", pictures.transpose(0, 2, 1))
+    Path("w.toml").write_text('stream = "rows"\nstore = "model"\nsteps.m.method = "imm-isomap"')
+    assert call("append rows wide.npy") == call("run w.toml") == call("report w.toml") == 0
+    assert call("embed rows --report map.html") == 0
+    for page in "report.html", "map.html":
+        assert sections(page)[0]["data"]["thumbnails"]["width"] == 3
+    assert call("append rows tall.npy") == 2
+    assert "images of 2x3, but the stream's are 3x2" in capsys.readouterr().err
