@@ -8,6 +8,7 @@ Each night's rows arrive as a CSV file. A small run comes first, so that nothing
 
 import argparse
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -22,6 +23,7 @@ from daskmm import Stream, load
 from daskmm.cli.demo import swiss_roll
 
 _NOISE = 0.02
+_LIBRARIES = "dask.array, distributed, numba, pandas, pyarrow.csv, sklearn.pipeline, zarr"
 _WORKFLOW = """
 stream = "stream.zarr"
 store = "model.zarr"
@@ -63,11 +65,13 @@ def measure(folder: Path, n_rows: int, n_columns: int, nightly: int, nights: int
         growth.append(100 * (size(store) / before - 1))
     idle, updated = seconds_of_run(workflow), load(store).labels_
     rebuild, rebuilt = seconds_of_run(workflow, "--rebuild"), load(store).labels_
+    importing = [sys.executable, "-c", f"import gc; gc.disable(); import {_LIBRARIES}; gc.freeze()"]
     return [
         ("nightly run, median (s)", median(seconds)),
         ("nightly run, slowest (s)", max(seconds)),
         ("--rebuild (s)", rebuild),
         ("--rebuild over the median night", rebuild / median(seconds)),
+        ("importing the libraries alone (s)", timed(lambda: subprocess.check_call(importing))[0]),
         ("run with nothing new (s)", idle),
         ("store (MB)", stored / 1e6),
         ("growth in a night, median (%)", median(growth)),

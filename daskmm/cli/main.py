@@ -3,6 +3,8 @@
 `--help` imports every command's module, so those import NumPy and the like inside functions.
 """
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -21,6 +23,9 @@ from daskmm.errors import InputError
 
 MISTAKE = 2
 FAILURE = 1
+# Collecting at Python's usual pace, and again at exit, took a quarter of a short run: the
+# libraries create many objects as they load, and hardly any are garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Maps, groups and classifiers that stay current over streams of wide rows.",
@@ -74,6 +79,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     any other failure. A failure of the disk or the network (`OSError`) is one line; an error
     that nobody foresaw keeps its traceback.
     """
+    if arguments is None:  # The process is ours.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
