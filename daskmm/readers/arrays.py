@@ -59,7 +59,22 @@ def read_zarr(path: Path, request: Request) -> Iterator[Chunk]:
 
     node = zarr.open(path, mode="r")
     arrays = dict(sorted(node.arrays())) if isinstance(node, zarr.Group) else {"X": node}
+    _note_absent_chunks(
+        path, arrays[_main_array(str(path), arrays, request.options.array)], request
+    )
     return _read_arrays(str(path), arrays, request)
+
+
+def _note_absent_chunks(path: Path, X: Any, request: Request) -> None:
+    """Zarr does not store a chunk that holds only the fill value, so a lost one looks the same."""
+    if not X.size:
+        return
+    unit = X.shards or X.chunks
+    due = math.prod(math.ceil(size / step) for size, step in zip(X.shape, unit, strict=True))
+    if (absent := due - X.nchunks_initialized * math.prod(X.chunks) // math.prod(unit)) > 0:
+        request.note(
+            f"{path}: {absent:,} of {due:,} chunks are not stored, and read as {X.fill_value}"
+        )
 
 
 def _without_cells(value: Any) -> Any:

@@ -79,11 +79,21 @@ def _record(place: str, line: str) -> dict[str, Any]:
             f"{place}: {shown(line)} is not JSON ({cause}). JSON Lines has one whole object on "
             "each line, with no commas between them and no brackets around them."
         ) from error
-    if isinstance(record, list) and not any(isinstance(item, dict) for item in record):
+    if isinstance(record, list) and not any(isinstance(item, dict | list) for item in record):
         return {"values": record}
-    if not isinstance(record, dict):
-        raise InputError(f"{place} is not one JSON object. JSON Lines has one on each line.")
+    if not isinstance(record, dict) or _is_whole_table(record):
+        raise InputError(
+            f"{place} is not one JSON object that holds one row, as JSON Lines has on each line. "
+            'From pandas, write it with to_json(orient="records", lines=True).'
+        )
     return record
+
+
+def _is_whole_table(record: dict[str, Any]) -> bool:
+    """As pandas writes one by default, and with the orients "split" and "table"."""
+    if record.keys() in ({"columns", "index", "data"}, {"schema", "data"}):
+        return True
+    return bool(record) and all(isinstance(value, dict) for value in record.values())
 
 
 def _column(values: list[Any]) -> Any:

@@ -172,3 +172,20 @@ def test_a_model_picks_its_columns(load, write, notes):
     rows = load(write('{"A": 3, "other": null, "n": 9, "v": [1, 2]}', "t.jsonl"), expect=expect)
     assert rows.X.tolist() == [[1, 2, 3]]
     assert "Left out as unknown to the model: n" in notes
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "table", "values"])
+def test_a_table_as_one_json_document_is_refused_with_the_remedy(load, tmp_path, orient):
+    FRAME.to_json(tmp_path / "t.json", orient=orient)
+    with pytest.raises(InputError, match="lines=True"):
+        load(tmp_path / "t.json")
+
+
+@pytest.mark.parametrize("shards", [None, (20, 4)])
+def test_absent_zarr_chunks_are_pointed_out(load, notes, tmp_path, shards):
+    zarr.create_array(tmp_path / "t.zarr", data=X, chunks=(10, 4), shards=shards)
+    load(tmp_path / "t.zarr")
+    assert "not stored" not in str(notes)
+    (tmp_path / "t.zarr/c/0/0").unlink()
+    load(tmp_path / "t.zarr")
+    assert f"1 of {2 if shards else 3} chunks are not stored, and read as 0.0" in str(notes)

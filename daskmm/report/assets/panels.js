@@ -46,7 +46,7 @@ function stepAxis(noun, first, last, x, width, top) {
 }
 
 function chart({ title, noun, first, last, run, percent, series }) {
-  const [height, west, east, north, south] = [260, 62, 18, 12, 222];
+  const [height, east, north, south] = [260, 18, 12, 222];
   const count = series[0].values.length;
   const colour = (line) => (line.colour < 0 ? GREY : classColour(line.colour));
   const measured = series.filter((line) => line.mark !== "flag");
@@ -54,6 +54,7 @@ function chart({ title, noun, first, last, run, percent, series }) {
   const ceiling = percent ? Math.min(1, highest * 1.15) : highest * 1.08;
   const y = (value) => south - (Math.min(value, ceiling) / ceiling) * (south - north);
   const spelt = (value) => (percent ? `${Number((100 * value).toFixed(1))}%` : whole(value));
+  const west = Math.max(62, 16 + 7 * spelt(Math.ceil(ceiling)).length);
   const cursor = shape("rect", { y: north, height: south - north, class: "cursor" });
   let band = 1;
   const x = (at) => west + (at + 0.5) * band;
