@@ -68,7 +68,7 @@ def test_a_stream_through_its_life(url, command, tmp_path):
     command("rollback", url, 2)
     assert "freed 0 bytes" not in command("compact", url, "--keep", 1, "--grace", 0)
     assert "1 segment." in command("verify", url + "/")
-    assert "rows     20" in command("status", url)
+    assert "rows      20" in command("status", url)
     assert "20 rows" in command("export", url, "--out", tmp_path / "rows.csv")
     lazy = pickle.dumps(stream.to_dask())
     assert b"dummy" not in lazy

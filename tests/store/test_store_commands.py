@@ -29,7 +29,7 @@ def test_status(filled, path, command):
     assert (facts["json_version"], facts["kind"], facts["version"]) == (1, "stream", 2)
     assert (facts["rows"], facts["columns"]) == (5, ["a", "label"])
     assert facts["bytes"] == sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-    assert "labels   text" in command("status", path)
+    assert "labels    text" in command("status", path)
 
 
 def test_status_of_a_model(commit, path, command):
