@@ -165,6 +165,10 @@ def _roll(count, columns=None):
     return (shapes.lifted(noisy_roll(count), columns) if columns else noisy_roll(count)).rows
 
 
+def _uncut(count):
+    return shapes.roll(count).rows
+
+
 def _cloud(count, columns):
     rng = np.random.default_rng(0)
     return shapes.lifted(shapes.Shape(rng.standard_normal((count, 6)), None), columns).rows
@@ -176,7 +180,10 @@ def estimates():
         "roll, 200,000 × 256": (partial(_roll, 200_000, 256), {}),
         "6-D cloud, 100,000 × 8": (partial(_cloud, 100_000, 8), {}),
         "6-D cloud, 100,000 × 512": (partial(_cloud, 100_000, 512), {}),
-        "all landmarks, 5,000": (partial(_roll, 5000), {"n_landmarks": "all", "n_manifolds": 1}),
+        "all landmarks, 5,000": (
+            partial(_uncut, 5000),
+            {"n_landmarks": "all", "neighborhood": "knn"},
+        ),
     }
     rows = [[name, *apart(_estimated, *case)] for name, case in cases.items()]
     print_table(["fit", "estimate, GB", "measured", "ratio"], [[*r, r[1] / r[2]] for r in rows])

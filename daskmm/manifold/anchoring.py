@@ -12,7 +12,7 @@ from daskmm.manifold.numbering import distinct
 from daskmm.manifold.ordering import shuffled
 from daskmm.manifold.search import Index
 from daskmm.manifold.searchers import introduce
-from daskmm.manifold.tangents import tangent_coordinates
+from daskmm.manifold.tangents import misfit
 
 _ATTACH_CANDIDATES = 6
 _CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
@@ -143,14 +143,3 @@ def _best_anchors(index: Index, points: Array, tangents: Array, queries: Array) 
     near, gap = index.query(queries, _ATTACH_CANDIDATES)
     best: Array = near[np.arange(len(near)), misfit(queries, near, gap, points, tangents).argmin(1)]
     return best
-
-
-def misfit(queries: Matrix, near: Array, gap: Array, points: Matrix, tangents: Array) -> Array:
-    """How badly each listed anchor suits its query: off the tangent counts far more than along."""
-    if not tangents.shape[1]:
-        return gap
-    rows = np.repeat(np.arange(len(near)), near.shape[1])
-    owners = near.ravel().clip(min=0).astype(np.int64)
-    along, squares = tangent_coordinates(queries, rows, points, tangents, owners)
-    misfits = squares - 0.97 * np.einsum("ij,ij->i", along, along)
-    return np.where(near >= 0, misfits.reshape(near.shape), np.inf)

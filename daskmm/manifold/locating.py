@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
-from daskmm.manifold.anchoring import misfit
+from daskmm.compiled import kernel
 from daskmm.manifold.duplicates import UNSEEN, fingerprints
 from daskmm.manifold.hosting import Neighbours, blend
 from daskmm.manifold.model import UNPLACED, Model, by_label, guest_code
 from daskmm.manifold.numbering import distinct
 from daskmm.manifold.search import Index
-from daskmm.manifold.tangents import tangent_coordinates
+from daskmm.manifold.tangents import misfit, tangent_coordinates
 
 _LOOKED_AT = 8  # Nearest anchors that a new row considers.
 _SLOPE_NEIGHBOURS = 12
@@ -194,7 +194,16 @@ def _along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) ->
     slope = np.linalg.solve(moments + ridge * np.eye(moments.shape[1]), cross)
 
     offsets, _ = tangent_coordinates(points, rows, anchors.point, anchors.tangent, owners)
-    positions: Array = centre[position]
-    for axis in range(offsets.shape[1]):
-        positions += (offsets[:, axis] - origin[position, axis])[:, None] * slope[position, axis]
+    return _extend(centre, origin, slope, position, offsets)
+
+
+@kernel
+def _extend(centre: Array, origin: Array, slope: Array, hubs: Array, offsets: Array) -> Array:
+    positions = np.empty((len(hubs), centre.shape[1]))
+    for row, hub in enumerate(hubs):
+        for column in range(centre.shape[1]):
+            total = centre[hub, column]
+            for axis in range(offsets.shape[1]):
+                total += (offsets[row, axis] - origin[hub, axis]) * slope[hub, axis, column]
+            positions[row, column] = total
     return positions

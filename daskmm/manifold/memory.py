@@ -7,9 +7,9 @@ from daskmm.errors import InputError
 from daskmm.manifold.model import Model
 
 # Bytes at the peak, set a little above what `benchmarks.map_scale estimates` measures.
-_PER_ARRIVAL = 130
-_PER_KEPT_ROW, _ROW_COPIES = 300, 3.5
-_PER_CANDIDATE, _PER_LANDMARK, _ANCHOR_COPIES = 120, 14, 2.5
+_PER_ARRIVAL = 190
+_PER_KEPT_ROW, _ROW_COPIES = 300, 2.6
+_PER_CANDIDATE, _PER_LANDMARK, _ANCHOR_COPIES = 120, 14, 0.5
 _PER_PAIR = 42  # With every row a landmark: the table, its undo log, and squares for the solver.
 _SLIGHT = 2**28  # Any machine that has loaded the libraries has this much.
 

@@ -8,7 +8,7 @@ from daskmm.compiled import sum_kernel
 
 def shuffled(points: Array, rng: np.random.Generator) -> Array:
     """Row numbers: those along a random direction, in a random order."""
-    heights = _heights(points, rng.standard_normal(points.shape[1]))
+    heights = _heights(points, rng.standard_normal(points.shape[1:]))
     order: Array = np.argsort(heights)[rng.permutation(len(points))]
     return order
 

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from daskmm.arrays import Array
+from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
 
 INLIER_SINE = 0.35  # A chord steeper than this has no say in a tangent; one at 0.2 has half.
@@ -258,3 +258,14 @@ def tangent_coordinates(
                 length += step * step
             along[at, axis], lengths[at] = total, length
     return along, lengths
+
+
+def misfit(queries: Matrix, near: Array, gap: Array, points: Matrix, tangents: Array) -> Array:
+    """How badly each listed anchor suits its query: off the tangent counts far more than along."""
+    if not tangents.shape[1]:
+        return gap
+    rows = np.repeat(np.arange(len(near)), near.shape[1])
+    owners = near.ravel().clip(min=0).astype(np.int64)
+    along, squares = tangent_coordinates(queries, rows, points, tangents, owners)
+    misfits = squares - 0.97 * np.einsum("ij,ij->i", along, along)
+    return np.where(near >= 0, misfits.reshape(near.shape), np.inf)
