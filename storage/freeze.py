@@ -72,7 +72,7 @@ def texts():
 MODELS = {
     "cipca": (lambda: daskmm.CIPCA(2), squares),
     "ihce": (lambda: daskmm.IHCEClassifier(), squares),
-    "imm-isomap": (lambda: daskmm.IMMIsomap(), squares),
+    "imm-isomap": (lambda: daskmm.IMMIsomap(sample_size=200), squares),
     "text": (lambda: daskmm.TextVectorizer(64), texts),
 }
 

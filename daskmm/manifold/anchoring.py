@@ -10,12 +10,12 @@ from daskmm.manifold import tasks
 from daskmm.manifold.model import Model
 from daskmm.manifold.numbering import distinct
 from daskmm.manifold.ordering import shuffled
+from daskmm.manifold.patches import CROWDED
 from daskmm.manifold.search import Index
 from daskmm.manifold.searchers import introduce
 from daskmm.manifold.tangents import misfit
 
 _ATTACH_CANDIDATES = 6
-_CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def cover(points: Matrix, radius: Array, blurred: Array, rng: np.random.Generato
         )
         centres = np.where(blurred[net, None], means, centres).astype(points.dtype)
         heaviest = np.argsort(-mass, kind="stable")
-        kept = heaviest[_separated(centres[heaviest], _CROWDED * radius[net][heaviest])]
+        kept = heaviest[_separated(centres[heaviest], CROWDED * radius[net][heaviest])]
         net, centres = net[kept], centres[kept]
     plain = np.flatnonzero(radius == 0)
     rows = np.concatenate([net, plain])

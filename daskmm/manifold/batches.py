@@ -11,7 +11,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.inputs import Rows
 from daskmm.manifold import tasks
 from daskmm.manifold.duplicates import UNSEEN, fingerprints
-from daskmm.manifold.grouping import FARTHEST
+from daskmm.manifold.fragments import FARTHEST
 from daskmm.manifold.hosting import choose_hosts, interpolate
 from daskmm.manifold.locating import Sighting, sight, uncovered
 from daskmm.manifold.model import Model

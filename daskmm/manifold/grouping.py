@@ -7,14 +7,10 @@ import numpy as np
 from daskmm.arrays import Array
 from daskmm.manifold.contraction import SUPPORT, contract, pool
 from daskmm.manifold.forest import components, spanning
+from daskmm.manifold.fragments import absorb, absorb_enclosed
 from daskmm.manifold.gaps import gap_tree
 from daskmm.manifold.model import UNPLACED, Model, by_label
 from daskmm.manifold.neighbourhoods import Links, weigh_links
-
-FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
-_ABSORB_ROUNDS = 4  # A fragment may reach a sub-manifold through this many others.
-_ISOLATION = 4.0  # How many times nearer each other than any part fragments must be, to join.
-_SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
 
 
 @dataclass(frozen=True)
@@ -91,10 +87,12 @@ def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Par
         known[: len(free)] = np.where(thick, anchors.group[free], UNPLACED)
     joins = _join(model, ends, links, rows, volume, strength, known)
     wanted = model.settings.n_manifolds if everything else None
-    part = _absorb(model, joins, ends, links, rows, len(free))
+    part = absorb(model, joins, ends, links, rows, len(free))
+    if _by_evidence(model) and not model.settings.min_manifold_size:
+        part = absorb_enclosed(model, part, free, position, rows)
     if wanted and _count(part) < wanted:
         joins = _undo_joins(joins, rows, model.settings.smallest, wanted)
-        part = _absorb(model, joins, ends, links, rows, len(free), satellites=False)
+        part = absorb(model, joins, ends, links, rows, len(free), satellites=False)
     provisional = everything and _count(part) == 0
     pairs, length = links.pairs[links.passable], links.length[links.passable]
     bridges = _ties(model, free, position, part, ends, links)
@@ -118,6 +116,10 @@ def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Par
     )
 
 
+def _by_evidence(model: Model) -> bool:
+    return model.settings.assignment == "evidence" and model.settings.neighborhood != "knn"
+
+
 def _count(part: Array) -> int:
     return len(np.unique(part[part != UNPLACED]))
 
@@ -132,7 +134,7 @@ def _join(
     known: Array,
 ) -> Array:
     """The joins between nodes, in order. Leaves each part's strength in ``strength``."""
-    if model.settings.assignment == "expansion" or model.settings.neighborhood == "knn":
+    if not _by_evidence(model):
         # Expansion takes in every neighbour, so whatever its order it ends at the connected parts.
         supported = np.flatnonzero(links.evidence[:, SUPPORT] > 0)
         pairs = ends[supported[np.argsort(links.length[supported], kind="stable")]]
@@ -141,58 +143,6 @@ def _join(
     speaks = links.evidence.any(axis=1)
     pairs, evidence = pool(len(rows), ends[speaks], links.evidence[speaks])
     return contract(pairs, evidence, rows.astype(np.float64), volume, strength, known)
-
-
-def _absorb(
-    model: Model,
-    joins: Array,
-    ends: Array,
-    links: Links,
-    rows: Array,
-    n_free: int,
-    satellites: bool = True,
-) -> Array:
-    """Each node's part. Fragments join a neighbouring part, or are unplaced if far from all."""
-    settings, part = model.settings, components(len(rows), *joins.T)
-    size = np.bincount(part, rows)
-    size[part[n_free:]] = np.inf
-    crossing = np.flatnonzero(part[ends[:, 0]] != part[ends[:, 1]])
-    source = np.concatenate([ends[crossing, 0], ends[crossing, 1]])
-    target = np.concatenate([ends[crossing, 1], ends[crossing, 0]])
-    both = np.tile(crossing, 2)
-    remoteness = links.length[both] / model.reach(links.pairs[crossing, ::-1].T.ravel())
-    order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
-    source, target, remoteness = source[order], target[order], remoteness[order]
-
-    stages = [(float(settings.smallest), FARTHEST)]
-    if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
-        stages.insert(0, (_SATELLITE * np.sqrt(len(model.rows)), 1.0))
-    for least, farthest in stages:
-        small = size < max(least, settings.smallest)
-        for _ in range(_ABSORB_ROUNDS):
-            usable = small[part[source]] & ~small[part[target]] & (remoteness <= farthest)
-            home = np.arange(len(size))
-            home[part[source[usable]]] = part[target[usable]]
-            part = home[part]
-    left = size[part] < settings.smallest
-    if left.any() and not left.all() and not settings.min_manifold_size:
-        part = _gather_isolated(part, left, ends, links.length)
-        left &= np.bincount(part, rows)[part] < settings.smallest
-    return np.where(left, UNPLACED, part)
-
-
-def _gather_isolated(part: Array, left: Array, ends: Array, length: Array) -> Array:
-    """Join the fragments that are ``left`` where they lie far nearer each other than any part.
-
-    A handful of rows shows no tangent, and would otherwise wait for ever.
-    """
-    clearance = np.full(len(part), np.inf)
-    for side in range(2):
-        outward = left[ends[:, side]] & ~left[ends[:, 1 - side]]
-        np.minimum.at(clearance, ends[outward, side], length[outward])
-    close = left[ends].all(axis=1) & (_ISOLATION * length < clearance[ends].min(axis=1))
-    joined: Array = components(len(part), *part[ends[close]].T)[part]
-    return joined
 
 
 def _undo_joins(joins: Array, rows: Array, smallest: int, wanted: int) -> Array:

@@ -36,6 +36,8 @@ _PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow 
 _AGAINST_WEIGHT = 0.2
 # Contact per support on surfaces. This makes a neck of support under an eighth of the strength.
 _SMOOTH_CONTACT = 20.0
+# Between anchors of this many rows each, a stretch of this many radii is not empty by chance.
+_FULL, _EMPTY = 8, 6.0
 _CURVE_NEIGHBOURS = 20  # A random gap in a curve outspans m neighbours once in 2**m rows.
 
 
@@ -99,7 +101,7 @@ def _borrow(points: Array, near: Array, tangents: Array, dims: Array, which: Arr
 
 def _geometry(model: Model) -> Model:
     """The model with only what tasks on neighbourhoods read, so that little goes to workers."""
-    unread = {"geodesic", "lag", "head", "row", "size"}
+    unread = {"geodesic", "lag", "head", "row"}
     if not model.anchors.tangent.shape[1]:
         unread.add("point")
     bare = Model.empty(model.settings, model.anchors.point)
@@ -187,6 +189,9 @@ def _by_tangents(
     mismatch = np.abs(model.scale_of("radius", first) - model.scale_of("radius", second))
     horizon = np.maximum(_lesser(anchors, anchors.horizon, first, second), 2 * mismatch)
     outward = length / np.maximum(horizon, 1e-100)
+    radius = np.maximum(model.scale_of("radius", first), model.scale_of("radius", second))
+    full = np.minimum(anchors.size[first], anchors.size[second]) >= _FULL
+    outward[full & (length > _EMPTY * radius)] = np.inf
     # On noisy bends tangents form facets, and a crease between two is no crossing.
     doubt = 0.5 * model.scale_of("blurred", first)
     evidence = np.zeros((len(first), 3))

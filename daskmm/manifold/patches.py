@@ -15,6 +15,8 @@ _ANCHORS = 56  # In a patch: enough that the inner ones have whole neighbourhood
 _FITTED = 32
 _JUDGED = 12
 _FEWEST = 16  # Fewer anchors than this may line up by chance.
+_FEWEST_APART = 12  # If fewer of their means lie apart, whole clusters have shrunk to points.
+CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
 _TIER_ROWS = 768  # Coarse levels look at a thinned sample of this size, so all cost the same.
 
 
@@ -63,7 +65,7 @@ def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: A
                 count = max(_TIER_ROWS, count // 4)
                 tier = _nearest(points, distances, count)
                 anchors, used = _net(tier, radius_at(level, base))
-            if len(anchors) < _FEWEST:
+            if len(anchors) < _FEWEST or _separate(anchors, radius_at(level, base)) < _FEWEST_APART:
                 break
             crowd[patch, level] = used / len(anchors) * len(points) / count
             if level and crowd[patch, level] < 1.25:
@@ -121,6 +123,18 @@ def _net(rows: Array, radius: float) -> tuple[Array, int]:
         for column in range(rows.shape[1]):
             anchors[at, column] /= max(mass, 1)
     return anchors, used
+
+
+@sum_kernel
+def _separate(means: Array, radius: float) -> int:
+    """How many are left once crowded ones go."""
+    kept = np.ones(len(means), np.bool_)
+    for at in range(len(means)):
+        for earlier in range(at):
+            if kept[earlier] and squared(means[at], means[earlier]) < (CROWDED * radius) ** 2:
+                kept[at] = False
+                break
+    return int(kept.sum())
 
 
 def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:

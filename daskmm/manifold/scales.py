@@ -14,6 +14,7 @@ from daskmm.manifold.settings import Settings
 
 SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
 _SMOOTH_CURVE = 0.57  # A curve's neighbours reach farther round its bends.
+_SMOOTH_SOLID = 0.85  # A coarse net over any small cloud comes close to this in three dimensions.
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
 _GAIN = 0.035  # A coarser level must add this much to the share.
 # Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
@@ -159,6 +160,7 @@ def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int]
     sharp = (roughness < _SHARP) & (share > _SHARP_SHARE)
     least = np.where(np.arange(share.shape[1]) == 1, _SMOOTH_CURVE, SMOOTH)
     smooth = (sharp | (share > least)) & _proper(share)
+    smooth[1:, 3:] &= share[1:, 3:] > _SMOOTH_SOLID
     for level, dim in np.argwhere(smooth[:, : highest + 1]).tolist():
         ahead = share[level : level + 3, dim].max()
         if share[level, dim] > 0.9 or ahead < share[level, dim] + _GAIN:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import shapes
@@ -65,6 +65,22 @@ def test_units_offset_and_order_leave_the_groups_alone(name):
     order = np.random.default_rng(0).permutation(len(rows))
     changed = IMMIsomap().fit_predict(rows[order] * 1e-3 + 50)
     assert adjusted_rand_score(IMMIsomap().fit_predict(rows)[order], changed) >= 0.98
+
+
+@pytest.mark.parametrize(
+    ("columns", "each"), [(4, 500), (5, 100), (5, 500), (10, 500), (100, 1500)]
+)
+def test_far_apart_clouds_are_one_group_each(columns, each):
+    rng = np.random.default_rng(columns)
+    groups = rng.integers(4, size=4 * each)
+    rows = rng.normal(size=(len(groups), columns)) + 15 * np.eye(4, columns)[groups]
+    assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.99
+
+
+@pytest.mark.parametrize("count", [3, 25])
+def test_small_clouds_in_four_columns_do_not_pass_for_one_solid(count):
+    rows, groups = make_blobs(200 * count, 4, centers=count, center_box=(-40, 40), random_state=0)
+    assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.95
 
 
 def test_digits():
