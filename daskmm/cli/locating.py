@@ -49,7 +49,10 @@ def locate(path: str, *, may_be_new: bool = False) -> Located:
     workflow = Workflow.from_file(path)
     log = Log(open_files(workflow.store), "model")
     if not (may_be_new or log.head().version):
-        raise InputError(f"{path} has learnt no rows yet. Start it with: daskmm run {path}")
+        raise InputError(
+            f"{path} has learnt no rows yet. Start it with: daskmm run {path}\n"
+            f"If it has run, see which files were set aside: daskmm status {path}"
+        )
     return Located(log, str(workflow.stream))
 
 

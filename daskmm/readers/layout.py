@@ -42,6 +42,8 @@ def find_layout(source: str, top: list[tuple[int, str]], options: ReadOptions) -
     separator = options.delimiter
     if top and (declared := re.fullmatch(r'"?sep=([^"])"?', top[0][1], re.IGNORECASE)):
         separator, top = separator or declared[1], top[1:]
+    if top and fold(top[0][1].strip('"')) in map(fold, options.text):
+        separator = separator or ","  # One column of texts, whose spaces would pass for separators.
     separator = separator or _separator(source, top)
     records = list(split(source, top, separator))
     if not records:

@@ -265,3 +265,8 @@ def test_spellings_of_a_label_are_kept_and_pointed_out(load, write, notes, other
     rows = load(write(f"x,kind\n1,oak tree\n2,oak\u00a0tree\n3,{other}\n"), label="kind")
     assert list(rows.labels) == ["oak tree", "oak tree", other]
     assert f"Hint: the labels 'oak tree' and {other!r} count as two classes" in notes
+
+
+def test_one_column_of_texts_is_not_split_at_spaces(load, write):
+    texts = ["oil rig 12", "wheat farm 7", "gas well 3"]
+    assert list(load(write("\n".join(["Body", *texts])), text=("body",)).X) == texts
