@@ -104,7 +104,7 @@ def _facts(step: "StepRecord", run: "Run") -> Iterator[str]:
 
 def _change(event: "ManifoldEvent") -> str:
     sources, results = ("+".join(map(str, ids)) for ids in (event.sources, event.results))
-    return f"{event.kind} of {sources} into {results}"
+    return f"{event.kind} of {sources} into {results or 'unplaced rows'}"
 
 
 def _json_line(event: str, facts: dict[str, Any]) -> str:

@@ -54,10 +54,16 @@ class Batch:
 
     def sample(self, rng: np.random.Generator) -> tuple[Kept, Array]:
         """A random sample and the rows that the map does not cover; and every row's novelty."""
-        drawn = np.sort(rng.choice(self.count, self.n_sampled, replace=False, shuffle=False))
+        kept, novelty = self._draw(self.n_sampled, rng)
+        if 2 * len(kept.places) < self.n_sampled:  # Copies took up most of the sample.
+            return self._draw(min(self.count, self.n_sampled**2 // len(kept.places)), rng)
+        return kept, novelty
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Kept, Array]:
+        drawn = np.sort(rng.choice(self.count, count, replace=False, shuffle=False))
         drawn_by_block = np.split(drawn, np.searchsorted(drawn, self._starts[1:-1]))
         kept, novelty = zip(*self._ask(_sample, drawn_by_block), strict=True)
-        return _joined(kept), np.concatenate(novelty)
+        return _distinct(_joined(kept)), np.concatenate(novelty)
 
     def host(self) -> tuple[Kept, list[Hosted]]:
         """The rows that the map still does not cover, and the hosts of all."""
@@ -89,6 +95,14 @@ def _joined(pieces: tuple[Kept, ...]) -> Kept:
     return Kept(np.concatenate([piece.places for piece in pieces]), stacked)
 
 
+def _distinct(kept: Kept) -> Kept:
+    prints = fingerprints(kept.points)
+    if np.diff(np.sort(prints)).all():
+        return kept
+    first = np.sort(np.unique(prints, return_index=True)[1])
+    return Kept(kept.places[first], kept.points[first])
+
+
 def _needed(model: Model, share: float, points: Matrix, novel: Array, seen: Sighting) -> Array:
     """The rows that would extend the map. Of too many, the strays and then any."""
     nearest = seen.near[np.arange(len(novel)), seen.gap.argmin(axis=1)]
@@ -107,11 +121,11 @@ def _sample(
     start, drawn = detail
     if model.provisional or not block.shape[0]:
         novelty = np.zeros(block.shape[0], np.float32)
-        return Kept(drawn, model.prepared(block[drawn - start])), novelty
+        return _distinct(Kept(drawn, model.prepared(block[drawn - start]))), novelty
     points = model.prepared(block)
     seen = sight(model, points)
     kept = np.union1d(drawn - start, _needed(model, share, points, seen.novelty > 1, seen))
-    return Kept(start + kept, points[kept]), seen.novelty.astype(np.float32)
+    return _distinct(Kept(start + kept, points[kept])), seen.novelty.astype(np.float32)
 
 
 def _host(

@@ -11,6 +11,7 @@ from daskmm.manifold.graph import Adjacency, judge_short_circuits
 from daskmm.manifold.mds import landmark_mds, procrustes
 from daskmm.manifold.model import UNPLACED, Chart, Model, by_label
 from daskmm.manifold.neighbourhoods import tangent_fit
+from daskmm.manifold.strays import core
 
 _TASK_STEPS = 1_000_000  # Edges that a task relaxes, at least: some tens of milliseconds.
 _REPICK_GROWTH = 1.3  # Landmarks are picked anew when anchors have grown by this factor,
@@ -121,7 +122,7 @@ def _pick_landmarks(model: Model, own: Array, graph: Adjacency, rng: np.random.G
         return np.arange(len(own))
     # On rough data the farthest anchors are outliers, so chance has a say.
     appeal = np.where(model.anchors.dim[own] > 0, 1.0, rng.exponential(size=len(own)) ** -0.25)
-    return np.unique(spread_landmarks(graph, appeal, count))
+    return np.unique(spread_landmarks(graph, appeal * np.where(core(model, own), 1, 1e-9), count))
 
 
 def _columns(

@@ -7,11 +7,13 @@ from daskmm.manifold.contraction import SUPPORT
 from daskmm.manifold.forest import components
 from daskmm.manifold.model import UNPLACED, Model
 from daskmm.manifold.neighbourhoods import Links
+from daskmm.manifold.strays import is_stray
 
 FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
 _ABSORB_ROUNDS = 4  # A fragment may reach a sub-manifold through this many others.
 # A part is enclosed by one this many times larger that holds this share of its rows' nearest few.
 _ENCLOSING_SIZE, _ENCLOSING_SHARE, _ENCLOSING_RANK = 8, 0.4, 5
+_OUTLYING_ROWS, _OUTLYING_SIZE = 80, 5  # Chance holes cut off no more, and from no smaller a part.
 _ISOLATION = 4.0  # How many times nearer each other than any part fragments must be, to join.
 _SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
 
@@ -34,23 +36,24 @@ def absorb(
     target = np.concatenate([ends[crossing, 1], ends[crossing, 0]])
     both = np.tile(crossing, 2)
     remoteness = links.length[both] / model.reach(links.pairs[crossing, ::-1].T.ravel())
+    remoteness[is_stray(model, links.pairs[crossing, ::-1].T.ravel())] = np.inf
     order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
     source, target, remoteness = source[order], target[order], remoteness[order]
 
-    stages = [(float(settings.smallest), FARTHEST)]
+    stages = [(float(model.smallest), FARTHEST)]
     if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
         stages.insert(0, (_SATELLITE * np.sqrt(len(model.rows)), 1.0))
     for least, farthest in stages:
-        small = size < max(least, settings.smallest)
+        small = size < max(least, model.smallest)
         for _ in range(_ABSORB_ROUNDS):
             usable = small[part[source]] & ~small[part[target]] & (remoteness <= farthest)
             home = np.arange(len(size))
             home[part[source[usable]]] = part[target[usable]]
             part = home[part]
-    left = size[part] < settings.smallest
+    left = size[part] < model.smallest
     if left.any() and not left.all() and not settings.min_manifold_size:
         part = _gather_isolated(part, left, ends, links.length)
-        left &= np.bincount(part, rows)[part] < settings.smallest
+        left &= np.bincount(part, rows)[part] < model.smallest
     return np.where(left, UNPLACED, part)
 
 
@@ -69,11 +72,28 @@ def absorb_enclosed(model: Model, part: Array, free: Array, position: Array, row
     outward = (other != UNPLACED) & (size[other] >= _ENCLOSING_SIZE * size[own])
     moves, counts = np.unique([own[outward], other[outward]], axis=1, return_counts=True)
     enclosed = counts > _ENCLOSING_SHARE * near.shape[1] * np.bincount(part[rough])[moves[0]]
-    order = np.flatnonzero(enclosed)[np.argsort(counts[enclosed], kind="stable")]
-    home = np.append(np.arange(len(size)), UNPLACED)
-    home[moves[0, order]] = moves[1, order]
-    joined: Array = home[home[part]]
-    return joined
+    return _rehouse(part, moves[0, enclosed], moves[1, enclosed], counts[enclosed])
+
+
+def absorb_outlying(model: Model, part: Array, ends: Array, links: Links, rows: Array) -> Array:
+    """On thinly sampled surfaces, a small part joins a far larger one that it touches."""
+    sides, size = part[ends], np.bincount(part + 1, rows)[1:]
+    usable = (sides != UNPLACED).all(axis=1) & (sides[:, 0] != sides[:, 1])
+    sides, pairs = sides[usable], links.pairs[usable]
+    order = size[sides].argsort(axis=1)
+    small, large = np.take_along_axis(sides, order, axis=1).T
+    host = np.take_along_axis(pairs, order, axis=1)[:, 1]
+    joins = (size[small] < _OUTLYING_ROWS) & (size[large] >= _OUTLYING_SIZE * size[small])
+    joins &= (model.anchors.dim[host] > 1) & (links.length[usable] <= model.reach(host))
+    return _rehouse(part, small[joins], large[joins], links.evidence[usable, SUPPORT][joins])
+
+
+def _rehouse(part: Array, small: Array, large: Array, weight: Array) -> Array:
+    """Move each ``small`` part to the ``large`` one with the most weight."""
+    home, order = np.append(np.arange(part.max() + 1), UNPLACED), np.argsort(weight, kind="stable")
+    home[small[order]] = large[order]
+    moved: Array = home[home[home[part]]]
+    return moved
 
 
 def _gather_isolated(part: Array, left: Array, ends: Array, length: Array) -> Array:

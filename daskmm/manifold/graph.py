@@ -54,6 +54,11 @@ class Graph:
         """The numbers of the edges at any of ``nodes``."""
         return distinct(_halves(self.chains, nodes.astype(np.int64)) // 2)[0]
 
+    def degrees(self, nodes: Array) -> Array:
+        """The number of edges at each of the ascending ``nodes``."""
+        ends = self.edges.ends.ravel()[_halves(self.chains, nodes.astype(np.int64))]
+        return np.bincount(np.searchsorted(nodes, ends), minlength=len(nodes))
+
     def among(self, members: Array) -> Adjacency:
         """The graph on ascending ``members`` alone, numbered by their positions there."""
         halves = _halves(self.chains, members.astype(np.int64))

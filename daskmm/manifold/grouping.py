@@ -7,7 +7,7 @@ import numpy as np
 from daskmm.arrays import Array
 from daskmm.manifold.contraction import SUPPORT, contract, pool
 from daskmm.manifold.forest import components, spanning
-from daskmm.manifold.fragments import absorb, absorb_enclosed
+from daskmm.manifold.fragments import absorb, absorb_enclosed, absorb_outlying
 from daskmm.manifold.gaps import gap_tree
 from daskmm.manifold.model import UNPLACED, Model, by_label
 from daskmm.manifold.neighbourhoods import Links, weigh_links
@@ -90,8 +90,9 @@ def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Par
     part = absorb(model, joins, ends, links, rows, len(free))
     if _by_evidence(model) and not model.settings.min_manifold_size:
         part = absorb_enclosed(model, part, free, position, rows)
+        part = absorb_outlying(model, part, ends, links, rows)
     if wanted and _count(part) < wanted:
-        joins = _undo_joins(joins, rows, model.settings.smallest, wanted)
+        joins = _undo_joins(joins, rows, model.smallest, wanted)
         part = absorb(model, joins, ends, links, rows, len(free), satellites=False)
     provisional = everything and _count(part) == 0
     pairs, length = links.pairs[links.passable], links.length[links.passable]

@@ -44,6 +44,8 @@ def carry_ids(
         split.setdefault(origin.get(new, UNPLACED), []).append(int(ids[new]))
     events = [Event("birth", update, (), (born,)) for born in split.pop(UNPLACED, [])]
     events += [Event("split", update, (old,), (old, *news)) for old, news in split.items()]
+    gone = set(np.unique(former[part == UNPLACED]).tolist()) - {UNPLACED} - set(heir) - given
+    events += [Event("split", update, (old,), ()) for old in sorted(gone)]
     for new, olds in fused.items():
         events.append(
             Event("fusion", update, tuple(sorted([*olds, new] if new in given else olds)), (new,))

@@ -11,6 +11,7 @@ from daskmm.manifold.mds import procrustes
 from daskmm.manifold.model import UNPLACED, Model, by_label
 from daskmm.manifold.records import Event
 from daskmm.manifold.stitching import frame_anchors, push_apart, stitch
+from daskmm.manifold.strays import core
 
 STILL = 0.015  # Movement, over the map's radius, that an update without events may cause.
 
@@ -101,6 +102,7 @@ def _keeping(outlines: list[Array], motions: list[_Motion], count: int) -> list[
 
 
 def _stitched(model: Model, members: list[Array], groups: list[int]) -> list[_Motion]:
+    members = [own[core(model, own)] for own in members]
     crossings = gap_tree(model.anchors.point, members, model.settings.manhattan)
     frame = frame_anchors([model.charts[group].landmarks for group in groups], crossings)
     positions = [_shown(model, group, own) for group, own in zip(groups, frame, strict=True)]

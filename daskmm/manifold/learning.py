@@ -64,6 +64,8 @@ def _take_sample(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[
     """As `_take_whole`, keeping only a sample and the rows that would extend the map."""
     announce("Drawing a sample")
     kept, novelty = batch.sample(rng)
+    n_rows = len(model.rows) + len(model.guests) + batch.count
+    model.kept_share = (len(model.rows) + batch.n_sampled) / n_rows
     _keep(model, kept.points, rng)
     announce("Placing the other rows")
     kept, hosted = batch.host()

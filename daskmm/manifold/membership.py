@@ -32,7 +32,7 @@ def hold_rows(model: Model, former: Array) -> None:
     splits = tuple(
         Event("split", len(model.updates), (source,), (source, target))
         for (source, target), count in zip(moves.T.tolist(), counts, strict=True)
-        if count >= max(model.settings.smallest, _FEW * model.groups[source].n_rows)
+        if count >= max(model.smallest, _FEW * model.groups[source].n_rows)
     )
     model.events += splits
     if len(rows) and not splits:

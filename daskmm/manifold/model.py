@@ -122,6 +122,8 @@ class Model:
     """Distinct rows when the anchors were last made afresh."""
     rows_surveyed: int = 0
     anchors_decomposed: int = 0
+    kept_share: float = 1.0
+    """Of the rows learnt, the share that is in the sample."""
     events: tuple[Event, ...] = ()
     updates: tuple[Update, ...] = ()
 
@@ -141,6 +143,12 @@ class Model:
     @property
     def graph(self) -> Graph:
         return Graph(self.anchors, self.edges)
+
+    @property
+    def smallest(self) -> int:
+        """The fewest kept rows in a sub-manifold."""
+        smallest = self.settings.smallest
+        return max(min(smallest, 6), int(np.ceil(smallest * self.kept_share)))
 
     def prepared(self, block: Matrix) -> Matrix:
         """A copy of any rows, in the form of the kept ones."""

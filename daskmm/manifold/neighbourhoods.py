@@ -11,6 +11,7 @@ from daskmm.manifold.gaps import evenly
 from daskmm.manifold.growth import PAPER_ANGLE, expand_tangents, grow_neighbourhoods
 from daskmm.manifold.model import Model
 from daskmm.manifold.numbering import distinct
+from daskmm.manifold.strays import is_stray
 from daskmm.manifold.table import Table
 from daskmm.manifold.tangents import (
     allowance,
@@ -192,6 +193,7 @@ def _by_tangents(
     radius = np.maximum(model.scale_of("radius", first), model.scale_of("radius", second))
     full = np.minimum(anchors.size[first], anchors.size[second]) >= _FULL
     outward[full & (length > _EMPTY * radius)] = np.inf
+    outward[is_stray(model, first) | is_stray(model, second)] = np.inf
     # On noisy bends tangents form facets, and a crease between two is no crossing.
     doubt = 0.5 * model.scale_of("blurred", first)
     evidence = np.zeros((len(first), 3))

@@ -37,7 +37,8 @@ class Event:
         The position in ``updates_`` of the batch that brought it.
     sources, results : tuple of int
         The ids before and after. A birth has no sources. Rows that leave one sub-manifold for
-        another make a split whose results are those two.
+        another make a split whose results are those two. One that breaks into
+        unplaced rows makes a split with no results.
     """
 
     kind: Literal["birth", "fusion", "split"]

@@ -70,8 +70,9 @@ class Cells:
         self.probes = self._enough_probes(points, cells, sample[-128:])
 
     def _offsets(self, points: Array, cell: int) -> Array:
-        offsets: Array = ((points - self.centres[cell]) / self.unit).astype(np.float32, copy=False)
-        return offsets
+        offsets = (points - self.centres[cell]) / self.unit
+        bounded: Array = np.clip(offsets, -1e15, 1e15, out=offsets)  # Squares must fit float32.
+        return bounded.astype(np.float32, copy=False)
 
     def _enough_probes(self, points: Array, cells: Array, sample: Array) -> int:
         true, _ = self._look(points, sample, 21, len(self.centres))

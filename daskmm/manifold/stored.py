@@ -19,7 +19,14 @@ from daskmm.manifold.settings import Settings
 from daskmm.manifold.table import Table
 
 _TABLES = ("arrivals", "rows", "anchors", "edges", "guests")
-_COUNTERS = ("provisional", "next_id", "rows_built", "rows_surveyed", "anchors_decomposed")
+_COUNTERS = (
+    "provisional",
+    "next_id",
+    "rows_built",
+    "rows_surveyed",
+    "anchors_decomposed",
+    "kept_share",
+)
 _CSR = ("data", "indices", "indptr")
 
 

@@ -14,6 +14,7 @@ from daskmm.compiled import sum_kernel
 
 INLIER_SINE = 0.35  # A chord steeper than this has no say in a tangent; one at 0.2 has half.
 CLEAR_SHARE = 0.65  # A lower dimension wins when it explains this much of a neighbourhood.
+_NEARLY = 0.65  # Or this much of what the next does, as a line does where it pierces a sheet.
 BASE_ALLOWANCE = 0.2  # What any edge may cost, as the sine of an angle.
 CURVATURE_MARGIN = 3.0  # How much more than the usual bend an edge may have.
 _TRIALS = 40  # Planes tried per point: all that d of the nearest 2d + 3 span, for d up to 2.
@@ -150,12 +151,15 @@ def fit_tangents(
                 if share > best:
                     best, winner = share, trial
             _span(cosines, count, trials[dim, winner], dim, along)
-            shares[at], dims[at] = _refit(chords, count, along, dim, votes, plane), dim
-            if shares[at] >= CLEAR_SHARE:
+            share = _refit(chords, count, along, dim, votes, plane)
+            if share < CLEAR_SHARE and shares[at] > _NEARLY * share:
                 break
-        for axis in range(dims[at]):
-            for column in range(width):
-                tangents[at, axis, column] = plane[axis, column]
+            shares[at], dims[at] = share, dim
+            for axis in range(dim):
+                for column in range(width):
+                    tangents[at, axis, column] = plane[axis, column]
+            if share >= CLEAR_SHARE:
+                break
     return tangents, dims, shares
 
 

@@ -45,6 +45,15 @@ def test_a_small_group_is_not_lost_to_sampling():
     assert set(model.labels_) == set(range(6))
 
 
+def test_min_manifold_size_counts_rows_outside_the_sample():
+    assert IMMIsomap(sample_size=3000, min_manifold_size=5000).fit(ROLL.rows).n_manifolds_ == 5
+
+
+def test_copies_do_not_use_up_the_sample():
+    model = IMMIsomap(sample_size=3000).fit(np.vstack([ROLL.rows[:10_000], np.zeros((200_000, 3))]))
+    assert accuracy(ROLL.groups[:10_000], model.labels_[:10_000]) >= 0.99
+
+
 def test_guests_follow_the_map_through_a_fusion():
     shape = shapes.roll(30_000)
     strip = np.abs(shape.flat[:, 0] - 45) < 3

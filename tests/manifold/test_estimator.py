@@ -217,6 +217,14 @@ def test_extreme_units(dtype, unit):
     assert disparity(ROLL.flat, model.embedding_.astype(float) / unit) <= 0.005
 
 
+def test_a_fill_value_is_left_unplaced_and_a_huger_one_refused():
+    rows = np.vstack([shapes.lifted(shapes.roll(3000, 5), 64).rows, np.full((1, 64), 1e36, "f4")])
+    model = IMMIsomap().fit(rows)
+    assert (model.n_manifolds_, model.labels_[-1]) == (5, -1)
+    with pytest.raises(InputError, match="value of size 1e"):
+        model.partial_fit(np.full((1, 64), 1e200))
+
+
 def test_a_grid_is_one_flat_sheet():
     grid = np.indices((40, 30)).reshape(2, -1).T
     model = IMMIsomap().fit(grid)

@@ -19,7 +19,9 @@ from daskmm.manifold.forest import components
 from daskmm.manifold.geodesics import shortest_paths, spread_landmarks
 from daskmm.manifold.graph import Graph, judge_short_circuits
 from daskmm.manifold.growth import grow_neighbourhoods
+from daskmm.manifold.identity import carry_ids
 from daskmm.manifold.mds import landmark_mds
+from daskmm.manifold.records import Event
 from daskmm.manifold.reduction import Reduced
 from daskmm.manifold.search import Index
 from daskmm.manifold.searchers import Cells, Scan, Tree
@@ -164,6 +166,11 @@ def test_a_net_covers_the_rows_and_means_are_means(rng):
     means = anchoring.cover(points, radius, np.ones(2000, bool), rng)
     inside = cdist(points[means.rows], points) <= 0.05
     np.testing.assert_allclose(means.points, inside @ points / inside.sum(1)[:, None], atol=2e-3)
+
+
+def test_a_group_that_breaks_into_unplaced_rows_is_recorded():
+    ids, events = carry_ids(np.array([3, 3, 5, 5]), np.array([0, 0, -1, -1]), np.ones(4), {}, 6, 1)
+    assert (ids.tolist(), events) == ([3], [Event("split", 1, (5,), ())])
 
 
 def test_landmark_mds_recovers_euclidean_points(rng):

@@ -83,6 +83,30 @@ def test_small_clouds_in_four_columns_do_not_pass_for_one_solid(count):
     assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.95
 
 
+@pytest.mark.parametrize(("count", "strays"), [(3000, 3), (3000, 30), (30_000, 300)])
+@pytest.mark.parametrize("later", [False, True])
+def test_background_noise_does_not_bend_the_map(count, strays, later):
+    shape = shapes.roll(count, 5)
+    noise = np.random.default_rng(1).uniform(shape.rows.min(0), shape.rows.max(0), (strays, 3))
+    model = IMMIsomap()
+    for batch in [shape.rows, noise] if later else [np.vstack([shape.rows, noise])]:
+        model.partial_fit(batch)
+    assert model.n_manifolds_ == 5
+    assert disparity(shape.flat, model.embedding_[:count]) <= 0.005
+
+
+def test_thin_rolls_stay_in_one_piece():
+    counts = [IMMIsomap().fit(shapes.roll(700, seed=seed).rows).n_manifolds_ for seed in range(12)]
+    assert counts == [1] * 12
+
+
+def test_a_line_through_a_sheet_stays_whole():
+    rng = np.random.default_rng(1)
+    groups = rng.integers(2, size=5000)
+    rows = rng.uniform(-1, 1, (5000, 3)) * np.array([[0, 0, 1], [1, 1, 0]])[groups]
+    assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.97
+
+
 def test_digits():
     X, y = load_digits(return_X_y=True)
     assert accuracy(y, IMMIsomap().fit_predict(X)) >= 0.8

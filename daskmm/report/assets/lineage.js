@@ -42,5 +42,5 @@ function lineagePanel({ batches, lives, events, note }, colourOf) {
 function eventText({ kind, sources, results }) {
   const [before, after] = [sources, results].map((ids) => new Intl.ListFormat("en-GB").format(ids.map(String)));
   if (kind === "birth") return `${after} ${results.length > 1 ? "were" : "was"} born`;
-  return `${before} ${kind === "fusion" ? "fused" : "split"} into ${after}`;
+  return `${before} ${kind === "fusion" ? "fused" : "split"} into ${after || "unplaced rows"}`;
 }
