@@ -102,12 +102,12 @@ def wide():
 
 
 def stages(X):
-    """On one thread, each stage's seconds, and each round of tasks as (seconds, tasks)."""
-    marks, rounds = [("Taking in the rows", time.perf_counter())], defaultdict(list)
+    """On one thread, each stage's seconds, and those spent in its tasks."""
+    marks, rounds = [("Taking in the rows", time.perf_counter())], defaultdict(float)
 
     def get(graph, keys, **options):
         seconds, results = timed(lambda: dask.get(graph, keys, **options))
-        rounds[marks[-1][0]].append((seconds, len(keys)))
+        rounds[marks[-1][0]] += seconds
         return results
 
     with dask.config.set(scheduler=get), listen(lambda s: marks.append((s, time.perf_counter()))):
@@ -124,7 +124,7 @@ def stages(X):
 def speedups(name, X, repeats):
     warm(X)
     totals, rounds = stages(X)
-    serial = {stage: total - sum(s for s, _ in rounds[stage]) for stage, total in totals.items()}
+    serial = {stage: total - rounds[stage] for stage, total in totals.items()}
     print_table([name, "s", "on the coordinator"], [[s, t, serial[s]] for s, t in totals.items()])
     total, alone = sum(totals.values()), sum(serial.values())
     row = [name, f"{alone / total:.0%}"]
@@ -135,8 +135,7 @@ def speedups(name, X, repeats):
                 warm(X)
                 seconds.append(timed(lambda: fit(X), repeats)[0])
         row.append(f"{seconds[0]:.1f} / {seconds[1]:.1f} s = {seconds[0] / seconds[1]:.2f}")
-    every = [each for stage in rounds.values() for each in stage]
-    return row + [total / (alone + sum(s / min(n, w) for s, n in every)) for w in (16, 64)]
+    return row + [total / (alone + (total - alone) / count) for count in (16, 64)]  # Amdahl's law.
 
 
 def parallel():

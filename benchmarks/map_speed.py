@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -22,12 +23,16 @@ from benchmarks.shapes import accuracy, disparity
 from benchmarks.timing import print_table, timed
 from daskmm import IMMIsomap
 
+UMAPS = {"umap-learn": True, "umap-learn, new layout": False}
 
-def warm_umap(rows):
+
+def warm_umap(rows, default=True):
+    """UMAP as it is by default, or with the faster pipeline that release 0.6 offers."""
     from umap import UMAP
 
-    UMAP(n_epochs=11).fit(rows[:5000])  # Past 4,096 rows it compiles its approximate search.
-    return UMAP
+    make = partial(UMAP, compatibility_layout=default)
+    make(n_epochs=11).fit(rows[:5000])  # Past 4,096 rows it compiles its approximate search.
+    return make
 
 
 def ours(rows, repeats=3):
@@ -62,23 +67,17 @@ def isomap(_):
 def umap(_):
     shape = shapes.lifted(shapes.roll(100_000, 5), 64)
     seconds, (model, mapped) = ours(shape.rows)
-    peer = warm_umap(shape.rows)
-    slow, theirs = timed(lambda: peer().fit_transform(shape.rows))
-    print_table(
-        ["100,000 × 64 roll", "daskmm", "umap-learn", "ratio"],
-        [
-            ["fit, s", seconds, slow, slow / seconds],
-            ["disparity", disparity(shape.flat, mapped), disparity(shape.flat, theirs), ""],
-            ["accuracy", accuracy(shape.groups, model.labels_), "", ""],
-        ],
-    )
+    right = accuracy(shape.groups, model.labels_)
+    rows = [["daskmm", seconds, 1.0, disparity(shape.flat, mapped), right]]
+    for name, default in UMAPS.items():
+        slow, theirs = timed(partial(warm_umap(shape.rows, default)().fit_transform, shape.rows))
+        rows.append([name, slow, slow / seconds, disparity(shape.flat, theirs), ""])
+    print_table(["100,000 × 64 roll", "s", "ratio", "disparity", "accuracy"], rows)
 
 
 def digits(options):
     shape = varied_digits(options.data)
     seconds, (model, mapped) = ours(shape.rows, 1)
-    peer = warm_umap(shape.rows)
-    slow, fitted = timed(lambda: peer().fit(shape.rows))
     exact = NearestNeighbors(n_neighbors=11).fit(shape.rows).kneighbors(shape.rows[:1000])[1][:, 1:]
 
     def scores(embedding, near):
@@ -89,15 +88,14 @@ def digits(options):
 
     state = model._model
     first = scores(mapped, state.anchors.row[state.anchors.near[state.rows.anchor[:1000], :10]])
-    second = scores(fitted.embedding_, fitted._knn_indices[:, 1:11])
-    names = "recall of 10 neighbours", "trustworthiness, 5,000 rows", "10-neighbour label accuracy"
-    print_table(
-        ["200,000 × 784 digits", "daskmm", "umap-learn", "ratio"],
-        [
-            ["fit, s", seconds, slow, slow / seconds],
-            *zip(names, first, second, [""] * 3, strict=True),
-        ],
-    )
+    rows = [["daskmm", seconds, 1.0, *first]]
+    for name, default in UMAPS.items():
+        slow, peer = timed(partial(warm_umap(shape.rows, default)().fit, shape.rows))
+        rows.append(
+            [name, slow, slow / seconds, *scores(peer.embedding_, peer._knn_indices[:, 1:11])]
+        )
+    names = "recall of 10", "trustworthiness", "10-NN accuracy"
+    print_table(["200,000 × 784 digits", "s", "ratio", *names], rows)
 
 
 def groups(_):
@@ -125,7 +123,7 @@ def curve(options):
     peer = warm_umap(noisy_roll(5000).rows)
     methods = {
         "daskmm": (lambda X: ours(X, 2)[0], [1, 3, 10, 30, 100, 300, 1000, 3000]),
-        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30, 100]),
+        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30]),
         "Isomap": (lambda X: timed(lambda: Isomap(n_neighbors=10).fit(X))[0], [1, 3, 10]),
     }
     figure, rows = Figure(figsize=(6, 3.6), layout="constrained"), []

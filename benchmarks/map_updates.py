@@ -1,5 +1,7 @@
 """`partial_fit` beside refitting and the peers: ``python -m benchmarks.map_updates``."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.manifold import Isomap
 
@@ -31,7 +33,7 @@ def blobs(count):
     return shapes.Shape(rng.standard_normal((count, 8)) + 10 * np.eye(8)[groups], groups)
 
 
-def main():
+def against_refits():
     updates(noisy_roll(300_000), 297_000)
     cases = {
         "roll, 10 onto 100,000": (noisy_roll(110_000), 100_000),
@@ -54,26 +56,24 @@ def main():
         [[name, *updates(*case)] for name, case in cases.items()],
     )
 
-    rows = shapes.roll(21_000, noise=0.05).rows
+
+def against_peers():
+    rows = shapes.roll(6000, noise=0.05).rows
+    old, new = rows[:-BATCH], rows[-BATCH:]
     umap = warm_umap(rows)
-    umap(n_epochs=11).fit(rows[:5000]).update(rows[5000:5100])
-    peer, model, small = umap().fit(rows[:-BATCH]), IMMIsomap().fit(rows[:-BATCH]), IMMIsomap()
-    small.fit(rows[:5000])
-    pairs = {
-        "UMAP.update, onto 20,000": (
-            timed(lambda: model.partial_fit(rows[-BATCH:]))[0],
-            timed(lambda: peer.update(rows[-BATCH:]))[0],
-        ),
-        "Isomap refitted, onto 5,000": (
-            timed(lambda: small.partial_fit(rows[5000:6000]))[0],
-            timed(lambda: Isomap(n_neighbors=10).fit(rows[:6000]))[0],
-        ),
+    umap(n_epochs=11).fit(old[:4200]).update(new[:10])
+    IMMIsomap().fit(old).partial_fit(new)
+    own, _ = timed(partial(IMMIsomap().fit(old).partial_fit, new))
+    peers = {
+        "UMAP.update": timed(partial(umap().fit(old).update, new))[0],
+        "Isomap, refitted": timed(partial(Isomap(n_neighbors=10).fit, rows))[0],
     }
     print_table(
-        ["1,000 rows", "daskmm, s", "peer, s", "ratio"],
-        [[name, own, other, other / own] for name, (own, other) in pairs.items()],
+        ["1,000 rows onto 5,000", "daskmm, s", "peer, s", "ratio"],
+        [[name, own, other, other / own] for name, other in peers.items()],
     )
 
 
 if __name__ == "__main__":
-    main()
+    against_refits()
+    against_peers()
