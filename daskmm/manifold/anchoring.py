@@ -13,7 +13,7 @@ from daskmm.manifold.ordering import shuffled
 from daskmm.manifold.patches import CROWDED
 from daskmm.manifold.search import Index
 from daskmm.manifold.searchers import introduce
-from daskmm.manifold.tangents import misfit
+from daskmm.manifold.tangents import best_fitting
 
 _ATTACH_CANDIDATES = 6
 
@@ -140,6 +140,4 @@ def attach(model: Model, rows: Array) -> None:
 
 
 def _best_anchors(index: Index, points: Array, tangents: Array, queries: Array) -> Array:
-    near, gap = index.query(queries, _ATTACH_CANDIDATES)
-    best: Array = near[np.arange(len(near)), misfit(queries, near, gap, points, tangents).argmin(1)]
-    return best
+    return best_fitting(queries, index.query(queries, _ATTACH_CANDIDATES)[0], points, tangents)

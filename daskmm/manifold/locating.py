@@ -11,10 +11,10 @@ from daskmm.manifold.hosting import Neighbours, blend
 from daskmm.manifold.model import UNPLACED, Model, by_label, guest_code
 from daskmm.manifold.numbering import distinct
 from daskmm.manifold.search import Index
-from daskmm.manifold.tangents import misfit, tangent_coordinates
+from daskmm.manifold.slopes import along_tangents
+from daskmm.manifold.tangents import best_fitting, tangent_coordinates
 
 _LOOKED_AT = 8  # Nearest anchors that a new row considers.
-_SLOPE_NEIGHBOURS = 12
 _SLACK = 1.2  # A new row becomes an anchor only this far past the radius, so noise does not.
 _NOISE_DISCOUNT = 0.75
 _MOST_NOVEL = 1e30  # Finite in float32.
@@ -28,21 +28,48 @@ class Sighting(Neighbours):
 
 
 def sight(model: Model, points: Matrix) -> Sighting:
+    found = _nearest_placed(model, points)
+    novelty = _least_ratio(found.gap, model.reach(found.near))
+    return Sighting(found.near, found.gap, found.anchor, novelty)
+
+
+def _nearest_placed(model: Model, points: Matrix) -> Neighbours:
     anchors, settings = model.anchors, model.settings
     k = settings.n_neighbors if settings.neighborhood == "knn" else _LOOKED_AT
     near, gap = model.index.query(points, k)
-    placed = (near >= 0) & (anchors.group[near] != UNPLACED)
-    if (lost := ~placed.any(axis=1)).any():
+    if (lost := _drop_unplaced(near, gap, anchors.group)).any():
         landmarks = np.concatenate(
             [model.charts[group].landmarks for group in sorted(model.charts)]
         )
         index = Index(settings.manhattan, exact=True).grown(anchors.point[landmarks])
         found, gap[lost] = index.query(points[lost], k)
-        near[lost], placed[lost] = np.where(found < 0, -1, landmarks[found]), found >= 0
-    near, gap = np.where(placed, near, -1), np.where(placed, gap, np.inf)
-    best = misfit(points, near, gap, anchors.point, anchors.tangent).argmin(axis=1)
-    novelty = (gap / model.reach(near)).min(axis=1)
-    return Sighting(near, gap, near[np.arange(len(near)), best], np.minimum(novelty, _MOST_NOVEL))
+        near[lost] = np.where(found < 0, -1, landmarks[found])
+    return Neighbours(near, gap, best_fitting(points, near, anchors.point, anchors.tangent))
+
+
+@kernel
+def _drop_unplaced(near: Array, gap: Array, group: Array) -> Array:
+    """Turn unplaced anchors into padding, and mark the rows that are left with none."""
+    lost = np.ones(len(near), np.bool_)
+    for row in range(len(near)):
+        for slot in range(near.shape[1]):
+            if near[row, slot] >= 0 and group[near[row, slot]] != UNPLACED:
+                lost[row] = False
+            else:
+                near[row, slot], gap[row, slot] = -1, np.inf
+    return lost
+
+
+@kernel
+def _least_ratio(gap: Array, reach: Array) -> Array:
+    novelty = np.empty(len(gap))
+    for row in range(len(gap)):
+        least = _MOST_NOVEL
+        for slot in range(gap.shape[1]):
+            ratio = gap[row, slot] / reach[row, slot]
+            least = ratio if ratio < least else least
+        novelty[row] = least
+    return novelty
 
 
 def uncovered(model: Model, points: Matrix, nearest: Array) -> Array:
@@ -117,7 +144,7 @@ def locate_rows(model: Model, rows: Array) -> Array:
     others = ~exact & ~around
     positions = np.empty((len(rows), model.settings.n_components))
     positions[exact] = model.positions(owners[exact])
-    positions[around] = _along_tangents(model, model.rows.point, rows[around], owners[around])
+    positions[around] = along_tangents(model, model.rows.point, rows[around], owners[around])
     positions[others] = _locate_new(model, model.rows.point[rows[others]], owners[others])
     return positions
 
@@ -127,13 +154,13 @@ def _locate_new(model: Model, points: Matrix, owners: Array | None = None) -> Ar
     positions = np.empty((points.shape[0], model.settings.n_components))
     if not len(positions):
         return positions
-    seen, anchors = sight(model, points), model.anchors
+    seen, anchors = _nearest_placed(model, points), model.anchors
     if owners is not None:
         own = (seen.near >= 0) & (anchors.group[seen.near] == anchors.group[owners, None])
         nearest = seen.near[np.arange(len(own)), own.argmax(axis=1)]
         seen = replace(seen, anchor=np.where(own.any(axis=1), nearest, seen.anchor))
     smooth = (anchors.dim[seen.anchor] > 0) & (model.settings.neighborhood == "robust")
-    positions[smooth] = _along_tangents(model, points, np.flatnonzero(smooth), seen.anchor[smooth])
+    positions[smooth] = along_tangents(model, points, np.flatnonzero(smooth), seen.anchor[smooth])
     rest = np.flatnonzero(~smooth)
     for group, own in by_label(anchors.group[seen.anchor[rest]]):
         step = max(1, 2**22 // len(model.charts[group].landmarks))
@@ -157,53 +184,4 @@ def _through_graph(model: Model, group: int, near: Array, gap: Array) -> Array:
     inside = np.isfinite(gap)[..., None]
     lag = (anchors.lag[near] * inside).sum(axis=1) / inside.sum(axis=1)
     positions: Array = chart.project(geodesic, np.arange(len(near))) + lag
-    return positions
-
-
-def _along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) -> Array:
-    """Extend the map linearly from each owner, with the slope that its neighbours show."""
-    if not len(rows):
-        return np.empty((0, model.settings.n_components))
-    anchors = model.anchors
-    hubs, position = distinct(owners)
-    near = np.column_stack([hubs, anchors.near[hubs, :_SLOPE_NEIGHBOURS]])
-    near = np.where(
-        (near >= 0) & (anchors.group[near] == anchors.group[near[:, :1]]), near, near[:, :1]
-    )
-    needed, slot = distinct(near)
-    mapped = model.positions(needed)[slot]
-    along, squares = tangent_coordinates(
-        anchors.point,
-        near.ravel(),
-        anchors.point,
-        anchors.tangent,
-        np.repeat(hubs, near.shape[1]),
-    )
-    along, squares = along.reshape(*near.shape, -1), squares.reshape(near.shape)
-    # A neighbour that is much farther on the map lies across a fold.
-    weight = np.square(mapped - mapped[:, :1]).sum(axis=2) <= 4 * squares
-    share = (weight / weight.sum(axis=1, keepdims=True))[..., None]
-    # The mean of a neighbourhood is steadier than its anchor, but a plain anchor is a row itself.
-    blurred = model.scale_of("blurred", hubs)[:, None]
-    origin = np.where(blurred, (share * along).sum(axis=1), 0)
-    centre = np.where(blurred, (share * mapped).sum(axis=1), mapped[:, 0])
-    along = (along - origin[:, None]) * weight[..., None]
-    moments = (along[..., None] * along[..., None, :]).sum(axis=1)
-    ridge = 1e-4 * np.trace(moments, axis1=1, axis2=2)[:, None, None] + 1e-300
-    cross = (along[..., None] * (mapped - centre[:, None])[..., None, :]).sum(axis=1)
-    slope = np.linalg.solve(moments + ridge * np.eye(moments.shape[1]), cross)
-
-    offsets, _ = tangent_coordinates(points, rows, anchors.point, anchors.tangent, owners)
-    return _extend(centre, origin, slope, position, offsets)
-
-
-@kernel
-def _extend(centre: Array, origin: Array, slope: Array, hubs: Array, offsets: Array) -> Array:
-    positions = np.empty((len(hubs), centre.shape[1]))
-    for row, hub in enumerate(hubs):
-        for column in range(centre.shape[1]):
-            total = centre[hub, column]
-            for axis in range(offsets.shape[1]):
-                total += (offsets[row, axis] - origin[hub, axis]) * slope[hub, axis, column]
-            positions[row, column] = total
     return positions

@@ -8,13 +8,13 @@ from scipy import sparse
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
 from daskmm.manifold.distances import to_listed
+from daskmm.manifold.kdtree import Tree
 from daskmm.manifold.searchers import (
     SCAN_POINTS,
     TREE_COLUMNS,
     Cells,
     Found,
     Scan,
-    Tree,
     closest,
     searcher_for,
 )

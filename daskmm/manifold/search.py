@@ -8,8 +8,9 @@ import numpy as np
 
 from daskmm.arrays import Matrix
 from daskmm.manifold.duplicates import grown_bounds
+from daskmm.manifold.kdtree import Tree
 from daskmm.manifold.reduction import Reduced, reduced
-from daskmm.manifold.searchers import Cells, Found, Scan, Tree, closest, nothing_found, searcher_for
+from daskmm.manifold.searchers import Cells, Found, Scan, closest, nothing_found, searcher_for
 
 
 @dataclass(frozen=True)

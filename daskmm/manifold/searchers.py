@@ -2,11 +2,11 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
 from daskmm.manifold.distances import between, to_listed
+from daskmm.manifold.kdtree import Tree
 
 TREE_COLUMNS = 12  # Past this a k-d tree visits most of its leaves.
 SCAN_POINTS = 2048  # Up to this many, comparing with all costs little more than cutting cells.
@@ -16,16 +16,6 @@ _SCORES = 2**21  # Distances held at once.
 
 Found = tuple[Array, Array]
 """Numbers of the nearest points and their distances, (m, k), padded with -1 and infinity."""
-
-
-class Tree:
-    def __init__(self, points: Array, manhattan: bool) -> None:
-        self.tree = KDTree(points, leafsize=16, balanced_tree=False, copy_data=True)
-        self.power = 1 if manhattan else 2
-
-    def query(self, points: Array, queries: Array, k: int) -> Found:
-        distances, near = self.tree.query(queries, k, p=self.power)
-        return np.where(near < len(points), near, -1).reshape(-1, k), distances.reshape(-1, k)
 
 
 class Scan:

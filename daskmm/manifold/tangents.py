@@ -264,12 +264,33 @@ def tangent_coordinates(
     return along, lengths
 
 
-def misfit(queries: Matrix, near: Array, gap: Array, points: Matrix, tangents: Array) -> Array:
-    """How badly each listed anchor suits its query: off the tangent counts far more than along."""
-    if not tangents.shape[1]:
-        return gap
-    rows = np.repeat(np.arange(len(near)), near.shape[1])
-    owners = near.ravel().clip(min=0).astype(np.int64)
-    along, squares = tangent_coordinates(queries, rows, points, tangents, owners)
-    misfits = squares - 0.97 * np.einsum("ij,ij->i", along, along)
-    return np.where(near >= 0, misfits.reshape(near.shape), np.inf)
+def best_fitting(queries: Matrix, near: Array, points: Matrix, tangents: Array) -> Array:
+    """Of each query's listed anchors, nearest first, the one that suits it best.
+
+    Distance off the tangent counts far more than distance along it. -1 is passed over.
+    """
+    if tangents.shape[1]:
+        return _least_misfit(queries, near, points, tangents)
+    nearest: Array = near[np.arange(len(near)), (near >= 0).argmax(axis=1)]
+    return nearest
+
+
+@sum_kernel
+def _least_misfit(queries: Array, near: Array, points: Array, tangents: Array) -> Array:
+    best = np.full(len(near), -1)
+    for row in range(len(near)):
+        least = np.inf
+        for slot in range(near.shape[1]):
+            if near[row, slot] < 0:
+                continue
+            anchor, flat, length = np.uint64(near[row, slot]), 0.0, 0.0
+            for axis in range(tangents.shape[1]):
+                along, length = 0.0, 0.0
+                for column in range(points.shape[1]):
+                    step = np.float64(queries[row, column] - points[anchor, column])
+                    along += step * tangents[anchor, axis, column]
+                    length += step * step
+                flat += along * along
+            if best[row] < 0 or length - 0.97 * flat < least:
+                least, best[row] = length - 0.97 * flat, near[row, slot]
+    return best

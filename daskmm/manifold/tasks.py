@@ -31,7 +31,8 @@ def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[
     keys = [f"{function.__name__.strip('_')}-{uuid4().hex}" for _ in parts]
     common, *own = _place([shared, *parts])
     graph = {key: Task(key, _run, function, common, p) for key, p in zip(keys, own, strict=True)}
-    return list((get_scheduler() or threaded.get)(graph, keys))
+    with one_blas_thread():  # Or tasks on local threads would set the limit over and over.
+        return list((get_scheduler() or threaded.get)(graph, keys))
 
 
 def _place(values: Sequence[Any]) -> list[Any]:

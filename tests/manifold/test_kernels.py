@@ -20,13 +20,16 @@ from daskmm.manifold.geodesics import shortest_paths, spread_landmarks
 from daskmm.manifold.graph import Graph, judge_short_circuits
 from daskmm.manifold.growth import grow_neighbourhoods
 from daskmm.manifold.identity import carry_ids
+from daskmm.manifold.kdtree import Tree
 from daskmm.manifold.mds import landmark_mds
 from daskmm.manifold.records import Event
 from daskmm.manifold.reduction import Reduced
 from daskmm.manifold.search import Index
-from daskmm.manifold.searchers import Cells, Scan, Tree
+from daskmm.manifold.searchers import Cells, Scan
+from daskmm.manifold.slopes import fit_slopes
 from daskmm.manifold.stitching import push_apart
 from daskmm.manifold.table import Table
+from daskmm.manifold.tangents import best_fitting
 
 
 @pytest.fixture(params=range(3))
@@ -63,6 +66,52 @@ def test_search_finds_the_nearest(rank, columns, count, manhattan, kind, least):
     assert isinstance(index.runs[0].searcher, kind)
     np.testing.assert_allclose(gap, np.take_along_axis(exact, near, axis=1), rtol=1e-5)
     assert (near[:, :, None] == exact.argsort()[:, None, :10]).any(axis=2).mean() >= least
+
+
+@pytest.mark.parametrize("manhattan", [False, True])
+@pytest.mark.parametrize("count", [0, 1, 5, 32, 33, 64, 65, 700])
+@pytest.mark.parametrize("columns", [1, 3, 12])
+def test_the_tree_is_exact_on_ties_and_sorted_rows(rng, columns, count, manhattan):
+    points = np.sort(rng.integers(6, size=(count, columns)), axis=0).astype(np.float32)
+    points[::3] += rng.normal(size=points[::3].shape).astype(np.float32)
+    queries, before = rng.integers(-2, 8, size=(60, columns)).astype(np.float32), points.copy()
+    near, gap = Tree(points, manhattan).query(points, queries, 40)
+    exact = cdist(queries, points, "cityblock" if manhattan else "euclidean")
+    found = near[:, :count]
+    np.testing.assert_allclose(gap[:, :count], np.sort(exact)[:, :40])
+    np.testing.assert_allclose(gap[:, :count], np.take_along_axis(exact, found, axis=1))
+    assert np.diff(np.sort(found)).all()
+    assert (near[:, count:] == -1).all()
+    assert np.isinf(gap[:, count:]).all()
+    np.testing.assert_array_equal(points, before)
+
+
+def test_a_row_prefers_the_anchor_whose_tangent_it_lies_in(rng):
+    points, queries = rng.normal(size=(2, 50, 5))
+    tangents = np.linalg.qr(rng.normal(size=(50, 5, 2)))[0].swapaxes(1, 2).astype(np.float32, "C")
+    near = np.where(rng.random((50, 8)) < 0.2, -1, rng.integers(50, size=(50, 8)))
+    steps = queries[:, None] - points[near]
+    along = np.einsum("ikp,ikdp->ikd", steps, tangents[near])
+    misfit = np.where(near < 0, np.inf, (steps**2).sum(axis=2) - 0.97 * (along**2).sum(axis=2))
+    expected = near[np.arange(50), misfit.argmin(axis=1)]
+    np.testing.assert_array_equal(best_fitting(queries, near, points, tangents), expected)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_slopes_are_ridge_regressions_that_skip_folds(rng, dim):
+    along, mapped = rng.normal(size=(20, 13, dim)), rng.normal(size=(20, 13, 2))
+    along[:, 0], mapped[:, 5] = 0, 1000
+    blurred = np.arange(20) % 2 == 0
+    intercepts, slopes = fit_slopes(along, np.full((20, 13), 100.0), mapped, blurred)
+    for hub in range(20):
+        x, y = np.delete(along[hub], 5, axis=0), np.delete(mapped[hub], 5, axis=0)
+        x0, y0 = (x.mean(axis=0), y.mean(axis=0)) if blurred[hub] else (x[0], y[0])
+        moments = (x - x0).T @ (x - x0)
+        slope = np.linalg.solve(
+            moments + 1e-4 * moments.trace() * np.eye(dim), (x - x0).T @ (y - y0)
+        )
+        np.testing.assert_allclose(slopes[hub], slope, atol=1e-10)
+        np.testing.assert_allclose(intercepts[hub], y0 - x0 @ slope, atol=1e-10)
 
 
 def test_search_finds_a_rare_group_off_the_principal_axes():
