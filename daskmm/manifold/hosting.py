@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmm.arrays import Array
-from daskmm.compiled import sum_kernel
+from daskmm.compiled import kernel, sum_kernel
+from daskmm.manifold.duplicates import UNSEEN
 from daskmm.manifold.table import Table
 
 HOSTS = 4  # The fewest that span a tangent of three dimensions.
@@ -23,6 +24,11 @@ def no_guests() -> Table:
         weights=np.empty((0, HOSTS), np.float32),  # They add up to 1.
         stray=np.empty(0, bool),  # It lay on no sub-manifold, and stays unplaced.
     )
+
+
+def guest_code(numbers: Array) -> Array:
+    """Guests' numbers as the codes below `UNSEEN`, and those codes as numbers again."""
+    return UNSEEN - 1 - numbers
 
 
 @dataclass(frozen=True)
@@ -109,19 +115,32 @@ def _cancel(along: Array, weights: Array) -> None:
         weights[slot] *= gains[slot]
 
 
+@kernel
+def rows_needed(codes: Array, hosts: Array, n_kept: int) -> Array:
+    """The kept rows that `blend` will look at, ascending."""
+    needed = np.zeros(n_kept, np.bool_)
+    for code in codes:
+        for slot in range(HOSTS if code < 0 else 1):
+            needed[hosts[UNSEEN - 1 - code, slot] if code < 0 else code] = True
+    return np.flatnonzero(needed)
+
+
 @sum_kernel
-def blend(hosts: Array, weights: Array, positions: Array, labels: Array) -> Array:
-    """Guests' positions. One whose hosts have since been parted stays with the first."""
-    blended = np.zeros((len(hosts), positions.shape[1]))
-    for row in range(len(hosts)):
-        first = hosts[row, 0]
-        for axis in range(positions.shape[1]):
-            blended[row, axis] = positions[first, axis]
-        parted = False
-        for slot in range(1, HOSTS):
-            parted |= labels[hosts[row, slot]] != labels[first]
+def blend(codes: Array, hosts: Array, weights: Array, positions: Array, labels: Array) -> Array:
+    """Positions of kept rows and of guests, given by `guest_code`, from those of the kept rows.
+
+    A guest whose hosts have since been parted stays with the first.
+    """
+    blended = np.empty((len(codes), positions.shape[1]))
+    for row, code in enumerate(codes):
+        guest = UNSEEN - 1 - code
+        first, parted = hosts[guest, 0] if code < 0 else code, code >= 0
         for slot in range(1, 0 if parted else HOSTS):
-            for axis in range(positions.shape[1]):
-                step = positions[hosts[row, slot], axis] - positions[first, axis]
-                blended[row, axis] += weights[row, slot] * step
+            parted |= labels[hosts[guest, slot]] != labels[first]
+        for axis in range(positions.shape[1]):
+            total = positions[first, axis]
+            for slot in range(1, 0 if parted else HOSTS):
+                step = positions[hosts[guest, slot], axis] - positions[first, axis]
+                total += weights[guest, slot] * step
+            blended[row, axis] = total
     return blended

@@ -10,8 +10,9 @@ from daskmm.manifold.anchoring import attach, cover, list_candidates
 from daskmm.manifold.duplicates import UNSEEN, fingerprints
 from daskmm.manifold.forest import components
 from daskmm.manifold.graph import Graph
+from daskmm.manifold.hosting import guest_code
 from daskmm.manifold.locating import uncovered
-from daskmm.manifold.model import UNPLACED, Model, Scale, guest_code, no_anchors
+from daskmm.manifold.model import UNPLACED, Model, Scale, no_anchors
 from daskmm.manifold.neighbourhoods import update_neighbourhoods
 from daskmm.manifold.scales import choose_scales
 from daskmm.manifold.search import Index
@@ -40,9 +41,10 @@ def admit(model: Model, points: Matrix) -> tuple[Array, Array]:
 def admit_guests(model: Model, rows: Array, **columns: Array) -> Array:
     """Record as guests those that are still unknown, and fill in their codes among ``rows``."""
     unseen = np.flatnonzero(rows == UNSEEN)
-    known = model.seen_guests.find(columns["print"][unseen])
-    rows[unseen] = np.where(known == UNSEEN, UNSEEN, guest_code(known))
-    unseen = unseen[known == UNSEEN]
+    if model.seen_guests.runs:
+        known = model.seen_guests.find(columns["print"][unseen])
+        rows[unseen] = np.where(known == UNSEEN, UNSEEN, guest_code(known))
+        unseen = unseen[known == UNSEEN]
     fresh = {name: column.take(unseen, axis=0) for name, column in columns.items()}
     rows[unseen] = guest_code(model.guests.append(len(unseen), **fresh))
     return rows

@@ -7,9 +7,8 @@ import numpy as np
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
 from daskmm.manifold.duplicates import UNSEEN, fingerprints
-from daskmm.manifold.hosting import Neighbours, blend
-from daskmm.manifold.model import UNPLACED, Model, by_label, guest_code
-from daskmm.manifold.numbering import distinct
+from daskmm.manifold.hosting import Neighbours, blend, guest_code, rows_needed
+from daskmm.manifold.model import UNPLACED, Model, by_label
 from daskmm.manifold.search import Index
 from daskmm.manifold.slopes import along_tangents
 from daskmm.manifold.tangents import best_fitting, tangent_coordinates
@@ -121,14 +120,11 @@ def locate(model: Model, points: Matrix) -> Array:
 
 def positions_of(model: Model, rows: Array) -> Array:
     """The positions of learnt rows, given as `Model.find` gives them."""
-    positions, is_guest = np.empty((len(rows), model.settings.n_components)), rows < 0
-    positions[~is_guest] = locate_rows(model, rows[~is_guest])
-    if is_guest.any():
-        guests = guest_code(rows[is_guest])
-        needed, hosts = distinct(model.guests.hosts.take(guests, axis=0))
-        weights, labels = model.guests.weights.take(guests, axis=0), labels_of(model, needed)
-        positions[is_guest] = blend(hosts, weights, locate_rows(model, needed), labels)
-    return positions
+    guests, n_kept = model.guests, len(model.rows)
+    needed = rows_needed(rows, guests.hosts, n_kept)
+    positions, labels = np.empty((n_kept, model.settings.n_components)), np.empty(n_kept, np.int64)
+    positions[needed], labels[needed] = locate_rows(model, needed), labels_of(model, needed)
+    return blend(rows, guests.hosts, guests.weights, positions, labels)
 
 
 def locate_rows(model: Model, rows: Array) -> Array:

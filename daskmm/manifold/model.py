@@ -13,7 +13,7 @@ from daskmm.compiled import sum_kernel
 from daskmm.manifold.distances import magnitude, prepare
 from daskmm.manifold.duplicates import UNSEEN, Seen
 from daskmm.manifold.graph import Graph
-from daskmm.manifold.hosting import no_guests
+from daskmm.manifold.hosting import guest_code, no_guests
 from daskmm.manifold.records import Event, Update
 from daskmm.manifold.search import Index
 from daskmm.manifold.settings import Settings
@@ -224,11 +224,6 @@ class Model:
 
     def _tables(self) -> tuple[Table, ...]:
         return self.arrivals, self.rows, self.anchors, self.edges, self.guests
-
-
-def guest_code(numbers: Array) -> Array:
-    """Guests' numbers as the codes below `UNSEEN`, and those codes as numbers again."""
-    return UNSEEN - 1 - numbers
 
 
 def no_anchors(settings: Settings, points: Matrix, scales: tuple[Scale, ...]) -> Table:

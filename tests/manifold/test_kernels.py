@@ -238,8 +238,18 @@ def test_hosts_weights_solve_the_ridge_problem(rng):
     miss = np.append(query[0, :2], 1) - system @ prior
     exact = prior + prior * (system.T @ np.linalg.solve(system * prior @ system.T, miss))
     np.testing.assert_allclose(weights[0], exact, atol=0.05)
-    blended = hosting.blend(np.arange(4, dtype=np.int64)[None], weights, points, np.zeros(4, int))
-    np.testing.assert_allclose(blended, weights @ points)
+
+
+def test_guests_lie_among_their_hosts_unless_those_have_parted(rng):
+    points, labels = rng.normal(size=(200, 3)), (rng.random(200) < 0.2).astype(int)
+    hosts, weights = rng.integers(200, size=(50, 4)), rng.dirichlet(np.ones(4), 50)
+    together = np.ptp(labels[hosts], axis=1, keepdims=True) == 0
+    exact = np.where(together, np.einsum("gh,ghp->gp", weights, points[hosts]), points[hosts[:, 0]])
+    kept, guests = rng.integers(200, size=10), rng.integers(50, size=30)
+    codes = np.concatenate([kept, hosting.guest_code(guests)])
+    blended = hosting.blend(codes, hosts, weights, points, labels)
+    np.testing.assert_allclose(blended, np.vstack([points[kept], exact[guests]]))
+    assert hosting.rows_needed(codes, hosts, 200).tolist() == sorted({*kept, *hosts[guests].flat})
 
 
 @pytest.mark.parametrize("count", [10, 700])
