@@ -31,7 +31,8 @@ def warm_umap(rows, default=True):
     from umap import UMAP
 
     make = partial(UMAP, compatibility_layout=default)
-    make(n_epochs=11).fit(rows[:5000])  # Past 4,096 rows it compiles its approximate search.
+    for count in (500, 5000):  # Its search is exact up to 4,096 rows, and each kind compiles.
+        make(n_epochs=11).fit(rows[:count])
     return make
 
 
@@ -48,7 +49,7 @@ def isomap(_):
     shape, new = shapes.roll(10_000), shapes.roll(10_000, seed=1).rows
     seconds, (model, mapped) = ours(shape.rows)
     slow, peer = timed(lambda: Isomap(n_neighbors=10).fit(shape.rows))
-    rates = [len(new) / timed(lambda m=m: m.transform(new), 2)[0] for m in (model, peer)]
+    rates = [len(new) / timed(lambda m=m: m.transform(new), 10)[0] for m in (model, peer)]
     million = noisy_roll(1_000_000)
     large, (_, large_map) = ours(million.rows)
     errors = disparity(shape.flat, mapped), disparity(shape.flat, peer.embedding_)
@@ -123,7 +124,7 @@ def curve(options):
     peer = warm_umap(noisy_roll(5000).rows)
     methods = {
         "daskmm": (lambda X: ours(X, 2)[0], [1, 3, 10, 30, 100, 300, 1000, 3000]),
-        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30]),
+        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30, 100, 300]),
         "Isomap": (lambda X: timed(lambda: Isomap(n_neighbors=10).fit(X))[0], [1, 3, 10]),
     }
     figure, rows = Figure(figsize=(6, 3.6), layout="constrained"), []

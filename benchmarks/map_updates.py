@@ -58,20 +58,24 @@ def against_refits():
 
 
 def against_peers():
-    rows = shapes.roll(6000, noise=0.05).rows
-    old, new = rows[:-BATCH], rows[-BATCH:]
+    rows = shapes.roll(200_000 + 5 * BATCH, noise=0.05).rows
     umap = warm_umap(rows)
-    umap(n_epochs=11).fit(old[:4200]).update(new[:10])
-    IMMIsomap().fit(old).partial_fit(new)
-    own, _ = timed(partial(IMMIsomap().fit(old).partial_fit, new))
-    peers = {
-        "UMAP.update": timed(partial(umap().fit(old).update, new))[0],
-        "Isomap, refitted": timed(partial(Isomap(n_neighbors=10).fit, rows))[0],
-    }
-    print_table(
-        ["1,000 rows onto 5,000", "daskmm, s", "peer, s", "ratio"],
-        [[name, own, other, other / own] for name, other in peers.items()],
-    )
+    umap(n_epochs=11).fit(rows[:4200]).update(rows[-10:])
+
+    def median(update, start):
+        batches = np.split(rows[start : start + 5 * BATCH], 5)
+        return float(np.median([timed(partial(update, batch))[0] for batch in batches]))
+
+    table = []
+    for start in (5000, 200_000):
+        own = median(IMMIsomap().fit(rows[:start]).partial_fit, start)
+        peers = {"UMAP.update": median(umap().fit(rows[:start]).update, start)}
+        if start < 10_000:
+            peers["Isomap, refitted"], _ = timed(
+                partial(Isomap(n_neighbors=10).fit, rows[: start + BATCH])
+            )
+        table += [[name, start, own, other, other / own] for name, other in peers.items()]
+    print_table(["batches of 1,000", "onto", "daskmm, s", "peer, s", "ratio"], table)
 
 
 if __name__ == "__main__":
