@@ -124,7 +124,7 @@ def curve(options):
     peer = warm_umap(noisy_roll(5000).rows)
     methods = {
         "daskmm": (lambda X: ours(X, 2)[0], [1, 3, 10, 30, 100, 300, 1000, 3000]),
-        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30, 100, 300]),
+        "umap-learn": (lambda X: timed(lambda: peer().fit(X))[0], [1, 3, 10, 30, 100]),
         "Isomap": (lambda X: timed(lambda: Isomap(n_neighbors=10).fit(X))[0], [1, 3, 10]),
     }
     figure, rows = Figure(figsize=(6, 3.6), layout="constrained"), []

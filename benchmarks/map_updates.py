@@ -69,7 +69,8 @@ def against_peers():
     table = []
     for start in (5000, 200_000):
         own = median(IMMIsomap().fit(rows[:start]).partial_fit, start)
-        peers = {"UMAP.update": median(umap().fit(rows[:start]).update, start)}
+        fitted = umap(init="pca").fit(rows[:start])  # Its spectral start stalls on a large roll.
+        peers = {"UMAP.update": median(fitted.update, start)}
         if start < 10_000:
             peers["Isomap, refitted"], _ = timed(
                 partial(Isomap(n_neighbors=10).fit, rows[: start + BATCH])

@@ -121,6 +121,10 @@ def main(data, out):
         (out / f"imm_isomap_{name}.md").write_text("\n\n".join([summary, *per_batch]) + "\n")
         plot(out / f"imm_isomap_{name}.png", list(ends), results)
         print(summary, end="\n\n", flush=True)
+    planes = shapes.planes()
+    for rules, model in {"published": IMMIsomap.paper(), "default": IMMIsomap()}.items():
+        right = accuracy(planes.groups, model.fit_predict(planes.rows))
+        print(f"Crossing planes, {rules} rules: accuracy {right:.3f}")
 
 
 if __name__ == "__main__":
