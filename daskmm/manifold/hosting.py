@@ -15,6 +15,7 @@ from daskmm.manifold.table import Table
 
 HOSTS = 4  # The fewest that span a tangent of three dimensions.
 _RIDGE = 1e-3  # Keeps the weights small where the hosts nearly line up.
+_MOST_SHIFT = 4.0  # The weights' total change. More is a tangent that does not suit the hosts.
 
 
 def no_guests() -> Table:
@@ -73,7 +74,8 @@ def interpolate(
 ) -> None:
     """Correct ``weights`` in place, so that they give each query's place in its owner's tangent.
 
-    The correction is the least one, counting each host by its weight. ``hosts`` index ``points``.
+    The correction is the least one, counting each host by its weight, and is cut short where it
+    would carry the query far past them. ``hosts`` index ``points``.
     """
     along = np.empty((tangents.shape[1], HOSTS))
     for row, owner in enumerate(owners):
@@ -97,7 +99,7 @@ def _cancel(along: Array, weights: Array) -> None:
         for slot in range(HOSTS):
             along[axis, slot] -= misses[axis]
             spread += weights[slot] * along[axis, slot] ** 2
-    gains = np.ones(HOSTS)
+    gains = np.zeros(HOSTS)
     for axis in range(len(along)):
         variance = _RIDGE * spread + 1e-300
         for slot in range(HOSTS):
@@ -111,8 +113,11 @@ def _cancel(along: Array, weights: Array) -> None:
                 along[later, slot] -= shared * along[axis, slot]
         for slot in range(HOSTS):
             gains[slot] -= along[axis, slot] / variance * misses[axis]
+    shift = 0.0
     for slot in range(HOSTS):
-        weights[slot] *= gains[slot]
+        shift += abs(weights[slot] * gains[slot])
+    for slot in range(HOSTS):
+        weights[slot] *= 1 + gains[slot] * _MOST_SHIFT / max(shift, _MOST_SHIFT)
 
 
 @kernel

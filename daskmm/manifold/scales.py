@@ -54,8 +54,9 @@ def choose_scales(
     found = Profile(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     rough = _by_settings(Scale(width=_rank_width(gaps)), settings, points)
-    # A tangent that spans all the columns says nothing, unless it was asked for.
-    highest = settings.intrinsic_dim or min(_MAX_DIM, points.shape[1] - 1)
+    # A tangent that spans all the columns says nothing, unless it was asked for. One column is
+    # still taken as a curve, since ranks would break it at every chance gap.
+    highest = settings.intrinsic_dim or min(_MAX_DIM, max(points.shape[1] - 1, 1))
     common, level = _decide(found, base, most_crowd, highest)
     if settings.neighborhood == "growth":
         dim = common.high or rough.high

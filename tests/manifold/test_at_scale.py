@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from sklearn.datasets import make_swiss_roll
 
 from benchmarks import shapes
 from benchmarks.shapes import accuracy, disparity
@@ -109,3 +110,12 @@ def test_any_scheduler_gives_the_same_map(options, rows, on_cluster):
     np.testing.assert_equal(learnt(), alone)
     with on_cluster():
         np.testing.assert_equal(learnt(), alone)
+
+
+def test_guests_of_a_thin_sample_stay_on_the_map():
+    X = make_swiss_roll(3000, random_state=0)[0]
+    model = IMMIsomap(sample_size=300).fit(X[:1500])
+    for batch in np.array_split(X[1500:], 3):
+        model.partial_fit(batch)
+    as_new = model.transform(X + 1e-5)
+    assert (np.ptp(model.embedding_, axis=0) < 1.3 * np.ptp(as_new, axis=0)).all()

@@ -144,3 +144,11 @@ def test_crossing_sheets_are_pushed_apart_on_the_map():
 def test_many_small_groups():
     shape = shapes.tiles(150)
     assert accuracy(shape.groups, IMMIsomap().fit_predict(shape.rows)) >= 0.99
+
+
+@pytest.mark.parametrize("count", [1000, 10_000])
+def test_one_column_parts_only_at_a_real_gap(count):
+    rng = np.random.default_rng(0)
+    sides = rng.integers(2, size=count)
+    X = (rng.random(count) + 1.5 * sides)[:, None]
+    assert accuracy(sides, IMMIsomap(n_components=1).fit_predict(X)) == 1
