@@ -17,9 +17,6 @@ from daskmm.readers.options import ReadOptions
 if TYPE_CHECKING:
     from daskmm.readers.chunks import Chunk
 
-# A column dwarfs the rest if it has most of the variance, and this many times the usual spread.
-_DWARFING_SPREAD = 10
-_ROWS_FOR_SPREAD = 10_000
 _MANIFOLDS_LISTED = 10
 
 
@@ -27,7 +24,7 @@ def _count(text: str) -> Any:
     return typer.Option(min=1, metavar="N", help=text)
 
 
-@reads_files(without=("text", "time", "time_format"))
+@reads_files(without=("time", "time_format"))
 def embed(
     inputs: Inputs,
     out: Annotated[
@@ -71,8 +68,6 @@ def embed(
     with scheduling(scheduler), showing_progress():
         announce("reading")
         rows = join(read(inputs, Request(options=reading, note=note)))
-        if rows.X.ndim == 1:
-            raise InputError(f"{rows.source} holds text, and embed maps rows of numbers.")
         if not standardize:
             _hint_at_scale(rows)
         model, whole = _fit(rows, standardize, options)
@@ -87,7 +82,11 @@ def embed(
         if save:
             from daskmm import persistence
 
-            persistence.save(whole, save)
+            if (version := persistence.save(whole, save)) > 1:
+                note(
+                    f"Version {version} of {save} is a fresh map of these rows alone; rollback "
+                    "restores the one before. To add rows to a map, use a workflow: daskmm init."
+                )
     print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
     _print_manifolds(model)
     print(f"Wrote {', '.join(str(path) for path in (out, report, save) if path)}.")
@@ -126,18 +125,9 @@ def _check_destinations(
 
 
 def _hint_at_scale(rows: "Chunk") -> None:
-    import numpy as np
+    from daskmm.readers.spread import dwarfing_column
 
-    if rows.image_shape or not isinstance(rows.X, np.ndarray):
-        return
-    with np.errstate(over="ignore", invalid="ignore"):
-        variances = rows.X[:: 1 + len(rows) // _ROWS_FOR_SPREAD].var(axis=0, dtype=float)
-    widest = int(variances.argmax())
-    others = np.delete(variances, widest)
-    others = others[others > 0]
-    if len(others) and variances[widest] > max(
-        others.sum(), _DWARFING_SPREAD**2 * np.median(others)
-    ):
+    if not rows.image_shape and (widest := dwarfing_column(rows.X)) is not None:
         name = rows.locate(0, widest).rpartition(", column ")[2]
         note(
             f"Hint: column {name} varies far more than the others, so it will decide the map. "
@@ -146,20 +136,31 @@ def _hint_at_scale(rows: "Chunk") -> None:
 
 
 def _fit(rows: "Chunk", standardize: bool, options: dict[str, Any]) -> tuple[Any, Any]:
-    """The fitted map, and the model to save: that map, behind its scaling if there is one."""
-    from scipy.sparse import issparse
+    """The fitted map, and the model to save: that map, behind the steps that prepare its rows."""
     from sklearn.pipeline import Pipeline
-    from sklearn.preprocessing import StandardScaler
 
     from daskmm import IMMIsomap
     from daskmm.cli.results import model_input
 
     model = IMMIsomap(**{name: value for name, value in options.items() if value is not None})
-    X = model_input(rows)
-    scaler = StandardScaler(with_mean=not issparse(X))
-    whole = Pipeline([("scale", scaler), ("map", model)]) if standardize else model
-    whole.fit(X)
+    steps = _preparation(rows, standardize)
+    whole = Pipeline([*steps, ("map", model)]) if steps else model
+    whole.fit(model_input(rows))
     return model, whole
+
+
+def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
+    from scipy.sparse import issparse
+    from sklearn.preprocessing import StandardScaler
+
+    from daskmm import CIPCA, TextVectorizer
+    from daskmm.jobs.starter import TEXT_COMPONENTS
+
+    if rows.X.ndim == 2:
+        return [("scale", StandardScaler(with_mean=not issparse(rows.X)))] if standardize else []
+    if standardize:
+        raise InputError(f"{rows.source} gives text, and --standardize scales columns of numbers.")
+    return [("words", TextVectorizer()), ("reduce", CIPCA(TEXT_COMPONENTS))]
 
 
 def _write_report(path: Path, title: str, model: Any, rows: "Chunk") -> None:
@@ -169,7 +170,13 @@ def _write_report(path: Path, title: str, model: Any, rows: "Chunk") -> None:
     shape = rows.image_shape if hasattr(rows.X, "flat") else None
     pictures = rows.X.reshape(len(rows), *shape) if shape else None
     section = model_section(
-        "", model, labels=rows.labels, ids=rows.ids, numbers=rows.rows, pictures=pictures
+        "",
+        model,
+        labels=rows.labels,
+        ids=rows.ids,
+        numbers=rows.rows,
+        pictures=pictures,
+        texts=rows.X if rows.X.ndim == 1 else None,
     )
     write_page(path, title, [section])
 

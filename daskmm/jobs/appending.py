@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from daskmm.jobs.arrivals import Arrival
+from daskmm.jobs.arrivals import Arrival, inbox_folder
 from daskmm.jobs.logs import tell
 from daskmm.jobs.samples import SAMPLES
 from daskmm.jobs.workflow import Workflow, in_workflow_terms
@@ -19,7 +19,8 @@ def append_arrival(workflow: Workflow, arrival: Arrival, batch_id: str) -> int:
     def note(message: str) -> None:
         tell("note", in_workflow_terms(message), file=arrival.name)
 
-    arguments = (_Guarded(workflow, arrival), [arrival.path], workflow._reading, batch_id, note)
+    stream, inbox = _Guarded(workflow, arrival), inbox_folder(str(workflow.inbox))
+    arguments = (stream, [arrival.path], workflow._reading, batch_id, note, inbox)
     with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
         return append_files(*arguments)
     return append_files(*arguments)

@@ -5,6 +5,7 @@ from typing import Any
 from daskmm.errors import InputError
 from daskmm.jobs.layout import Progress
 from daskmm.jobs.plan import Plan, StepSpec
+from daskmm.jobs.workflow import Workflow
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint
 from daskmm.store.snapshot import Snapshot
@@ -21,6 +22,19 @@ def progress_of(checkpoint: Checkpoint) -> Progress | None:
             "Give the workflow a store of its own."
         )
     return progress
+
+
+def require_same_kind(workflow: Workflow, stream: Snapshot) -> None:
+    """Refuse to read text for a stream of numbers, or the reverse. No rebuild would mend that."""
+    if workflow.inbox is None or not len(stream):
+        return
+    holds_text = stream.schema["layout"] == "text"
+    if holds_text != bool(workflow._reading.text):
+        held, state = ("text", "not set") if holds_text else ("numbers", "set")
+        raise InputError(
+            f"read.text is {state}, but the stream {workflow.stream} already holds {held}. "
+            "To read the inbox afresh, give stream and store new paths."
+        )
 
 
 def require_continuable(progress: Progress, plan: Plan, stream: Snapshot) -> None:

@@ -131,7 +131,7 @@ def _require_new(name: str, content_hash: str, taken: dict[str, str]) -> None:
     if name in taken:
         raise InputError(
             "A file of this name was appended before, with other content, so some of its rows "
-            "may be in the stream. Put the new rows alone in a file with a new name."
+            "may be in the stream. Put the new rows alone in a file or folder with a new name."
         )
     for other, other_hash in taken.items():
         if other_hash == content_hash:

@@ -14,7 +14,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from daskmm.errors import InputError
-from daskmm.jobs.checks import progress_of, require_continuable
+from daskmm.jobs.checks import progress_of, require_continuable, require_same_kind
+from daskmm.jobs.hints import hint_at_reading, hint_at_scale
 from daskmm.jobs.inbox import Inbox, Intake
 from daskmm.jobs.journal import Job, journaled, latest_job, now
 from daskmm.jobs.layout import open_stream
@@ -77,8 +78,11 @@ def check(workflow: Workflow, rebuild: bool) -> bool:
         from daskmm.jobs.methods import check_options
 
         check_options(plan)
-    if progress is not None and not rebuild:
-        require_continuable(progress, plan, stream)
+    require_same_kind(workflow, stream)
+    if progress is not None:
+        if not rebuild:
+            require_continuable(progress, plan, stream)
+        hint_at_reading(workflow, progress)
     if len(stream):
         check_rows_suit(plan, stream.schema["layout"] == "text")
     elif workflow.inbox is None and workflow.sample is None:
@@ -109,6 +113,8 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
             return _nothing_learnt(workflow, record)
         from daskmm.jobs.learning import Learning
 
+        if rebuild or not ModelStore(workflow.store).checkpoint().version:
+            hint_at_scale(workflow)
         with workers():
             return Learning(workflow, record, began).catch_up() or _nothing_learnt(workflow, record)
 

@@ -3,6 +3,7 @@
 import json
 
 INBOX = "incoming"
+TEXT_COMPONENTS = 30
 
 _TOP = f"""\
 # Put files in {INBOX}/ and run this with `daskmm run`. Paths are relative to this file.
@@ -13,7 +14,7 @@ inbox = "{INBOX}/*"            # each new file is appended once
 schedule = "0 2 * * *"          # for --watch: a cron line, or an interval such as "10m"
 timezone = "UTC"
 
-[read]  # the options of `daskmm append`
+[read]  # the options of `daskmm append`; set them before the first run
 """
 _NUMBERS = """
 # For columns in unlike units, or hundreds of columns, put one of these steps
@@ -24,14 +25,14 @@ _NUMBERS = """
 # method = "cipca"
 # options = { n_components = 30 }
 """
-_TEXT = """
+_TEXT = f"""
 [steps.words]
 method = "text"
 
 [steps.reduce]
 method = "cipca"
 input = "words"
-options = { n_components = 30 }
+options = {{ n_components = {TEXT_COMPONENTS} }}
 """
 
 

@@ -152,6 +152,7 @@ def in_workflow_terms(message: str) -> str:
         return f"read.{name}" if name in _READ_KINDS else flag[0]
 
     message = message.replace("Pass --missing drop", 'Set --missing = "drop"')
+    message = re.sub(r"pass (--(?:id|label|image-size)) (\w+)", r'set \1 = "\2"', message)
     return re.sub(r"(?<![\w'-])--([a-z-]+)", key, message)
 
 

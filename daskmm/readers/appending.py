@@ -34,6 +34,7 @@ def append_files(
     options: ReadOptions,
     batch_id: str | None,
     note: Callable[[str], None],
+    base: Path | None = None,
 ) -> int:
     """Append in one commit, holding one chunk in memory at a time, and count the rows added.
 
@@ -49,6 +50,7 @@ def append_files(
         note=cache(note),
         columns=tuple(snapshot.columns) if snapshot.columns else None,
         width=schema["width"] if schema else None,
+        base=base,
     )
 
     def append(kinds: dict[str, str]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class Request:
     """The user's options, and what the command that reads adds to them.
 
     ``columns`` and ``width`` describe the rows that a model or a stream already holds. Other
-    columns are a mistake, unless ``ignore_others``.
+    columns are a mistake, unless ``ignore_others``. Images' ids are their paths from ``base``.
     """
 
     options: ReadOptions
@@ -27,6 +28,7 @@ class Request:
     columns: tuple[str, ...] | None = None
     width: int | None = None
     ignore_others: bool = False
+    base: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -112,7 +112,9 @@ def _in_folder(folder: Path, note: Callable[[str], None]) -> list[Input]:
     formats = [_FORMATS.get(_suffix(file)) for file in files]
     known = sorted({name for name in formats if name})
     if not known:
-        raise InputError(f"The folder {folder} holds no images, tables or arrays.")
+        hint = " Name .txt tables one by one, and put texts in a column of a CSV file."
+        has_txt = any(_suffix(file) == ".txt" for file in files)
+        raise InputError(f"The folder {folder} holds no images, tables or arrays.{hint * has_txt}")
     chosen = max(known, key=formats.count)
     others = [file.name for file, name in zip(files, formats, strict=True) if name != chosen]
     if others:

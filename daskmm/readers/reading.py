@@ -115,8 +115,9 @@ def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
         return
     try:
         if name == "image":
-            several = len({found.within for found in inputs}) > 1
-            yield from read_images([_image_file(found, several) for found in inputs], request)
+            folders = {found.within for found in inputs}
+            base = request.base or (folders.pop() if len(folders) == 1 else None)
+            yield from read_images([_image_file(found, base) for found in inputs], request)
         elif name == "libsvm":
             yield from read_libsvm([found.path for found in inputs], request)
         elif name in _TABLES:
@@ -130,15 +131,13 @@ def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
         raise InputError(f"Cannot read {paths}: {str(error).rstrip('.')[:300]}.") from error
 
 
-def _image_file(found: Input, several_folders: bool) -> ImageFile:
+def _image_file(found: Input, base: Path | None) -> ImageFile:
     def text(path: Path) -> str:  # A name need not be valid Unicode; results must be.
         return path.as_posix().encode(errors="backslashreplace").decode()
 
-    if found.within is None:
-        return ImageFile(found.path, text(found.path))
-    inner = found.path.relative_to(found.within)
+    inner = found.path.relative_to(found.within or found.path.parent)
     label = unicodedata.normalize("NFC", text(inner.parent)) if len(inner.parts) > 1 else ""
-    return ImageFile(found.path, text(found.path if several_folders else inner), label)
+    return ImageFile(found.path, text(found.path.relative_to(base) if base else found.path), label)
 
 
 def _width(chunk: Chunk) -> int | None:

@@ -99,7 +99,8 @@ class _Choice:
         if not (self.features or self.text):
             raise InputError(
                 f"{block.source} has no columns of numbers to use. It has: {listed(block.names)}. "
-                "If that looks wrong, see --separator, --skip-lines and --encoding."
+                "For rows of text, name their columns with --text. "
+                "If those names look wrong, see --separator, --skip-lines and --encoding."
             )
         for reason, columns in self.left_out.items():
             request.note(f"Left out as {reason}: {listed(block.names[at] for at in columns)}")

@@ -95,3 +95,34 @@ def test_the_demo(sections, capsys):
     assert sorted(line["label"] for line in roll["manifolds"] if line["id"] >= 0) == list("12345")
     fifth = next(line["id"] for line in roll["manifolds"] if line["label"] == "5")
     assert {"id": fifth, "first": 2, "last": None} in roll["changes"]["lineage"]["lives"]
+
+
+def test_text_is_mapped_saved_and_applied(sections, capsys):
+    rng = np.random.default_rng(0)
+    topics = ["oil gas well pipe rig fuel", "wheat corn rain soil farm crop"]
+    body = [" ".join(rng.choice(topics[n % 2].split(), 12)) for n in range(300)]
+    pd.DataFrame({"body": body}).to_csv("notes.csv", index=False)
+    assert main(["embed", "notes.csv", "--out", "map.csv"]) == 2
+    assert "name their columns with --text" in capsys.readouterr().err
+    run("embed notes.csv --text body --out map.csv --report map.html --save notes.zarr")
+    run("apply notes.zarr notes.csv --text body --out again.csv")
+    out, again = pd.read_csv("map.csv"), pd.read_csv("again.csv")
+    assert set(out["manifold"][::2]).isdisjoint(out["manifold"][1::2])
+    assert np.allclose(again[list(out)], out)
+    assert sorted(sections("map.html")[0]["data"]["texts"]) == sorted(body)
+    assert main(["embed", "notes.csv", "--text", "body", "--standardize", "--out", "x.csv"]) == 2
+    assert "--standardize scales columns of numbers" in capsys.readouterr().err
+
+
+def test_saving_again_says_that_the_map_is_fresh(capsys):
+    run("embed roll.csv --label piece --save roll.zarr")
+    assert "fresh map" not in capsys.readouterr().err
+    run("embed roll.csv --label piece --save roll.zarr")
+    assert "Version 2 of roll.zarr is a fresh map" in capsys.readouterr().err
+
+
+def test_a_folder_of_documents_is_told_what_to_do(capsys):
+    Path("notes").mkdir()
+    Path("notes/a.txt").write_text("Rain on the crop.")
+    assert main(["embed", "notes", "--out", "map.csv"]) == 2
+    assert "put texts in a column of a CSV file" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -140,3 +141,38 @@ def test_a_folder_of_images_is_one_batch(toml, inbox, pattern, appended):
         Image.new("L", (2, 2), shade).save(inbox / f"day{shade % 2}" / f"{shade}.png")
     record = run(replace(Workflow.from_file(toml), inbox=inbox / pattern))
     assert (record.appended, record.rows) == (appended, 6)
+
+
+def test_images_go_by_their_paths_within_the_inbox(toml, inbox, cli):
+    names = ["loose.png", "monday/0.png", "tuesday/0.png"]
+    for shade, name in enumerate(names):
+        (inbox / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (2, 2), shade).save(inbox / name)
+    run(replace(Workflow.from_file(toml), inbox=inbox))
+    cli("export", toml, "--out", toml.parent / "out.csv")
+    assert list(pd.read_csv(toml.parent / "out.csv").iloc[:, 0]) == names
+
+
+def test_a_changed_reading_is_said_to_miss_the_old_rows(toml, drop, cli):
+    drop("a.csv")
+    assert "Hint" not in cli("run", toml).err
+    toml.write_text(toml.read_text() + '[read]\nlabel = "c"\n')
+    assert "read.label applies only to new files" in cli("run", toml, "--rebuild").err
+
+
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_text_is_not_read_into_a_stream_of_numbers(toml, drop, rebuild):
+    drop("a.csv")
+    run(toml)
+    steps = {"words": {"method": "text"}, "reduce": {"method": "cipca", "input": "words"}}
+    with pytest.raises(ValueError, match=r"already holds numbers.*new paths"):
+        run(replace(Workflow.from_file(toml), read={"text": "a"}, steps=steps), rebuild=rebuild)
+
+
+def test_hints_speak_of_the_workflows_keys(toml, inbox, cli):
+    (inbox / "a.csv").write_text("id,x,y\n1000,1,2\n5000,2,1\n9000,3,3\n")
+    notes = cli("run", toml).err
+    assert 'set read.id = "id"' in notes
+    assert "column 'id' varies far more" in notes
+    toml.write_text(toml.read_text() + 'input = "scale"\n[steps.scale]\nmethod = "scale"\n')
+    assert "varies far more" not in cli("run", toml, "--rebuild").err

@@ -224,3 +224,8 @@ def test_a_notebook_gets_a_frame_that_fits_the_page(show):
     settle(page)
     inner = frame.locator("body").bounding_box()["height"]
     assert page.locator("iframe").last.bounding_box()["height"] == pytest.approx(inner, abs=2)
+
+
+def test_a_map_of_one_sub_manifold_opens_coloured_by_label(show):
+    page = show(replace(ROWS, manifold=np.zeros(4, int)))
+    assert page.get_by_role("button", name="Label", exact=True, pressed=True).count() == 1

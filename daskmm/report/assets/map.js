@@ -40,7 +40,7 @@ class MapSection {
         this.novelPanel(novel),
       ]));
     }
-    this.colourBy("Sub-manifold");
+    this.colourBy(this.label && data.manifolds.length === 1 ? "Label" : "Sub-manifold");
     this.focus(null);
   }
 
@@ -196,7 +196,7 @@ class MapSection {
         onkeydown: ({ key }) => key === "Enter" && this.reveal(point) },
       ...columns.map(([, content]) => element("td", {}, element("bdi", {}, content(point))))));
     return titledPanel("Most novel rows of the last batch", points.length ? "" : "There are none.",
-      element("div", { className: `scroll novel ${texts || ids ? "wordy" : ""}` },
+      element("div", { className: `scroll novel ${texts ? "texts" : ids ? "wordy" : ""}` },
         tableOf(columns.map(([name]) => name), rows)));
   }
 

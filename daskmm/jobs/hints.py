@@ -1,0 +1,42 @@
+"""Notes on a workflow that will run, but may not do what was meant."""
+
+from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.logs import tell
+from daskmm.jobs.workflow import Workflow, read_options
+from daskmm.readers.names import shown
+from daskmm.readers.spread import dwarfing_column
+
+_VALUES_FOR_HINT = 1_000_000
+_COLUMN_CHOICES = ("label", "id", "time", "text", "columns", "exclude")
+
+
+def hint_at_reading(workflow: Workflow, progress: Progress) -> None:
+    """Say that another choice of columns does not reach the rows that are in the stream."""
+    before, now = read_options(progress.read), workflow._reading
+    changed = [key for key in _COLUMN_CHOICES if getattr(before, key) != getattr(now, key)]
+    if changed and workflow.inbox is not None:
+        tell(
+            "note",
+            f"Hint: the change to read.{', read.'.join(changed)} applies only to new files, even "
+            "with --rebuild. To read the inbox afresh, give stream and store new paths.",
+        )
+
+
+def hint_at_scale(workflow: Workflow) -> None:
+    """Warn of a column that would decide a step which reads the stream's rows as they are."""
+    stream = open_stream(workflow.stream)
+    by_distance = ("cipca", "imm-isomap")
+    if stream.image_shape or stream.schema["layout"] != "dense":
+        return
+    if not any(
+        step.input is None and step.method in by_distance for step in workflow._plan.values()
+    ):
+        return
+    rows = min(len(stream), 2 + _VALUES_FOR_HINT // (stream.schema["width"] or 1))
+    if (at := dwarfing_column(stream.read(0, rows).X)) is not None:
+        name = shown(stream.columns[at]) if stream.columns else at + 1
+        tell(
+            "note",
+            f"Hint: column {name} varies far more than the others, so it will decide the results. "
+            'If their units differ, put a step with method = "scale" first.',
+        )
