@@ -23,7 +23,7 @@ from daskmm.report.panels import (
     share,
     table,
 )
-from daskmm.report.thumbnails import LONGEST_SIDE
+from daskmm.report.thumbnails import LONGEST_SIDE, thumbnail_sheet
 from daskmm.store.snapshot import Snapshot
 
 # Columns are described from this many evenly spread runs of rows, however long the stream is.
@@ -31,11 +31,11 @@ _SAMPLED_RUNS = 20
 _RUN_ROWS = 500
 _RUN_VALUES = 4_000_000
 _BINS = 24
-_LATEST_TEXTS = 20
+_LATEST_ROWS = 20
 
 
 def stream_section(title: str, stream: Snapshot) -> Section:
-    """Its appends, its labels, and its columns or latest texts."""
+    """Its appends, its labels, and its columns or latest texts or pictures."""
     schema, extras = stream.schema, stream.extras()
     sizes = np.diff([batch["stop"] for batch in stream.batches()], prepend=0)
     is_text = schema["layout"] == "text"
@@ -45,10 +45,11 @@ def stream_section(title: str, stream: Snapshot) -> Section:
         ends = (str(end).replace("T", " ")[:19] for end in (times.min(), times.max()))
         summary += " Their times run from {} to {}.".format(*ends)
     steps = Steps("append", len(sizes))
+    describe = _latest_texts if is_text else _latest_pictures if stream.image_shape else _columns
     return panel_section(
         title,
         summary,
-        _latest_texts(stream) if is_text else _columns(stream),
+        describe(stream),
         steps.chart("Rows appended", series("rows", "bar", 0, steps.total(sizes))),
         _labels(extras["y"]) if "y" in extras else None,
     )
@@ -66,10 +67,18 @@ def _labels(labels: Any) -> Panel:
 
 
 def _latest_texts(stream: Snapshot) -> Panel:
-    start = max(0, len(stream) - _LATEST_TEXTS)
+    start = max(0, len(stream) - _LATEST_ROWS)
     numbered = enumerate(stream.read(start).X, start + 1)
     lines = [[f"{number:,}", str(text)] for number, text in numbered]
     return table("Latest texts", ["Row", "Text"], lines[::-1]) | {"prose": True}
+
+
+def _latest_pictures(stream: Snapshot) -> Panel:
+    start = max(0, len(stream) - _LATEST_ROWS)
+    pictures = _shaped(stream.read(start).X, stream.image_shape)
+    lines = [[f"{start + at + 1:,}", {"picture": at}] for at in range(len(pictures))]
+    listing = table("Latest pictures", ["Row", "Picture"], lines[::-1])
+    return listing | {"thumbnails": thumbnail_sheet(pictures)}
 
 
 def _columns(stream: Snapshot) -> Panel:
@@ -125,13 +134,16 @@ class _Unread:
         wanted, parts, start = np.sort(rows), [], 0
         for block in self.stream.tables(0, int(wanted[-1]) + 1):
             stop = start + len(block)
-            parts.append(self._shaped(block.X[wanted[(wanted >= start) & (wanted < stop)] - start]))
+            own = wanted[(wanted >= start) & (wanted < stop)] - start
+            parts.append(_shaped(block.X[own], self.image_shape))
             start = stop
         return np.concatenate(parts)[np.searchsorted(wanted, rows)]
 
-    def _shaped(self, X: Any) -> Any:
-        if self.image_shape is None:
-            return X
-        X = X.toarray() if scipy.sparse.issparse(X) else X
-        step = max(1, max(self.image_shape[:2]) // LONGEST_SIDE)
-        return X.reshape(-1, *self.image_shape)[:, ::step, ::step].copy()
+
+def _shaped(X: Any, image_shape: tuple[int, ...] | None) -> Any:
+    """Rows as small pictures, if they are pictures."""
+    if image_shape is None:
+        return X
+    X = X.toarray() if scipy.sparse.issparse(X) else X
+    step = max(1, max(image_shape[:2]) // LONGEST_SIDE)
+    return X.reshape(-1, *image_shape)[:, ::step, ::step].copy()

@@ -140,5 +140,6 @@ def test_a_stream_remembers_the_size_of_its_pictures(sections, capsys):
     assert call("embed rows --report map.html") == 0
     for page in "report.html", "map.html":
         assert sections(page)[0]["data"]["thumbnails"]["width"] == 3
+    assert sections()[-1]["data"]["panels"][0]["lines"][0] == ["30", {"picture": 19}]
     assert call("append rows tall.npy") == 2
     assert "images of 2x3, but the stream's are 3x2" in capsys.readouterr().err
