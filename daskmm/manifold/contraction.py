@@ -71,8 +71,12 @@ def contract(
     heapq.heapify(queue)
 
     joins, n_joins = np.empty((n, 2), np.int64), 0
-    edge_to = np.full(n, -1)
+    edge_to, sweep_at = np.full(n, -1), n // 2
     while queue:
+        if n - n_joins < sweep_at:  # Most edges die in the queue, and a sweep beats popping each.
+            queue, sweep_at = [entry for entry in queue if alive[entry[1]]], sweep_at // 2
+            heapq.heapify(queue)
+            continue
         queued, edge = heapq.heappop(queue)
         support = evidence[edge, SUPPORT]
         if not alive[edge] or support <= evidence[edge, AGAINST]:

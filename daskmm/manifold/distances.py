@@ -6,10 +6,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from daskmm.arrays import Array, Matrix
-from daskmm.compiled import sum_kernel
+from daskmm.compiled import kernel, sum_kernel
 from daskmm.errors import InputError
 
 _LARGEST = {4: 1e38, 8: 1e70}  # By the size of a float: fourth powers must stay finite in float64.
+_WIDE = 128  # From this many columns, fetching a point costs more than measuring it.
 
 
 def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: bool) -> Matrix:
@@ -52,7 +53,7 @@ def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:
     else:
         centre = second[0].astype(np.float64)
         a, b = first - centre, second - centre
-        distances = a @ (-2 * b.T)
+        distances = (-2 * a) @ b.T if len(a) < len(b) else a @ (-2 * b.T)
         distances += np.einsum("ij,ij->i", a, a)[:, None]
         distances += np.einsum("ij,ij->i", b, b)
         np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
@@ -73,11 +74,22 @@ def squared(a: Array, b: Array) -> float:
     return total
 
 
+@kernel
+def _alike_together(listed: Array, width: int) -> Array:
+    """An order in which lists that share wide points follow each other, for the cache's sake."""
+    if width < _WIDE or not listed.size:
+        return np.arange(len(listed))
+    lowest = np.empty(len(listed), np.int64)
+    for row in range(len(listed)):
+        lowest[row] = listed[row].min()
+    return np.argsort(lowest)
+
+
 @sum_kernel
 def to_listed(queries: Array, points: Array, listed: Array, manhattan: bool) -> Array:
     """Exact distances from each query to its ``listed`` points (m, k); infinite for -1."""
     distances = np.full(listed.shape, np.inf)
-    for row in range(len(listed)):
+    for row in _alike_together(listed, points.shape[1]):
         for slot in range(listed.shape[1]):
             other = listed[row, slot]
             if other < 0:
