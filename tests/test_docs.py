@@ -14,7 +14,7 @@ import daskmm
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "storage/README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w*)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RUNNABLE = [page for page in PAGES if re.search("```(python|console)", page.read_text())]
 
 
@@ -23,10 +23,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {"__name__": "example"}
-    for language, file, text in BLOCK.findall(page.read_text()):
-        if file:
-            Path(file).write_text(text)
-        elif language == "python":
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "python":
             exec(compile(text, page.name, "exec"), names)
         elif language == "console":
             for line in text.splitlines():

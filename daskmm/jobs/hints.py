@@ -2,11 +2,13 @@
 
 from daskmm.jobs.layout import Progress, open_stream
 from daskmm.jobs.logs import tell
+from daskmm.jobs.plan import readers_of
 from daskmm.jobs.workflow import Workflow, read_options
 from daskmm.readers.names import shown
 from daskmm.readers.spread import dwarfing_column
 
 _VALUES_FOR_HINT = 1_000_000
+_BY_DISTANCE = ("cipca", "imm-isomap")
 _COLUMN_CHOICES = ("label", "id", "time", "text", "columns", "exclude")
 
 
@@ -24,13 +26,9 @@ def hint_at_reading(workflow: Workflow, progress: Progress) -> None:
 
 def hint_at_scale(workflow: Workflow) -> None:
     """Warn of a column that would decide a step which reads the stream's rows as they are."""
-    stream = open_stream(workflow.stream)
-    by_distance = ("cipca", "imm-isomap")
-    if stream.image_shape or stream.schema["layout"] != "dense":
-        return
-    if not any(
-        step.input is None and step.method in by_distance for step in workflow._plan.values()
-    ):
+    stream, plan = open_stream(workflow.stream), workflow._plan
+    by_distance = any(plan[name].method in _BY_DISTANCE for name in readers_of(plan, None))
+    if not by_distance or stream.image_shape or stream.schema["layout"] != "dense":
         return
     rows = min(len(stream), 2 + _VALUES_FOR_HINT // (stream.schema["width"] or 1))
     if (at := dwarfing_column(stream.read(0, rows).X)) is not None:

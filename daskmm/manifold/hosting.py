@@ -27,6 +27,7 @@ def no_guests() -> Table:
     )
 
 
+@kernel
 def guest_code(numbers: Array) -> Array:
     """Guests' numbers as the codes below `UNSEEN`, and those codes as numbers again."""
     return UNSEEN - 1 - numbers
@@ -126,7 +127,7 @@ def rows_needed(codes: Array, hosts: Array, n_kept: int) -> Array:
     needed = np.zeros(n_kept, np.bool_)
     for code in codes:
         for slot in range(HOSTS if code < 0 else 1):
-            needed[hosts[UNSEEN - 1 - code, slot] if code < 0 else code] = True
+            needed[hosts[guest_code(code), slot] if code < 0 else code] = True
     return np.flatnonzero(needed)
 
 
@@ -138,7 +139,7 @@ def blend(codes: Array, hosts: Array, weights: Array, positions: Array, labels: 
     """
     blended = np.empty((len(codes), positions.shape[1]))
     for row, code in enumerate(codes):
-        guest = UNSEEN - 1 - code
+        guest = guest_code(code)
         first, parted = hosts[guest, 0] if code < 0 else code, code >= 0
         for slot in range(1, 0 if parted else HOSTS):
             parted |= labels[hosts[guest, slot]] != labels[first]

@@ -23,16 +23,15 @@ _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their 
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.
 
 
+@one_blas_thread()  # Or tasks on local threads would set the limit over and over.
 def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
     """``function(*shared, part)`` for each part, as tasks. Each worker gets ``shared`` once."""
     if len(parts) == 1:  # Sending the shared data would cost more than the work.
-        with one_blas_thread():
-            return [function(*shared, parts[0])]
+        return [function(*shared, parts[0])]
     keys = [f"{function.__name__.strip('_')}-{uuid4().hex}" for _ in parts]
     common, *own = _place([shared, *parts])
     graph = {key: Task(key, _run, function, common, p) for key, p in zip(keys, own, strict=True)}
-    with one_blas_thread():  # Or tasks on local threads would set the limit over and over.
-        return list((get_scheduler() or threaded.get)(graph, keys))
+    return list((get_scheduler() or threaded.get)(graph, keys))
 
 
 def _place(values: Sequence[Any]) -> list[Any]:

@@ -54,6 +54,7 @@ def graph_of(count, pairs, length):
         (4, 40, 6000, True, Cells, 0.95),
         (3, 100, 6000, False, Reduced, 0.98),
         (20, 100, 6000, False, Reduced, 0.95),
+        (30, 200, 1500, False, Scan, 1),
     ],
 )
 def test_search_finds_the_nearest(rank, columns, count, manhattan, kind, least):
