@@ -7,7 +7,7 @@ demo: $(VENV)/.has-s3
 	$(VENV)/bin/daskmm demo --out demo-output
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/pytest -q
+	$(VENV)/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .
