@@ -4,11 +4,13 @@ import hashlib
 import inspect
 import logging
 import multiprocessing
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -20,7 +22,7 @@ _EVERY_TIME = (
     "Set NUMBA_CACHE_DIR to a writable folder."
 )
 
-# What to say when each kernel compiles, and a hash of all the code that it may have built in.
+# What to say when each kernel compiles, and a hash of all that it may have built in.
 _notices: dict[Any, str] = {}
 _fingerprints: dict[Any, str] = {}
 
@@ -38,10 +40,11 @@ def sum_kernel(function: F) -> F:
 def _compile(function: F, fastmath: bool | set[str]) -> F:
     options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     compiled, name, borrowed = numba.njit(**options)(function), function.__qualname__, ""
-    if fingerprints := _imported_fingerprints(function):
-        # Numba renews a cache when the kernel's own file changes, but not when one that it calls
+    source = _source(inspect.getmodule(function))
+    if fingerprints := sorted(_within_reach(function, source)):
+        # Numba renews a cache when the kernel's own file changes, but not when a kernel or constant
         # from another file does, as after an upgrade. It names the cache after the function.
-        borrowed = _hash("".join(fingerprints))
+        borrowed = _hash(repr(fingerprints))
         function.__qualname__ = f"{name}_{borrowed}"
     try:
         compiled.enable_caching()
@@ -49,20 +52,45 @@ def _compile(function: F, fastmath: bool | set[str]) -> F:
     except RuntimeError:  # Numba found no writable folder: a read-only install and home.
         _notices[compiled] = _EVERY_TIME
     function.__qualname__ = name
-    _fingerprints[compiled] = _module_hash(inspect.getmodule(function)) + borrowed
+    _fingerprints[compiled] = _hash(source) + borrowed
     return cast(F, compiled)
 
 
-def _imported_fingerprints(function: Callable[..., Any]) -> list[str]:
-    kernels = filter(numba.extending.is_jitted, function.__globals__.values())
-    imported = (other for other in kernels if other.__module__ != function.__module__)
-    return sorted({_fingerprints.get(other, "") for other in imported})
+def _within_reach(function: Callable[..., Any], source: str) -> Iterator[tuple[str, str]]:
+    """The constants and other files' kernels that the function's file names, with fingerprints."""
+    words = _words(source)
+    found = {name: value for name, value in function.__globals__.items() if name in words}
+    for name, module in list(found.items()):
+        if inspect.ismodule(module):
+            found |= {f"{name}.{word}": vars(module)[word] for word in words & vars(module).keys()}
+    for name, value in found.items():
+        if not numba.extending.is_jitted(value):
+            if fingerprint := _of_constant(value):
+                yield name, fingerprint
+        elif value.__module__ != function.__module__:
+            yield name, _fingerprints.get(value, "")
+
+
+def _of_constant(value: Any) -> str:
+    """Text that changes with a value that Numba would freeze into a kernel; else nothing."""
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
+    if isinstance(value, tuple):
+        return repr([*getattr(value, "_fields", ()), *map(_of_constant, value)])
+    is_scalar_type = isinstance(value, type) and issubclass(value, np.generic)
+    is_scalar = isinstance(value, int | float | complex | str | np.generic | np.dtype)
+    return repr(value) if is_scalar or is_scalar_type else ""
 
 
 @cache
-def _module_hash(module: Any) -> str:
+def _words(source: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", source))
+
+
+@cache
+def _source(module: Any) -> str:
     try:
-        return _hash(inspect.getsource(module))
+        return inspect.getsource(module)
     except (OSError, TypeError):  # Without its source, Numba does not cache it either.
         return ""
 

@@ -39,6 +39,17 @@ def test_compiling_is_announced_once_and_repeated_when_a_called_kernel_changes(c
     assert call() == (6, [notice])
 
 
+def test_a_changed_constant_of_another_file_renews_the_cache(call, tmp_path):
+    (tmp_path / "inner.py").write_text(
+        "import tuned\nfrom tuned import STEP\n" + INNER.replace("+ 1", "+ STEP + tuned.TABLE[0]")
+    )
+    for step, entry, expected in (1, 0, 4), (2, 0, 6), (2, 5, 16):
+        text = f"import numpy\nSTEP, TABLE = {step}, numpy.array([{entry}])\n"
+        (tmp_path / "tuned.py").write_text(text)
+        assert call()[0] == expected
+    assert call() == (16, [])
+
+
 def test_a_read_only_install_caches_in_the_home_folder(call, tmp_path):
     (tmp_path / "__pycache__").touch()  # Unlike permissions, a file in the way stops root too.
     assert len(call()[1]) == 1
