@@ -3,15 +3,18 @@
     python storage/freeze.py [NAME ...]
 
 Beside each model it writes the rows used and the results that they gave, before and after learning
-one more batch. A released store is never made again: give a new layout a new name in `MODELS`.
+one more batch. A released store is never made again: give a new layout a new name in `STORES`.
 """
 
+import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -106,12 +109,90 @@ def pipeline(path):
     )
 
 
+def digits():
+    """Rough rows: scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak."""
+    return load_digits().data[:800].astype(np.float32)
+
+
+MAPS = {"rough-map": {}, "sampled-map": {"sample_size": 400}}
+
+
+def rough_map(path):
+    estimator, X = daskmm.IMMIsomap(**MAPS[path.name]), digits()
+    for rows in slice(500), slice(500, 700):
+        daskmm.save(estimator.partial_fit(X[rows]), path)
+    record = {"labels": estimator.labels_, "embedding": estimator.embedding_, "X": X[700:]}
+    np.savez_compressed(path.with_suffix(".npz"), **record)
+
+
+def table_night(night):
+    X, y = (part[80 * night : 80 * (night + 1)] for part in squares())
+    ids = [f"n{night}-{row}" for row in range(len(X))]
+    return pd.DataFrame(X.round(4), columns=list("abcd")).assign(kind=y, key=ids)
+
+
+def text_night(night):
+    """The first two nights tie the vote between "card" and "cards", and the third has neither."""
+    topics = {"money": "bank loan rate fee debt cash", "farm": "wheat barley soil seed crop hay"}
+    rng = np.random.default_rng(night)
+    kinds = list(topics) * 20
+    notes = [" ".join(rng.choice(topics[kind].split(), 5)) for kind in kinds]
+    notes[0] += {0: " card", 1: " cards"}.get(night, "")
+    ids = [f"n{night}-{row}" for row in range(len(notes))]
+    return pd.DataFrame({"note": notes, "kind": kinds, "key": ids})
+
+
+_WORKFLOW = """\
+stream = "stream"
+store = "store"
+inbox = "incoming/*"
+settle = 0
+read = {{ label = "kind", id = "key"{read} }}
+
+[steps]
+first = {{ method = "{first}"{options} }}
+reduce = {{ method = "cipca", input = "first", options = {{ n_components = 3 }} }}
+map = {{ method = "imm-isomap", input = "reduce" }}
+classify = {{ method = "ihce", input = "reduce" }}
+"""
+WORKFLOWS = {
+    "workflow": (_WORKFLOW.format(first="scale", read="", options=""), table_night),
+    "damaged-text-workflow": (
+        _WORKFLOW.format(
+            first="text", read=', text = "note"', options=", options = { n_features = 512 }"
+        ),
+        text_night,
+    ),
+}
+
+
+def workflow(path):
+    """Four nights, and a file set aside.
+
+    The frozen text workflow lacks a word, for which its fourth night was appended but not learnt.
+    """
+    text, rows_of = WORKFLOWS[path.name]
+    (path / "incoming").mkdir(parents=True)
+    (path / "workflow.toml").write_text(text)
+    (path / "incoming/bad.csv").write_text("kind\n")
+    for night in range(4):
+        rows_of(night).to_csv(path / f"incoming/night{night}.csv", index=False)
+        with suppress(ValueError):
+            daskmm.run(path / "workflow.toml")
+    shutil.rmtree(path / "store/jobs")  # They name the host, and are no part of any version.
+    (path / "store/run.lock").unlink(missing_ok=True)
+    drawn = daskmm.load(path / "store", step="map")
+    np.savez_compressed(path / "map.npz", labels=drawn.labels_, embedding=drawn.embedding_)
+
+
 STORES = {
     "dense-stream": dense_stream,
     "sparse-stream": sparse_stream,
     "text-stream": text_stream,
     "pipeline": pipeline,
     **dict.fromkeys(MODELS, model),
+    **dict.fromkeys(MAPS, rough_map),
+    **dict.fromkeys(WORKFLOWS, workflow),
 }
 
 if __name__ == "__main__":

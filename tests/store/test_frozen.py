@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from numpy.testing import assert_allclose
 from referencing import Registry, Resource
 
-from daskmm import Stream, load, save
+from daskmm import Stream, load, run, save
 from storage import freeze
 
 STORAGE = Path(freeze.__file__).parent
@@ -51,7 +51,7 @@ def test_each_kind_of_store_is_frozen(name):
     assert (freeze.FROZEN / name).exists(), f"Run: python storage/freeze.py {name}"
 
 
-@names(marker.parent for marker in STORAGE.glob("frozen/*/*/head.json"))
+@names(marker.parent for marker in STORAGE.glob("frozen/**/head.json"))
 def test_a_frozen_store_is_whole_and_follows_the_schemas(frozen, command):
     command("verify", frozen)
     command("status", frozen)
@@ -80,7 +80,11 @@ def test_the_frozen_streams(path):
     assert texts.tolist() == ["first", "", "naïve\nthird"]
 
 
-@names(record.with_suffix("") for record in STORAGE.glob("frozen/*/*.npz"))
+@names(
+    record.with_suffix("")
+    for record in STORAGE.glob("frozen/*/*.npz")
+    if record.stem not in freeze.MAPS
+)
 def test_a_frozen_model_answers_and_goes_on_learning(frozen, path):
     with np.load(frozen.with_suffix(".npz")) as file:
         record = dict(file)
@@ -93,6 +97,62 @@ def test_a_frozen_model_answers_and_goes_on_learning(frozen, path):
         tolerance = 0.1 if hasattr(model, "predict") else 1e-6
         for name, got in freeze.results(load(path), record["probe"]).items():
             assert_allclose(got, record[f"after_{name}"], atol=tolerance)
+
+
+def assert_is_as_recorded(model, record):
+    assert model.labels_.tolist() == record["labels"].tolist()
+    assert_allclose(model.embedding_, record["embedding"], rtol=1e-6, atol=1e-6)
+
+
+@pytest.fixture(scope="module", params=freeze.MAPS)
+def grown_map(request, tmp_path_factory):
+    """A frozen map of rough rows, its record, and that map after one more batch and a save."""
+    frozen = FORMAT_1 / request.param
+    path = shutil.copytree(frozen, tmp_path_factory.mktemp("map") / "store")
+    with np.load(frozen.with_suffix(".npz")) as file:
+        record = dict(file)
+    save(load(path).partial_fit(record["X"]), path)
+    return load(frozen), record, load(path)
+
+
+def test_a_frozen_rough_map_opens_as_it_was_and_goes_on(grown_map):
+    opened, record, grown = grown_map
+    assert_is_as_recorded(opened, record)
+    assert len(grown.labels_) == len(record["labels"]) + len(record["X"])
+
+
+@pytest.mark.xfail(strict=True, reason="On rough rows a batch changes over a tenth of the old ids.")
+def test_nearly_all_rows_of_a_frozen_rough_map_keep_their_ids_and_places(grown_map):
+    _, record, grown = grown_map
+    labels, places = record["labels"], record["embedding"]
+    radius = np.linalg.norm(places - places.mean(axis=0), axis=1).max()
+    moves = np.linalg.norm(grown.embedding_[: len(places)] - places, axis=1)
+    assert np.mean(grown.labels_[: len(labels)] == labels) >= 0.9
+    assert np.mean(moves <= radius / 20) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "workflow",
+        pytest.param(
+            "damaged-text-workflow",
+            marks=pytest.mark.xfail(strict=True, reason="Loading drops an empty word."),
+        ),
+    ],
+)
+def test_a_frozen_workflow_goes_on(name, path, command):
+    shutil.copytree(FORMAT_1 / name, path)
+    with np.load(path / "map.npz") as file:
+        record = dict(file)
+    assert_is_as_recorded(load(path / "store", step="map"), record)
+    night = freeze.WORKFLOWS[name][1](4)
+    night.to_csv(path / "incoming/night4.csv", index=False)
+    done = run(path / "workflow.toml")
+    assert (done.appended, done.total_rows) == (1, 5 * len(night))
+    labels = load(path / "store", step="map").labels_
+    assert np.mean(labels[: len(record["labels"])] == record["labels"]) >= 0.9
+    command("report", path / "workflow.toml", "--out", path / "report.html")
 
 
 def test_the_specification_is_enough_to_read_a_model(path, commit):
