@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from daskmm.jobs.keys import mistake
+from daskmm.readers.names import natural_order
 
 # What browsers, editors and transfer tools call a file that they have not finished.
 _UNFINISHED = re.compile(r"^(\.|~\$)|(~|\.(part|partial|filepart|tmp|crdownload))$", re.IGNORECASE)
@@ -86,7 +87,7 @@ def find_arrivals(pattern: str) -> list[Arrival]:
         for path in paths
         if not _UNFINISHED.search(path.name)
     ]
-    return sorted(arrivals, key=lambda found: re.sub(r"\d+", lambda n: n[0].zfill(32), found.name))
+    return sorted(arrivals, key=lambda found: natural_order(found.path))
 
 
 def complete(arrivals: Sequence[Arrival], settle: float) -> list[Arrival]:

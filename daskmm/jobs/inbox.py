@@ -114,8 +114,8 @@ class Inbox:
             raise  # No fault of the file's.
         except InputError as error:
             arrival.require_unchanged()
-            reason = str(error).replace(str(arrival.path), arrival.name)
-            return replace(note, reason=in_workflow_terms(reason))
+            reason = in_workflow_terms(error).replace(str(arrival.path), arrival.name)
+            return replace(note, reason=reason)
         taken[arrival.name] = note.hash
         message = f"Appended {counted(rows, 'row')} from {listed([arrival.name])}."
         tell("appended", message, file=arrival.name, rows=rows)

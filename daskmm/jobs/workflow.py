@@ -1,8 +1,8 @@
 """What a workflow is made of, from a file or from Python."""
 
 import glob
+import json
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -14,6 +14,7 @@ from daskmm.jobs.keys import advice, checked, mistake, require_known
 from daskmm.jobs.plan import Plan, check_rows_suit, make_plan
 from daskmm.jobs.samples import SAMPLES
 from daskmm.jobs.schedule import Schedule
+from daskmm.readers.messages import Option, spelled
 from daskmm.readers.options import ReadOptions
 
 _FILE_VERSION = 1
@@ -141,19 +142,18 @@ def read_options(table: Mapping[str, Any]) -> ReadOptions:
     try:
         return ReadOptions(**options)
     except InputError as error:
-        raise InputError(in_workflow_terms(str(error))) from None
+        raise InputError(in_workflow_terms(error)) from None
 
 
-def in_workflow_terms(message: str) -> str:
-    """Turn the flags that a reader's message names into the keys of ``read``."""
+def in_workflow_terms(said: str | InputError) -> str:
+    """A reader's note or error, with its options as the keys of ``read``."""
+    return spelled(said, _as_key)
 
-    def key(flag: re.Match[str]) -> str:
-        name = flag[1].replace("-", "_")
-        return f"read.{name}" if name in _READ_KINDS else flag[0]
 
-    message = message.replace("Pass --missing drop", 'Set --missing = "drop"')
-    message = re.sub(r"pass (--(?:id|label|image-size)) (\w+)", r'set \1 = "\2"', message)
-    return re.sub(r"(?<![\w'-])--([a-z-]+)", key, message)
+def _as_key(option: Option) -> str:
+    verb = {"pass": "set ", "Pass": "Set "}.get(option.verb, "")
+    value = "" if option.value is None else f" = {json.dumps(option.value, ensure_ascii=False)}"
+    return f"{verb}read.{option.name}{value}"
 
 
 def _arguments(table: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.progress import announce
 from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import counted, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.readers.reading import read
@@ -67,9 +68,10 @@ def _checked_shape(chunk: Chunk, stream: Snapshot) -> Chunk:
     """Upright and sideways pictures have as many pixels, but not in the same columns."""
     if chunk.image_shape and stream.image_shape not in (None, tuple(chunk.image_shape)):
         given, held = ("{1}x{0}".format(*(own.image_shape or ())) for own in (chunk, stream))
-        raise InputError(
-            f"{chunk.source} has images of {given}, but the stream's are {held}. "
-            f"To scale them, pass --image-size {held}."
+        raise OptionError(
+            f"{chunk.source} has images of {given}, but the stream's are {held}. To scale them, ",
+            Option("image_size", held, "pass"),
+            ".",
         )
     return chunk
 

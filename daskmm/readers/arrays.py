@@ -16,6 +16,7 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.readers import cells, limits
 from daskmm.readers.chunks import Chunk, Request, by_row, refuse_options
+from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import Names, distinct, fold, listed
 from daskmm.readers.tables import Block, read_table
 
@@ -173,7 +174,7 @@ def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> It
 def _main_array(source: str, arrays: Mapping[str, Any], wanted: str | None) -> str:
     names = list(arrays)
     if wanted is not None:
-        return names[Names(source, names, "array").one(wanted, "--array")]
+        return names[Names(source, names, "array").one(wanted, "array")]
     matrices = [name for name in names if sum(size > 1 for size in arrays[name].shape) > 1]
     usual = [name for name in names if fold(name) in _ROW_NAMES]
     for candidates in (names, [name for name in usual if name in matrices], matrices, usual):
@@ -182,7 +183,9 @@ def _main_array(source: str, arrays: Mapping[str, Any], wanted: str | None) -> s
     if not names:
         raise InputError(f"{source} holds no arrays.")
     described = listed(f"{name} {arrays[name].shape}" for name in names)
-    raise InputError(f"{source} holds {described}. Choose the one with the rows by --array.")
+    raise OptionError(
+        f"{source} holds {described}. Choose the one with the rows by ", Option("array"), "."
+    )
 
 
 def _arrays_beside(
@@ -198,7 +201,7 @@ def _arrays_beside(
             continue
         is_column = wanted.strip().isdecimal() or arrays[main].dtype.names or not others
         if names.get(wanted) is not None or not is_column:
-            found[role] = others[names.one(wanted, f"--{role}")]
+            found[role] = others[names.one(wanted, role)]
     for name in others:
         usual = fold(name) in _LABEL_NAMES and not arrays[name].dtype.hasobject
         if usual and request.options.label is None and _length(arrays[name]) in shape[:2]:

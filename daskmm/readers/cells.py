@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
+from daskmm.readers.messages import Message, Option, OptionError
 from daskmm.readers.names import shown
 
 Place = Callable[[int], str]
@@ -101,9 +102,11 @@ def vectors(column: Any, place: Place) -> Array:
     lengths = _to_numpy(pc.list_value_length(column).drop_null())
     width = int(np.bincount(lengths, minlength=1).argmax())
     if len(odd := np.flatnonzero(lengths != width)):
-        raise InputError(
+        raise OptionError(
             f"{place(filled[odd[0]])}: a list of {lengths[odd[0]]} values, where other rows have "
-            f"{width}. Mend it, or leave the column out with --exclude."
+            f"{width}. Mend it, or leave the column out with ",
+            Option("exclude"),
+            ".",
         )
     values = numbers(column.flatten(), ".", lambda at: place(filled[at // width]))
     matrix = np.full((len(column), width), np.nan, values.dtype)
@@ -153,16 +156,20 @@ def times(column: Any, pattern: str | None, place: Place) -> Array:
         else:
             parsed = pd.to_datetime(text, format=pattern or "ISO8601", utc=True, errors="coerce")
     except ValueError as error:
-        raise InputError(f"--time-format: {error}") from error
+        raise OptionError(Option("time_format"), f": {error}") from error
     bad = text.notna() & ~parsed.dt.year.between(1678, 2261)
     if pattern is None:
         bad |= text.str.fullmatch(r"\d{1,7}(\.\d*)?", na=False)  # a count, though ISO has "2024"
     if bad.any():
         row = int(np.argmax(bad))
-        raise InputError(
+        raise OptionError(
             f"{place(row)}: {shown(text[row])} is not a time like "
             f"{pattern or '2024-01-31 or 2024-01-31T14:30:00Z'} between 1678 and 2261. Give its "
-            "form, such as --time-format %d/%m/%Y, or --time-format epoch for seconds since 1970."
+            "form, such as ",
+            Option("time_format", "%d/%m/%Y"),
+            ", or ",
+            Option("time_format", "epoch"),
+            " for seconds since 1970.",
         )
     return np.asarray(parsed.dt.tz_localize(None), "datetime64[ns]")
 
@@ -190,10 +197,13 @@ def _spelt(value: Any) -> str | None:
 
 
 def _refuse(cell: str, decimal: str, place: str) -> NoReturn:
-    remedy = "Mend the cell, or leave the column out with --exclude."
+    remedy = Message("Mend the cell, or leave the column out with ", Option("exclude"), ".")
     if like_number(cell):
-        remedy = (
-            f"The decimal mark is taken to be {decimal!r} (see --decimal). Thousands marks, units "
-            "and other signs are not read: save plain numbers, or --exclude the column."
+        remedy = Message(
+            f"The decimal mark is taken to be {decimal!r} (see ",
+            Option("decimal"),
+            "). Thousands marks, units and other signs are not read: save plain numbers, or ",
+            Option("exclude"),
+            " the column.",
         )
-    raise InputError(f"{place}: {shown(cell)} is not a number. {remedy}")
+    raise OptionError(f"{place}: {shown(cell)} is not a number. ", remedy)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.errors import InputError
+from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.options import ReadOptions
 
 _PER_ROW = ("labels", "ids", "times", "rows")
@@ -101,4 +101,4 @@ def refuse_options(source: str, options: ReadOptions, *names: str) -> None:
     """Refuse options that would have no effect on this kind of file."""
     for name in names:
         if getattr(options, name):
-            raise InputError(f"--{name} does not apply to {source}, which is no table.")
+            raise OptionError(Option(name), f" does not apply to {source}, which is no table.")

@@ -15,6 +15,7 @@ from daskmm.errors import InputError
 from daskmm.readers import limits
 from daskmm.readers.chunks import Request
 from daskmm.readers.layout import Layout, find_layout
+from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import counted, distinct, shown
 from daskmm.readers.splitting import Record, split
 from daskmm.readers.tables import Block
@@ -99,7 +100,11 @@ def _top(path: Path, request: Request) -> list[tuple[int, str]]:
         if len(top) >= (_FEWEST_TOP_LINES if size > _TOP_CHARACTERS else _TOP_LINES):
             break
     if top and "\0" in top[0][1]:
-        raise InputError(f"{path} is not a text table. If it is UTF-16, pass --encoding utf-16-le.")
+        raise OptionError(
+            f"{path} is not a text table. If it is UTF-16, ",
+            Option("encoding", "utf-16-le", "pass"),
+            ".",
+        )
     return top
 
 

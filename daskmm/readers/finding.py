@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from daskmm.errors import InputError
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import counted, listed, natural_order
 from daskmm.readers.text import OPENERS, lines, passages
 
 _FORMATS = {
@@ -71,18 +71,11 @@ def _matches(given: str | Path) -> list[Path]:
         return [Path(given)]
     if "://" in str(given):
         raise InputError(f"Inputs are local files and folders. Download {given} first.")
-    matches = sorted(map(Path, glob.glob(str(given))), key=_natural)  # Windows shells leave `*`.
+    # Windows shells leave `*`.
+    matches = sorted(map(Path, glob.glob(str(given))), key=natural_order)
     if not any(match.exists() for match in matches):
         raise InputError(f"{given} does not exist.")
     return matches
-
-
-def _natural(path: Path) -> list[list[int | str]]:
-    """A key that puts frame2 before frame10."""
-    return [
-        [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", part))]
-        for part in path.parts
-    ]
 
 
 def _suffix(path: Path) -> str:
@@ -108,7 +101,7 @@ def _format(path: Path, encoding: str) -> str:
 
 def _in_folder(folder: Path, note: Callable[[str], None]) -> list[Input]:
     """The files of the folder's most common format."""
-    files = sorted(_walk(folder, frozenset()), key=_natural)
+    files = sorted(_walk(folder, frozenset()), key=natural_order)
     formats = [_FORMATS.get(_suffix(file)) for file in files]
     known = sorted({name for name in formats if name})
     if not known:

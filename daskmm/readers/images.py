@@ -13,6 +13,7 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.readers.chunks import Chunk, Request, refuse_options
 from daskmm.readers.limits import IMAGE_PIXELS, ROW_WIDTH, check_width, chunk_rows
+from daskmm.readers.messages import Message, Option, OptionError
 
 # Pillow picks a decoder by content, and some of the others start outside programs.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
@@ -37,7 +38,8 @@ def read_images(files: Sequence[ImageFile], request: Request) -> Iterator[Chunk]
     size, mode = _common_form(files, request)
     shape = (size[1], size[0], 3) if mode == "RGB" else (size[1], size[0])
     width = int(np.prod(shape))
-    check_width(source, width, ROW_WIDTH, " Scale the images down, as with --image-size 64x64.")
+    remedy = Message(" Scale the images down, as with ", Option("image_size", "64x64"), ".")
+    check_width(source, width, ROW_WIDTH, remedy)
     colours = "colour" if mode == "RGB" else "grey"
     request.note(f"Images: {size[0]} x {size[1]} pixels, {colours}")
     labelled = any(file.label for file in files)
@@ -92,9 +94,11 @@ def _common_form(files: Sequence[ImageFile], request: Request) -> tuple[tuple[in
         raise InputError(f"{modes['F']} has more than 8 bits a pixel, but {other} does not.")
     if len(sizes) > 1 and not request.options.image_size:
         (one, first), (another, second), *_ = sizes.items()
-        raise InputError(
+        raise OptionError(
             f"{first} is {one[0]} x {one[1]} pixels, but {second} is {another[0]} x {another[1]}. "
-            "Scale all images to one size, as with --image-size 64x64."
+            "Scale all images to one size, as with ",
+            Option("image_size", "64x64"),
+            ".",
         )
     size = request.options.pixels if request.options.image_size else next(iter(sizes))
     grey_among_colour = "L" in modes and request.width == 3 * size[0] * size[1]

@@ -9,6 +9,7 @@ from typing import NoReturn
 from daskmm.errors import InputError
 from daskmm.readers.cells import is_missing, like_number
 from daskmm.readers.limits import check_table_width
+from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import counted, fold, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.readers.splitting import Record, split
@@ -139,10 +140,11 @@ class _Top:
         start = next(at for at, record in enumerate(records) if not self._is_title(record))
         first = records[start]
         if len(self._aligned(first)) != self.width:
-            raise InputError(
+            raise OptionError(
                 f"{self.source}, line {first.line} has {counted(len(first.cells), 'cell')}, but "
-                f"the rows below have {self.width}. If it is a title, pass --skip-lines "
-                f"{first.last_line}. In a header, quote names that contain {self.separator!r}."
+                f"the rows below have {self.width}. If it is a title, ",
+                Option("skip_lines", first.last_line, "pass"),
+                f". In a header, quote names that contain {self.separator!r}.",
             )
         if options.header or self._numbers_are_names(start, options):
             return self._aligned(first), start + 1
@@ -171,9 +173,11 @@ class _Top:
         always = all(mark in cell for cell in self.columns[at] if not is_missing(cell))
         if (mark == "." and self.separator != ";") or (always and self.separator == ";"):
             return mark
-        raise InputError(
+        raise OptionError(
             f"{self.source}, line {record.line}: the {mark!r} in {shown(record.cells[at])} could "
-            f"mark decimals or thousands. Pass --decimal {mark} or save without thousands marks."
+            f"mark decimals or thousands. ",
+            Option("decimal", mark, "Pass"),
+            " or save without thousands marks.",
         )
 
     def _is_data(self, record: Record) -> bool:
@@ -264,25 +268,35 @@ class _Top:
                     return True
                 doubtful = True
         if doubtful:
-            raise InputError(
+            raise OptionError(
                 f"{self.source}, line {first.line}: {shown(self.separator.join(cells))} could be "
-                "column names or a row of data. Pass --header or --no-header."
+                "column names or a row of data. ",
+                Option("header", True, "Pass"),
+                " or ",
+                Option("header", False),
+                ".",
             )
         return False
 
     def _refuse_second_header(self, found: int) -> NoReturn:
         first, second = self.records[found : found + 2]
         at = next(at for at in self.numeric if _is_word(self._aligned(second)[at]))
-        raise InputError(
+        raise OptionError(
             f"{self.source}, line {second.line}, column {shown(self._aligned(first)[at])}: "
             f"{shown(self._aligned(second)[at])} is not a number. If this line is a second header "
-            f"or holds units, remove it, or take it for the header with --skip-lines {first.line}."
+            f"or holds units, remove it, or take it for the header with ",
+            Option("skip_lines", first.line),
+            ".",
         )
 
     def _check_not_one_column(self, start: int) -> None:
         title, first = self.records[start - 1 : start + 1]
         if all(map(str.isdecimal, self.columns[1])) and first.line == title.last_line + 1:
-            raise InputError(
+            raise OptionError(
                 f"{self.source}, line {first.line} could be two columns or one number with a "
-                "decimal comma. Pass --separator , for two, or --separator ';' for one."
+                "decimal comma. ",
+                Option("separator", ",", "Pass"),
+                " for two, or ",
+                Option("separator", ";"),
+                " for one.",
             )

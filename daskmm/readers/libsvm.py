@@ -12,6 +12,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
 from daskmm.readers.chunks import Chunk, Request, refuse_options
 from daskmm.readers.limits import SPARSE_WIDTH, check_width
+from daskmm.readers.messages import Message, Option
 from daskmm.readers.names import fold, shown
 from daskmm.readers.text import Passage, lines, passages
 
@@ -29,7 +30,8 @@ def read_libsvm(paths: Sequence[Path], request: Request) -> Iterator[Chunk]:
                 base, end = min(base, int(used.min())), max(end, int(used.max()) + 1)
                 check_width(str(path), end - base, SPARSE_WIDTH)
     width = max(end - base, request.width or 0)
-    request.note(f"LIBSVM indices count from {'1 (see --zero-based)' if base else '0'}")
+    first = Message("1 (see ", Option("zero_based"), ")") if base else "0"
+    request.note(Message("LIBSVM indices count from ", first))
     for path in paths:
         for passage in passages(path, options.encoding):
             X, labels = _parse(path, passage)

@@ -1,6 +1,6 @@
 """Sizes past which input is refused, each well above real use, and the size of a chunk."""
 
-from daskmm.errors import InputError
+from daskmm.readers.messages import OptionError
 
 TABLE_WIDTH = 100_000
 ROW_WIDTH = 4_000_000
@@ -17,7 +17,7 @@ CHUNK_VALUES = 4_000_000
 def check_width(source: str, width: int, limit: int, remedy: str = "") -> None:
     """Refuse rows of more than `limit` columns."""
     if width > limit:
-        raise InputError(f"{source} has {width:,} columns; the limit is {limit:,}.{remedy}")
+        raise OptionError(f"{source} has {width:,} columns; the limit is {limit:,}.", remedy)
 
 
 def check_table_width(source: str, width: int) -> None:

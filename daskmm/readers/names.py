@@ -6,8 +6,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from daskmm.errors import InputError
+from daskmm.readers.messages import Option, OptionError
 
 _ELEMENT = re.compile(r"\[\d+\]$")
 
@@ -33,6 +35,14 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 def counted(count: int, noun: str) -> str:
     """A number with its noun, such as '1 row' or '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def natural_order(path: Path) -> list[list[int | str]]:
+    """A key that puts frame2 before frame10."""
+    return [
+        [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", part))]
+        for part in path.parts
+    ]
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -81,9 +91,10 @@ class Names:
             return int(name) - 1
         close = difflib.get_close_matches(fold(name), list(self._folded), n=1, cutoff=0.7)
         guess = f" Did you mean {shown(self._names[self._folded[close[0]][0]])}?" if close else ""
-        raise InputError(
-            f"{option}: {self._source} has no {self._noun} {shown(name)}.{guess} "
-            f"It has: {listed(self._names)}."
+        raise OptionError(
+            Option(option),
+            f": {self._source} has no {self._noun} {shown(name)}.{guess} "
+            f"It has: {listed(self._names)}.",
         )
 
     def many(self, names: Iterable[str], option: str) -> list[int]:

@@ -4,8 +4,8 @@ import io
 from dataclasses import dataclass
 from typing import Literal
 
-from daskmm.errors import InputError
 from daskmm.readers.limits import ROW_WIDTH
+from daskmm.readers.messages import Option, OptionError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,23 +31,37 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.missing not in ("error", "drop"):
-            raise InputError(f"--missing takes error or drop, not {self.missing!r}.")
+            raise OptionError(Option("missing"), f" takes error or drop, not {self.missing!r}.")
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal takes a point or a comma, not {self.decimal!r}.")
+            raise OptionError(
+                Option("decimal"), f" takes a point or a comma, not {self.decimal!r}."
+            )
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise InputError(
-                f"--separator takes one character, tab or space, not {self.separator!r}."
+            raise OptionError(
+                Option("separator"), f" takes one character, tab or space, not {self.separator!r}."
             )
         if self.skip_lines < 0:
-            raise InputError("--skip-lines cannot be negative.")
+            raise OptionError(Option("skip_lines"), " cannot be negative.")
         if self.text and (self.columns or self.exclude):
-            raise InputError("Rows are text or numbers: --text excludes --columns and --exclude.")
+            raise OptionError(
+                "Rows are text or numbers: ",
+                Option("text"),
+                " excludes ",
+                Option("columns"),
+                " and ",
+                Option("exclude"),
+                ".",
+            )
         if self.image_size and not 0 < self.pixels[0] * self.pixels[1] <= ROW_WIDTH:
-            raise InputError(f"--image-size must come to between 1 and {ROW_WIDTH:,} pixels.")
+            raise OptionError(
+                Option("image_size"), f" must come to between 1 and {ROW_WIDTH:,} pixels."
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
-            raise InputError(f"--encoding: {self.encoding!r} is not a text encoding.") from None
+            raise OptionError(
+                Option("encoding"), f": {self.encoding!r} is not a text encoding."
+            ) from None
 
     @property
     def delimiter(self) -> str | None:
@@ -59,7 +73,9 @@ class ReadOptions:
         """The width and height in `image_size`."""
         width, _, height = (self.image_size or "").lower().partition("x")
         if not (width.isdecimal() and height.isdecimal()):
-            raise InputError(f"--image-size is written like 64x48, not {self.image_size!r}.")
+            raise OptionError(
+                Option("image_size"), f" is written like 64x48, not {self.image_size!r}."
+            )
         return int(width), int(height)
 
     @property

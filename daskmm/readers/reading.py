@@ -24,6 +24,7 @@ from daskmm.readers.delimited import read_delimited
 from daskmm.readers.finding import Input, find_inputs
 from daskmm.readers.images import ImageFile, read_images
 from daskmm.readers.libsvm import read_libsvm
+from daskmm.readers.messages import Message, Option, OptionError
 from daskmm.readers.names import Names, counted, fold, listed, shown
 from daskmm.readers.records import read_json_lines, read_parquet
 from daskmm.readers.tables import read_table
@@ -92,7 +93,9 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
         if seen == before:
             raise InputError(f"{inputs[0].path} has no rows.")
     if dropped == seen:
-        raise InputError("Every row has a missing value. Leave gappy columns out with --exclude.")
+        raise OptionError(
+            "Every row has a missing value. Leave gappy columns out with ", Option("exclude"), "."
+        )
     if dropped:
         note(f"Dropped {dropped:,} of {counted(seen, 'row')} for missing values")
 
@@ -150,7 +153,8 @@ def _describe(chunk: Chunk, note: Callable[[str], None]) -> None:
         note(f"Using {counted(width, 'column')}{names}")
     for name in chunk.columns or ():
         if role := _USUAL_ROLES.get(fold(name)):
-            note(f"Hint: {name} counts as a measurement. If it is none, pass --{role} {name}")
+            hint = f"Hint: {name} counts as a measurement. If it is none, "
+            note(Message(hint, Option(role, name, "pass")))
     if chunk.labels is not None:
         note(f"Labels from: {'sub-folders' if chunk.from_images else listed([chunk.label_name])}")
 
@@ -175,9 +179,15 @@ def _aligned(chunk: Chunk, request: Request, what: str) -> Chunk:
         return chunk
     if expected is None or chunk.columns is None:
         if width != request.width:
-            raise InputError(
+            raise OptionError(
                 f"{chunk.source} gives {counted(width, 'column')} of numbers, unlike the "
-                f"{request.width:,} of what {what}. See --label, --columns and --exclude."
+                f"{request.width:,} of what {what}. See ",
+                Option("label"),
+                ", ",
+                Option("columns"),
+                " and ",
+                Option("exclude"),
+                ".",
             )
         if expected or chunk.columns:
             request.note(f"{chunk.source}: columns matched by position, for want of names")
@@ -212,7 +222,9 @@ def _complete_rows(chunk: Chunk, request: Request) -> Array:
     rows, columns, values = _not_finite(chunk)
     if len(infinite := np.flatnonzero(np.isinf(values))):
         place = chunk.locate(rows[infinite[0]], columns[infinite[0]])
-        raise InputError(f"{place}: the value is infinite. Mend it, or --exclude the column.")
+        raise OptionError(
+            f"{place}: the value is infinite. Mend it, or ", Option("exclude"), " the column."
+        )
     gaps = {"value": rows}
     if chunk.times is not None and request.options.time is not None:
         gaps["time"] = np.flatnonzero(np.isnat(chunk.times))
@@ -227,9 +239,12 @@ def _complete_rows(chunk: Chunk, request: Request) -> Array:
                 named = [other.removeprefix(f"{chunk.source}, ") for other in others]
                 named += ["..."] * (len(at) > _GAPS_NAMED)
                 more = f", as are at least {len(at) - 1:,} more ({'; '.join(named)})"
-            raise InputError(
-                f"{place}: the {what} is missing{more}. Pass --missing drop to leave out such "
-                f"rows{', or --exclude the column' if what == 'value' else ''}."
+            raise OptionError(
+                f"{place}: the {what} is missing{more}. ",
+                Option("missing", "drop", "Pass"),
+                " to leave out such rows",
+                Message(", or ", Option("exclude"), " the column") if what == "value" else "",
+                ".",
             )
     complete = np.ones(len(chunk), bool)
     complete[np.concatenate(list(gaps.values()))] = False

@@ -11,6 +11,7 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.readers import cells
 from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import Names, fold, listed, shown
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
@@ -72,11 +73,11 @@ class _Choice:
         self.options = options = request.options
         names = Names(block.source, block.names)
         self.label, self.id, self.time = (
-            None if name is None else names.one(name, f"--{role}")
+            None if name is None else names.one(name, role)
             for role, name in (("label", options.label), ("id", options.id), ("time", options.time))
         )
-        self.text = names.many(options.text, "--text")
-        taken = {self.label, self.id, self.time, *names.many(options.exclude, "--exclude")}
+        self.text = names.many(options.text, "text")
+        taken = {self.label, self.id, self.time, *names.many(options.exclude, "exclude")}
         free = [at for at in range(len(block.names)) if at not in taken]
         self.known, self.sums = len(block.names), np.zeros(1)
         self.open = not (options.columns or options.text)
@@ -85,7 +86,7 @@ class _Choice:
             self.features = []
             request.note(f"Text from: {listed(block.names[at] for at in self.text)}")
         elif options.columns:
-            self.features = [i for i in names.many(options.columns, "--columns") if i not in taken]
+            self.features = [i for i in names.many(options.columns, "columns") if i not in taken]
         else:
             # What a model or a stream holds as numbers must be numbers here too.
             expected = request.columns if block.named and request.columns else ()
@@ -97,10 +98,17 @@ class _Choice:
                 self.left_out.setdefault(kind, []).append(at)
             self.features = self.left_out.pop("numbers", [])
         if not (self.features or self.text):
-            raise InputError(
+            raise OptionError(
                 f"{block.source} has no columns of numbers to use. It has: {listed(block.names)}. "
-                "For rows of text, name their columns with --text. "
-                "If those names look wrong, see --separator, --skip-lines and --encoding."
+                "For rows of text, name their columns with ",
+                Option("text"),
+                ". If those names look wrong, see ",
+                Option("separator"),
+                ", ",
+                Option("skip_lines"),
+                " and ",
+                Option("encoding"),
+                ".",
             )
         for reason, columns in self.left_out.items():
             request.note(f"Left out as {reason}: {listed(block.names[at] for at in columns)}")
@@ -110,10 +118,12 @@ class _Choice:
         late = range(self.known, len(block.names)) if self.open else ()
         for at in (*self.left_out.get("empty", ()), *late):
             if block.kind(at) == "numbers":
-                raise InputError(
+                raise OptionError(
                     f"{block.source}: column {shown(block.names[at])} is empty before "
                     f"{block.unit} {block.lines[0]}, but has numbers further down. "
-                    "Choose the columns with --columns."
+                    "Choose the columns with ",
+                    Option("columns"),
+                    ".",
                 )
 
     def convert(self, block: Block) -> Chunk:

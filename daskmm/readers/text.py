@@ -10,6 +10,7 @@ from typing import Any
 
 from daskmm.errors import InputError
 from daskmm.readers import limits
+from daskmm.readers.messages import Option, OptionError
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -35,9 +36,12 @@ def passages(path: Path, encoding: str, size: int | None = None) -> Iterator[Pas
                 yield line, text if text.endswith("\n") else text + "\n"
                 line += text.count("\n")
         except UnicodeError as error:
-            raise InputError(
-                f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, "
-                "such as --encoding cp1252 or --encoding utf-16."
+            raise OptionError(
+                f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, such as ",
+                Option("encoding", "cp1252"),
+                " or ",
+                Option("encoding", "utf-16"),
+                ".",
             ) from error
 
 
