@@ -23,17 +23,18 @@ from daskmm.inputs import (
     require_rows,
     restore_columns,
 )
-from daskmm.manifold import stored, tasks
-from daskmm.manifold.batches import Batch
-from daskmm.manifold.distances import prepare
-from daskmm.manifold.learning import learn
-from daskmm.manifold.locating import judge, labels_of, locate, positions_of
-from daskmm.manifold.model import Model
-from daskmm.manifold.options import settings_from
+from daskmm.manifold import tasks
+from daskmm.manifold.atlas.diagnostics import describe
+from daskmm.manifold.extend.placing import judge, labels_of, locate, positions_of
+from daskmm.manifold.extend.sampling import Batch
+from daskmm.manifold.following import follow
+from daskmm.manifold.neighbors.distances import prepare
 from daskmm.manifold.records import Event, Manifold, Update
-from daskmm.manifold.renaming import follow
-from daskmm.manifold.settings import Settings
-from daskmm.manifold.summary import describe
+from daskmm.manifold.state import stored
+from daskmm.manifold.state.model import Model
+from daskmm.manifold.state.options import settings_from
+from daskmm.manifold.state.settings import Settings
+from daskmm.manifold.update import learn
 from daskmm.outputs import LazyTransformerMixin
 from daskmm.state import State
 
@@ -53,7 +54,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         The dimension of the sub-manifolds.
     metric : {"euclidean", "cosine", "manhattan"}, default="euclidean"
     min_manifold_size : int or "auto", default="auto"
-        The fewest distinct rows in a sub-manifold. Smaller pieces join a neighbour, or wait as -1.
+        The fewest distinct rows in a sub-manifold. Smaller pieces join a neighbor, or wait as -1.
         "auto" is 6, and more for a piece that touches a larger one.
     n_manifolds : int, optional
         How many sub-manifolds to find. By default the data decide.
@@ -68,9 +69,9 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         "evidence" weighs all edges between two groups. With "expansion", the paper's rule, one
         edge is enough to join them.
     n_neighbors : int, default=10
-        Neighbours per row, for ``neighborhood="knn"``.
+        Neighbors per row, for ``neighborhood="knn"``.
     max_angle : float, optional
-        Degrees by which neighbours' tangents may differ. By default it follows the curvature.
+        Degrees by which neighbors' tangents may differ. By default it follows the curvature.
         For "growth", the angle out of the tangent, 20 by default.
     growth_ratio : float, default=0.6
         The paper's ξ, for ``neighborhood="growth"``.

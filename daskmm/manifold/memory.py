@@ -4,7 +4,7 @@ import psutil
 from scipy import sparse
 
 from daskmm.errors import InputError
-from daskmm.manifold.model import Model
+from daskmm.manifold.state.model import Model
 
 # Bytes at the peak, set a little above what `benchmarks.map_scale estimates` measures.
 _PER_ARRIVAL = 190
@@ -20,7 +20,7 @@ def for_rows(model: Model, n_rows: int, n_kept: int) -> float:
 
 
 def for_anchors(model: Model, count: int) -> float:
-    """Further bytes for the neighbourhoods and geodesics of ``count`` anchors."""
+    """Further bytes for the neighborhoods and geodesics of ``count`` anchors."""
     settings = model.settings
     each = _PER_CANDIDATE * settings.n_candidates(0, False) + _ANCHOR_COPIES * _row_bytes(model)
     paths = _PER_LANDMARK * settings.n_landmarks if settings.n_landmarks else _PER_PAIR * count

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+UNPLACED = -1
+"""The label of a row that lies on no sub-manifold."""
+
 
 @dataclass(frozen=True)
 class Manifold:

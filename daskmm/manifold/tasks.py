@@ -16,8 +16,8 @@ from scipy import sparse
 from daskmm.arrays import Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.inputs import Rows, constant, task
-from daskmm.manifold.search import Index
-from daskmm.manifold.searchers import Found
+from daskmm.manifold.neighbors.search import Index
+from daskmm.manifold.neighbors.searchers import Found
 
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.

@@ -11,8 +11,8 @@ from benchmarks import shapes
 from benchmarks.shapes import accuracy, disparity
 from daskmm import IMMIsomap, load, save
 from daskmm.errors import InputError
-from daskmm.manifold import learning
-from daskmm.manifold.layout import movement
+from daskmm.manifold import update
+from daskmm.manifold.embed.arrangement import movement
 
 ROLL = shapes.roll(1400, 5)
 BLOB = np.random.default_rng(0).normal(size=(600, 10))
@@ -194,7 +194,7 @@ def test_a_refused_or_interrupted_batch_leaves_no_trace(size, sample_size, monke
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(learning, "movement", interrupt)
+        patch.setattr(update, "movement", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.partial_fit(batch)
     for _ in range(2):

@@ -1,0 +1,1 @@
+"""The IMM-ISOMAP engine: anchors, and a chart for each sub-manifold."""

@@ -1,0 +1,1 @@
+"""Sorting rows into groups, and carrying the groups' ids through an update."""

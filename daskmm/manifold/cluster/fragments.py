@@ -1,0 +1,111 @@
+"""What becomes of the pieces that a contraction leaves too small to be sub-manifolds."""
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.manifold.cluster.contraction import SUPPORT
+from daskmm.manifold.geometry.neighborhoods import Links
+from daskmm.manifold.geometry.noise import is_stray
+from daskmm.manifold.neighbors.connectivity import components
+from daskmm.manifold.records import UNPLACED
+from daskmm.manifold.state.model import Model
+
+FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
+_ABSORB_ROUNDS = 4  # A fragment may reach a sub-manifold through this many others.
+# A part is enclosed by one this many times larger that holds this share of its rows' nearest few.
+_ENCLOSING_SIZE, _ENCLOSING_SHARE, _ENCLOSING_RANK = 8, 0.4, 5
+_OUTLYING_ROWS, _OUTLYING_SIZE = 80, 5  # Chance holes cut off no more, and from no smaller a part.
+_ISOLATION = 4.0  # How many times nearer each other than any part fragments must be, to join.
+_SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
+
+
+def absorb(
+    model: Model,
+    joins: Array,
+    ends: Array,
+    links: Links,
+    rows: Array,
+    n_free: int,
+    satellites: bool = True,
+) -> Array:
+    """Each node's part. Fragments join a neighboring part, or are unplaced if far from all."""
+    settings, part = model.settings, components(len(rows), *joins.T)
+    size = np.bincount(part, rows)
+    size[part[n_free:]] = np.inf
+    crossing = np.flatnonzero(part[ends[:, 0]] != part[ends[:, 1]])
+    source = np.concatenate([ends[crossing, 0], ends[crossing, 1]])
+    target = np.concatenate([ends[crossing, 1], ends[crossing, 0]])
+    both = np.tile(crossing, 2)
+    remoteness = links.length[both] / model.reach(links.pairs[crossing, ::-1].T.ravel())
+    remoteness[is_stray(model, links.pairs[crossing, ::-1].T.ravel())] = np.inf
+    order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
+    source, target, remoteness = source[order], target[order], remoteness[order]
+
+    stages = [(float(model.smallest), FARTHEST)]
+    if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
+        stages.insert(0, (_SATELLITE * np.sqrt(len(model.rows)), 1.0))
+    for least, farthest in stages:
+        small = size < max(least, model.smallest)
+        for _ in range(_ABSORB_ROUNDS):
+            usable = small[part[source]] & ~small[part[target]] & (remoteness <= farthest)
+            home = np.arange(len(size))
+            home[part[source[usable]]] = part[target[usable]]
+            part = home[part]
+    left = size[part] < model.smallest
+    if left.any() and not left.all() and not settings.min_manifold_size:
+        part = _gather_isolated(part, left, ends, links.length)
+        left &= np.bincount(part, rows)[part] < model.smallest
+    return np.where(left, UNPLACED, part)
+
+
+def absorb_enclosed(model: Model, part: Array, free: Array, position: Array, rows: Array) -> Array:
+    """Without tangents, a part joins a far larger one that holds many of its rows' neighbors.
+
+    In many dimensions, ranks alone cut chance pockets out of one cloud.
+    """
+    rough = np.flatnonzero((model.anchors.dim[free] == 0) & (part[: len(free)] != UNPLACED))
+    if not len(rough):
+        return part
+    near = model.anchors.near[free[rough], :_ENCLOSING_RANK]
+    own = np.broadcast_to(part[rough, None], near.shape)
+    other = np.where((near >= 0) & (position[near] >= 0), part[position[near]], UNPLACED)
+    size = np.bincount(part + 1, rows)[1:]
+    outward = (other != UNPLACED) & (size[other] >= _ENCLOSING_SIZE * size[own])
+    moves, counts = np.unique([own[outward], other[outward]], axis=1, return_counts=True)
+    enclosed = counts > _ENCLOSING_SHARE * near.shape[1] * np.bincount(part[rough])[moves[0]]
+    return _rehouse(part, moves[0, enclosed], moves[1, enclosed], counts[enclosed])
+
+
+def absorb_outlying(model: Model, part: Array, ends: Array, links: Links, rows: Array) -> Array:
+    """On thinly sampled surfaces, a small part joins a far larger one that it touches."""
+    sides, size = part[ends], np.bincount(part + 1, rows)[1:]
+    usable = (sides != UNPLACED).all(axis=1) & (sides[:, 0] != sides[:, 1])
+    sides, pairs = sides[usable], links.pairs[usable]
+    order = size[sides].argsort(axis=1)
+    small, large = np.take_along_axis(sides, order, axis=1).T
+    host = np.take_along_axis(pairs, order, axis=1)[:, 1]
+    joins = (size[small] < _OUTLYING_ROWS) & (size[large] >= _OUTLYING_SIZE * size[small])
+    joins &= (model.anchors.dim[host] > 1) & (links.length[usable] <= model.reach(host))
+    return _rehouse(part, small[joins], large[joins], links.evidence[usable, SUPPORT][joins])
+
+
+def _rehouse(part: Array, small: Array, large: Array, weight: Array) -> Array:
+    """Move each ``small`` part to the ``large`` one with the most weight."""
+    home, order = np.append(np.arange(part.max() + 1), UNPLACED), np.argsort(weight, kind="stable")
+    home[small[order]] = large[order]
+    moved: Array = home[home[home[part]]]
+    return moved
+
+
+def _gather_isolated(part: Array, left: Array, ends: Array, length: Array) -> Array:
+    """Join the fragments that are ``left`` where they lie far nearer each other than any part.
+
+    A handful of rows shows no tangent, and would otherwise wait for ever.
+    """
+    clearance = np.full(len(part), np.inf)
+    for side in range(2):
+        outward = left[ends[:, side]] & ~left[ends[:, 1 - side]]
+        np.minimum.at(clearance, ends[outward, side], length[outward])
+    close = left[ends].all(axis=1) & (_ISOLATION * length < clearance[ends].min(axis=1))
+    joined: Array = components(len(part), *part[ends[close]].T)[part]
+    return joined

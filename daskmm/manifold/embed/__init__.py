@@ -1,0 +1,1 @@
+"""Geodesics, embeddings, and their arrangement on one map."""

@@ -1,0 +1,1 @@
+"""Placing other rows on a map: new ones, and those past the sample."""

@@ -1,0 +1,1 @@
+"""Scales, anchors, tangents and dynamic neighborhoods."""

@@ -1,0 +1,165 @@
+"""How rough the rows around one seed look, from the finest scale to the coarsest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.compiled import sum_kernel
+from daskmm.manifold.geometry.tangents import edge_costs, fit_tangents, trial_planes
+from daskmm.manifold.neighbors.distances import squared
+
+LEVELS = 64  # Radii that grow by √2 from level 1. Level 0 is the rows themselves.
+CLEAR = 0.85  # A share that no higher dimension, and no much coarser level, needs to beat.
+_ANCHORS = 56  # In a patch: enough that the inner ones have whole neighborhoods.
+_FITTED = 32
+_JUDGED = 12
+_FEWEST = 16  # Fewer anchors than this may line up by chance.
+_FEWEST_APART = 12  # If fewer of their means lie apart, whole clusters have shrunk to points.
+CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
+_TIER_ROWS = 768  # Coarse levels look at a thinned sample of this size, so all cost the same.
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Measures of patches, shape (n_patches, LEVELS, ...), NaN where a patch has too few anchors.
+
+    With tangents of dimension d, ``share[..., d]`` says how much of a neighborhood lies in its
+    tangent, and ``roughness[..., d]`` what its best few edges cost. Noise spoils both, and other
+    sheets nearby only the share. ``crowd`` is the rows per anchor.
+    """
+
+    roughness: Array
+    share: Array
+    crowd: Array
+
+    def of(self, patches: Array) -> "Profile":
+        return Profile(self.roughness[patches], self.share[patches], self.crowd[patches])
+
+
+def radius_at(level: int, base: float) -> float:
+    return float(base * 2 ** (level / 2)) if level else 0.0
+
+
+def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: Array) -> Profile:
+    """Measure the patch around each seed. ``points`` come in random order.
+
+    Once a patch has been clear, levels with over ``most_crowd`` rows per anchor are left out.
+    """
+    roughness, share = np.full((2, len(seeds), LEVELS, dims.stop), np.nan)
+    crowd = np.full((len(seeds), LEVELS), np.nan)
+    trials = trial_planes(dims.stop - 1)
+    for patch, seed in enumerate(seeds):
+        distances = _squared_from(points, seed)
+        count = len(points)
+        tier = _nearest(points, distances, count)
+        spacing = np.sqrt(squared(tier[0], tier[8]))
+        was_clear = False
+        for level in range(LEVELS):
+            if level and radius_at(level, base) < spacing / 16:  # Such a net would keep every row.
+                for measure in (roughness, share, crowd):
+                    measure[patch, level] = measure[patch, 0]
+                continue
+            anchors, used = _net(tier, radius_at(level, base))
+            while len(anchors) < _ANCHORS and count > _TIER_ROWS:
+                count = max(_TIER_ROWS, count // 4)
+                tier = _nearest(points, distances, count)
+                anchors, used = _net(tier, radius_at(level, base))
+            if len(anchors) < _FEWEST or _separate(anchors, radius_at(level, base)) < _FEWEST_APART:
+                break
+            crowd[patch, level] = used / len(anchors) * len(points) / count
+            if level and crowd[patch, level] < 1.25:
+                roughness[patch, level], share[patch, level] = roughness[patch, 0], share[patch, 0]
+                continue
+            roughness[patch, level], share[patch, level] = _judge(anchors, dims, trials)
+            if was_clear and crowd[patch, level] > max(most_crowd, 8):
+                break
+            was_clear |= share[patch, level, : min(3, points.shape[1])].max() > CLEAR and (
+                share[patch, level, 1] > CLEAR or share[patch, level, 1] < 0.45
+            )
+    return Profile(roughness, share, crowd)
+
+
+def _nearest(points: Array, distances: Array, count: int) -> Array:
+    """Of the first ``count`` points, the nearest to the seed, in order."""
+    near = np.argpartition(distances[:count], min(count, _TIER_ROWS) - 1)[:_TIER_ROWS]
+    return points[near[np.argsort(distances[near])]].astype(np.float64)
+
+
+@sum_kernel
+def _squared_from(points: Array, seed: int) -> Array:
+    distances = np.empty(len(points))
+    for row in range(len(points)):
+        distances[row] = squared(points[row], points[seed])
+    return distances
+
+
+@sum_kernel
+def _net(rows: Array, radius: float) -> tuple[Array, int]:
+    """A greedy net over the first rows, each anchor moved to the mean of its ball; rows used."""
+    chosen = np.empty(_ANCHORS, np.int64)
+    count = used = 0
+    while used < len(rows) and count < _ANCHORS:
+        at = count - 1
+        while at >= 0 and squared(rows[used], rows[chosen[at]]) > radius**2:
+            at -= 1
+        if at < 0:
+            chosen[count] = used
+            count += 1
+        used += 1
+    anchors = np.zeros((count, rows.shape[1]))
+    out = np.sqrt(_squared_from(rows, 0))
+    for at in range(count):
+        mass = 0
+        for row in range(len(rows)):
+            if out[row] > out[chosen[at]] + radius:
+                break
+            if out[row] >= out[chosen[at]] - radius and (
+                squared(rows[row], rows[chosen[at]]) <= radius**2
+            ):
+                mass += 1
+                for column in range(rows.shape[1]):
+                    anchors[at, column] += rows[row, column]
+        for column in range(rows.shape[1]):
+            anchors[at, column] /= max(mass, 1)
+    return anchors, used
+
+
+@sum_kernel
+def _separate(means: Array, radius: float) -> int:
+    """How many are left once crowded ones go."""
+    kept = np.ones(len(means), np.bool_)
+    for at in range(len(means)):
+        for earlier in range(at):
+            if kept[earlier] and squared(means[at], means[earlier]) < (CROWDED * radius) ** 2:
+                kept[at] = False
+                break
+    return int(kept.sum())
+
+
+def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:
+    """Per dimension d, the inner anchors' median (d + 1)-th smallest edge cost, and share."""
+    roughness, share = np.full(wanted_dims.stop, np.inf), np.zeros(wanted_dims.stop)
+    fitted = np.arange(min(len(anchors), _FITTED))
+    order = _all_squared(anchors, len(fitted)).argsort(axis=1)[:, 1:].astype(np.int32)
+    for dim in wanted_dims:
+        near, wanted = np.ascontiguousarray(order[:, : 8 * dim + 4]), np.full(len(fitted), dim)
+        tangents, dims, shares = fit_tangents(anchors, near, fitted, wanted, wanted, trials)
+        ends = np.where(near[:_JUDGED] < len(fitted), near[:_JUDGED], np.int64(-1))
+        starts = np.repeat(fitted[:_JUDGED], ends.shape[1])
+        costs = edge_costs(anchors, tangents, dims, starts, ends.ravel()).reshape(ends.shape)
+        ranked: Array = np.sort(costs, axis=1)
+        roughness[dim:] = np.sort(ranked[:, min(dim, ends.shape[1] - 1)])[_JUDGED // 2]
+        share[dim:] = shares[:_JUDGED].sum() / _JUDGED
+        if share[dim] > CLEAR:
+            break
+    return roughness, share
+
+
+@sum_kernel
+def _all_squared(points: Array, count: int) -> Array:
+    distances = np.empty((count, len(points)))
+    for row in range(count):
+        for other in range(len(points)):
+            distances[row, other] = squared(points[row], points[other])
+    return distances

@@ -1,0 +1,195 @@
+"""Choosing the scale and the intrinsic dimension from sampled patches."""
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array, Matrix
+from daskmm.manifold import tasks
+from daskmm.manifold.geometry.ordering import shuffled
+from daskmm.manifold.geometry.patches import CLEAR, LEVELS, Profile, profile, radius_at
+from daskmm.manifold.neighbors.connectivity import components
+from daskmm.manifold.neighbors.search import Index
+from daskmm.manifold.state.model import Scale
+from daskmm.manifold.state.settings import Settings
+
+SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
+_SMOOTH_CURVE = 0.57  # A curve's neighbors reach farther round its bends.
+_SMOOTH_SOLID = 0.85  # A coarse net over any small cloud comes close to this in three dimensions.
+_SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
+_GAIN = 0.035  # A coarser level must add this much to the share.
+# Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
+_BY_CHANCE = np.array([1, 0.45, 0.62])
+FEWEST_ROWS = 24  # Fewer rows cannot tell their scale.
+_MAX_DIM = 3  # Higher dimensions need more rows for good tangents than ranks need for good groups.
+_SKETCH_COLUMNS = 64  # A random projection this wide keeps small angles small.
+_SAMPLE_ROWS = 1500
+_PATCHES = 20
+_REGIONS = 6
+
+
+def choose_scales(
+    points: Matrix, settings: Settings, rng: np.random.Generator
+) -> tuple[list[Scale], Array]:
+    """The scales that distinct rows call for, the commonest first, and each row's."""
+    count = points.shape[0]
+    alike = np.zeros(count, np.int64)
+    if settings.neighborhood == "knn" or count < FEWEST_ROWS or sparse.issparse(points):
+        return [_by_settings(Scale(), settings, points)], alike
+    sketch = _sketch(points, rng)
+    mixed = sketch[shuffled(sketch, rng)]
+    sample = mixed[:_SAMPLE_ROWS]
+    sample_index = Index(exact=True).grown(sample)
+    regions = _regions(sample_index.query(sample, 11)[0])
+    seeds = _seeds(regions)
+    scanned = mixed[: 8 * _SAMPLE_ROWS]
+    _, gaps = Index(exact=True).grown(scanned).query(sample[:400], 5)
+    if settings.intrinsic_dim:
+        dims = range(settings.intrinsic_dim, settings.intrinsic_dim + 1)
+    else:
+        dims = range(1, min(_MAX_DIM, points.shape[1]) + 1)
+    # Below the spacing where rows are densest, even if they lie on a curve.
+    base = float(np.quantile(gaps[:, -1], 0.05)) / 3 * len(scanned) / count
+    most_crowd = 0 if settings.exact else count / _enough_anchors(count)
+    parts = tasks.spread(profile, (mixed, base, dims, most_crowd), np.array_split(seeds, 4))
+    found = Profile(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
+    rough = _by_settings(Scale(width=_rank_width(gaps)), settings, points)
+    # A tangent that spans all the columns says nothing, unless it was asked for. One column is
+    # still taken as a curve, since ranks would break it at every chance gap.
+    highest = settings.intrinsic_dim or min(_MAX_DIM, max(points.shape[1] - 1, 1))
+    common, level = _decide(found, base, most_crowd, highest)
+    if settings.neighborhood == "growth":
+        dim = common.high or rough.high
+        return [Scale(low=dim, high=dim)], alike
+    scales, scale_of = [common if common.high else rough], np.zeros(regions.max() + 1, np.int64)
+    for region in np.unique(regions[seeds]) if np.ptp(regions[seeds]) else ():
+        own = found.of(regions[seeds] == region)
+        scale, own_level = _decide(own, base, most_crowd, highest)
+        if _needs_its_own(own, scale, own_level, common, level):
+            scale_of[region] = len(scales)
+            scales.append(scale if scale.high else rough)
+    if len(scales) == 1:
+        return scales, alike
+    return scales, scale_of[regions[tasks.nearest(sample_index, sketch, 1)[0][:, 0]]]
+
+
+def _by_settings(rough: Scale, settings: Settings, points: Matrix) -> Scale:
+    """The scale for data that are not smooth: it has tangents only if the options insist."""
+    if not settings.needs_tangents:
+        return rough
+    dim = settings.intrinsic_dim or min(_MAX_DIM, points.shape[1])
+    return Scale(low=dim, high=dim)
+
+
+def _enough_anchors(count: int) -> float:
+    """Past this many anchors, more cost time and hardly change a smooth map."""
+    return float(max(2000, 6 * count**0.6))
+
+
+def _sketch(points: Array, rng: np.random.Generator) -> Array:
+    if points.shape[1] <= _SKETCH_COLUMNS:
+        return points
+    axes = rng.standard_normal((points.shape[1], _SKETCH_COLUMNS)) / np.sqrt(_SKETCH_COLUMNS)
+    axes, step = axes.astype(points.dtype), max(1, 2**22 // points.shape[1])
+    blocks = range(0, len(points), step)
+    return np.vstack([(points[at : at + step] - points[0]) @ axes for at in blocks])
+
+
+def _regions(near: Array) -> Array:
+    return components(len(near), np.repeat(np.arange(len(near)), near.shape[1]), near.ravel())
+
+
+def _seeds(regions: Array) -> Array:
+    """Rows of the sample: a share of the patches for each large region, and at least four."""
+    sizes = np.bincount(regions)
+    large = np.argsort(-sizes, kind="stable")[:_REGIONS]
+    if sizes[large].sum() < 0.8 * len(regions):
+        regions[:] = 0  # Many small regions are judged together.
+        return np.arange(_PATCHES)
+    counts = np.maximum(4, _PATCHES * sizes // len(regions))
+    return np.concatenate([np.flatnonzero(regions == region)[: counts[region]] for region in large])
+
+
+def _rank_width(gaps: Array) -> float:
+    """Rows scattered at random in few dimensions leave gaps that only a wide reach bridges."""
+    ratios = np.log(gaps[:, 2] / np.maximum(gaps[:, 1], 1e-300))
+    two_nearest_dim = 1 / max(float(ratios.mean()), 1e-9)
+    width = min(3.0, (3.6 / two_nearest_dim) ** 1.5)
+    return float(width) if width > 1.15 else 1.0  # Less is within the estimate's error.
+
+
+def _typical(values: Array, missing: float) -> Array:
+    """The median over the patches, with ``missing`` for those that have no value."""
+    middle: Array = np.median(np.where(np.isnan(values), missing, values), axis=0)
+    return middle
+
+
+def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tuple[Scale, int]:
+    """The scale at the finest level where the share of some dimension peaks, and that level.
+
+    The radius is then thinned while an anchor has at most ``most_crowd`` rows.
+    """
+    share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
+    # Where a larger radius gathers no more rows, whole clusters have shrunk to points.
+    stalled = (crowd[2:] < 1.3 * crowd[:-2]) & (crowd[2:] > 6)
+    share[1 + int(stalled.argmax()) if stalled.any() else LEVELS :] = 0
+    levels = np.flatnonzero((crowd >= 1.25) | (np.arange(LEVELS) == 0))
+    peak = _first_peak(share[levels], _typical(found.roughness, np.inf)[levels], highest)
+    if peak is None:
+        return Scale(), 0
+    level, dim = int(levels[peak[0]]), peak[1]
+    thinned = level
+    for coarser in levels[peak[0] + 1 :].tolist():
+        # A fall in the share means that bends or other sheets come into view.
+        if crowd[coarser] > most_crowd or share[coarser, dim] < max(0.7, share[level, dim] - 0.15):
+            break
+        thinned = coarser
+    width = 2.0 if dim > 1 and share[level, dim] < 0.75 else 1.0
+    return Scale(radius_at(thinned, base), level > 0, *_dimensions(found, level, dim), width), level
+
+
+def _proper(share: Array) -> Array:
+    """Marks the dimensions, along the last axis, that one fewer would not do for."""
+    proper = np.zeros(share.shape, bool)
+    dims = np.arange(1, share.shape[-1])
+    proper[..., 1:] = share[..., :-1] < _BY_CHANCE[np.minimum(dims - 1, 2)]
+    return proper
+
+
+def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int] | None:
+    """The first smooth level, and its dimension, that the next two do not improve on."""
+    sharp = (roughness < _SHARP) & (share > _SHARP_SHARE)
+    least = np.where(np.arange(share.shape[1]) == 1, _SMOOTH_CURVE, SMOOTH)
+    smooth = (sharp | (share > least)) & _proper(share)
+    smooth[1:, 3:] &= share[1:, 3:] > _SMOOTH_SOLID
+    for level, dim in np.argwhere(smooth[:, : highest + 1]).tolist():
+        ahead = share[level : level + 3, dim].max()
+        if share[level, dim] > 0.9 or ahead < share[level, dim] + _GAIN:
+            return level, dim
+    return None
+
+
+def _dimensions(found: Profile, level: int, dim: int) -> tuple[int, int]:
+    """The range of ``dim`` and of those that more than one patch clearly has at this level."""
+    share = found.share[:, level]
+    clear = (share > CLEAR) & _proper(share)
+    # Close sheets, and noise, pass for a higher dimension.
+    clear[:, 1:] &= found.roughness[:, level, :-1] > 2 * _SHARP
+    clear[:, dim + 1 :] &= np.nanmedian(share[:, dim]) > CLEAR
+    shared = [dim, *np.flatnonzero(clear.sum(axis=0) >= 2)]
+    return int(min(shared)), int(max(shared))
+
+
+def _needs_its_own(
+    own: Profile, scale: Scale, level: int, common: Scale, common_level: int
+) -> bool:
+    share = _typical(own.share, 0)
+    served = share[common_level, common.low : common.high + 1].max() if common.high else 0.0
+    if not scale.high:
+        return bool(common.high and served < (_SMOOTH_CURVE if common.low == 1 else SMOOTH) - 0.1)
+    best = share[level, scale.high]
+    if not common.high:
+        return bool(best > SMOOTH + 0.08)
+    if not common.low <= scale.low <= scale.high <= common.high:
+        return bool(best > SMOOTH + 0.08)
+    return bool(common.radius > 4.1 * scale.radius > 0 or served < best - 0.15)

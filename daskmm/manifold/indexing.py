@@ -1,0 +1,35 @@
+"""Picking and grouping row numbers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from daskmm.arrays import Array
+
+_SPARSE = 16  # Where numbers are rarer than one in this many, sorting them is cheaper.
+
+
+def distinct(numbers: Array) -> tuple[Array, Array]:
+    """The different values of ``numbers`` from 0 up, ascending, and each one's place among them.
+
+    It does without the sorting or hashing of `numpy.unique`.
+    """
+    top = int(numbers.max(initial=0))
+    if top > _SPARSE * numbers.size:
+        values, places = np.unique(numbers, return_inverse=True)
+        return values.astype(np.int64), places
+    present = np.zeros(top + 1, bool)
+    present[numbers] = True
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[numbers]
+
+
+def by_label(labels: Array) -> Iterator[tuple[int, Array]]:
+    """Each label that occurs, with the positions that hold it, ascending."""
+    order = np.argsort(labels, kind="stable")
+    values, starts = np.unique(labels[order], return_index=True)
+    return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def evenly(items: Array, most: int) -> Array:
+    """At most ``most`` of ``items``, evenly spaced."""
+    return items if len(items) <= most else items[np.arange(most) * len(items) // most]

@@ -1,0 +1,1 @@
+"""Distances, duplicates, search indexes and graphs."""

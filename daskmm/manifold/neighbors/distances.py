@@ -1,0 +1,104 @@
+"""Distances between rows, and the form in which rows are kept."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
+
+from daskmm.arrays import Array, Matrix
+from daskmm.compiled import kernel, sum_kernel
+from daskmm.errors import InputError
+
+_LARGEST = {4: 1e38, 8: 1e70}  # By the size of a float: fourth powers must stay finite in float64.
+_WIDE = 128  # From this many columns, fetching a point costs more than measuring it.
+
+
+def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: bool) -> Matrix:
+    """A copy in one canonical form, so that equal rows have equal bytes."""
+    if rows.dtype == np.float64 and magnitude(rows) > (largest := _LARGEST[dtype.itemsize]):
+        raise InputError(
+            f"X has a value of size {magnitude(rows):.3g}, and this map measures distances only "
+            f"between values up to {largest:.0e}. Scale the columns, or mend that value."
+        )
+    if keep_sparse:
+        points = sparse.csr_array(rows, dtype=dtype, copy=True)
+        points.sum_duplicates()
+        points.eliminate_zeros()
+        if unit:
+            lengths = np.sqrt(points.astype(np.float64).power(2).sum(axis=1))
+            points.data /= np.repeat(lengths, np.diff(points.indptr)).astype(dtype)
+        return points
+    points = np.array(rows.toarray() if sparse.issparse(rows) else rows, dtype, order="C")
+    if unit:
+        lengths = np.sqrt(np.square(points, dtype=np.float64).sum(axis=1, keepdims=True))
+        points /= np.where(lengths > 0, lengths, 1)
+    points += 0.0  # Turns -0.0 into 0.0.
+    return points
+
+
+def magnitude(points: Matrix) -> float:
+    """The largest absolute value."""
+    values = points.data if sparse.issparse(points) else points
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
+
+
+def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:
+    """All distances from the rows of ``first`` to those of ``second``, to about seven digits."""
+    distances: Array
+    if sparse.issparse(first):
+        metric = "manhattan" if manhattan else "euclidean"
+        distances = pairwise_distances(_plain(first), _plain(second), metric=metric)
+    elif manhattan:
+        distances = cdist(first, second, "cityblock")
+    else:
+        center = second[0].astype(np.float64)
+        a, b = first - center, second - center
+        distances = (-2 * a) @ b.T if len(a) < len(b) else a @ (-2 * b.T)
+        distances += np.einsum("ij,ij->i", a, a)[:, None]
+        distances += np.einsum("ij,ij->i", b, b)
+        np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+    return distances
+
+
+def _plain(rows: Matrix) -> Matrix:
+    """With the 32-bit indices that scikit-learn asks for."""
+    index = sparse.safely_cast_index_arrays(rows)
+    return sparse.csr_array((rows.data.astype(np.float64), *index), shape=rows.shape)
+
+
+@sum_kernel
+def squared(a: Array, b: Array) -> float:
+    total = 0.0
+    for column in range(len(a)):
+        total += np.float64(a[column] - b[column]) ** 2
+    return total
+
+
+@kernel
+def _alike_together(listed: Array, width: int) -> Array:
+    """An order in which lists that share wide points follow each other, for the cache's sake."""
+    if width < _WIDE or not listed.size:
+        return np.arange(len(listed))
+    lowest = np.empty(len(listed), np.int64)
+    for row in range(len(listed)):
+        lowest[row] = listed[row].min()
+    return np.argsort(lowest)
+
+
+@sum_kernel
+def to_listed(queries: Array, points: Array, listed: Array, manhattan: bool) -> Array:
+    """Exact distances from each query to its ``listed`` points (m, k); infinite for -1."""
+    distances = np.full(listed.shape, np.inf)
+    for row in _alike_together(listed, points.shape[1]):
+        for slot in range(listed.shape[1]):
+            other = listed[row, slot]
+            if other < 0:
+                continue
+            if manhattan:
+                total = 0.0
+                for column in range(points.shape[1]):
+                    total += abs(queries[row, column] - points[other, column])
+                distances[row, slot] = total
+            else:
+                distances[row, slot] = np.sqrt(squared(queries[row], points[other]))
+    return distances

@@ -1,0 +1,1 @@
+"""What a map keeps: tables with an undo log, options, and the stored form."""

@@ -1,0 +1,38 @@
+"""The contraction against a plain loop, and the ids that follow."""
+
+import numpy as np
+
+from daskmm.manifold.cluster.contraction import contract, is_neck, pool
+from daskmm.manifold.cluster.identity import carry_ids
+from daskmm.manifold.neighbors.connectivity import components
+from daskmm.manifold.records import Event
+
+
+def test_contraction_equals_a_plain_greedy_loop(rng):
+    pairs, evidence = pool(40, rng.integers(40, size=(160, 2)), rng.random((160, 3)) * [1, 0.8, 30])
+    rows, volume, strength = np.ones(40), rng.random(40) + 1, np.zeros(40)
+    arguments = (each.copy() for each in (pairs, evidence, rows, volume, strength))
+    joins = contract(*arguments, np.full(40, -1))
+    part = np.arange(40)
+    while True:
+        allowed = []
+        for (a, b), (support, against, contact) in zip(
+            *pool(40, part[pairs], evidence), strict=True
+        ):
+            weaker, stronger = sorted(strength[[a, b]])
+            neck = is_neck(support, contact, weaker, stronger, rows[[a, b]].min())
+            if support > against and not neck:
+                allowed.append((support / volume[a] / volume[b], a, b, max(support, stronger)))
+        if not allowed:
+            break
+        _, a, b, joined = max(allowed)
+        part[part == b], strength[a] = a, joined
+        rows[a], volume[a] = rows[a] + rows[b], volume[a] + volume[b]
+    ours = components(40, *joins.T)
+    assert 1 < len(set(part)) < 30
+    np.testing.assert_array_equal(ours[:, None] == ours, part[:, None] == part)
+
+
+def test_a_group_that_breaks_into_unplaced_rows_is_recorded():
+    ids, events = carry_ids(np.array([3, 3, 5, 5]), np.array([0, 0, -1, -1]), np.ones(4), {}, 6, 1)
+    assert (ids.tolist(), events) == ([3], [Event("split", 1, (5,), ())])
