@@ -21,7 +21,7 @@ import daskmm
 from benchmarks.timing import print_table
 from benchmarks.workflow_rig import DASKMM, Cluster, deliver, differences, kill, new_project
 from daskmm.cli.scheduling import scheduling
-from daskmm.jobs.status import standing
+from daskmm.jobs.state.status import standing
 from daskmm.store.inspection import verify
 from daskmm.store.models import ModelStore
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from daskmm.ensemble.estimator import IHCEClassifier
-    from daskmm.jobs.running import run
-    from daskmm.jobs.workflow import Workflow
+    from daskmm.jobs.config.workflow import Workflow
+    from daskmm.jobs.engine.running import run
     from daskmm.manifold.estimator import IMMIsomap
     from daskmm.pca.estimator import CIPCA
     from daskmm.pca.text import TextVectorizer
@@ -35,10 +35,10 @@ _HOMES = {
     "IMMIsomap": "manifold.estimator",
     "Stream": "store.stream",
     "TextVectorizer": "pca.text",
-    "Workflow": "jobs.workflow",
+    "Workflow": "jobs.config.workflow",
     "load": "persistence",
     "plot": "report.plotting",
-    "run": "jobs.running",
+    "run": "jobs.engine.running",
     "save": "persistence",
 }
 

@@ -1,6 +1,6 @@
 """Saving and loading estimators, as arrays and JSON."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from daskmm.store.models import Checkpoint, ModelStore, Step
 
 # A store names a method, never a class, so that it cannot choose what gets imported.
 _CLASSES = {
-    "cipca": "CIPCA",
-    "ihce": "IHCEClassifier",
-    "imm-isomap": "IMMIsomap",
-    "text": "TextVectorizer",
+    "cipca": "daskmm.pca.estimator:CIPCA",
+    "ihce": "daskmm.ensemble.estimator:IHCEClassifier",
+    "imm-isomap": "daskmm.manifold.estimator:IMMIsomap",
+    "text": "daskmm.pca.text:TextVectorizer",
 }
 _SCALE = "scale"
 _SCALE_VERSION = 1
@@ -88,11 +88,12 @@ def to_step(estimator: Any) -> Step:
     kind = type(estimator)
     if kind is StandardScaler:
         return Step(_SCALE, _scaler_state(estimator))
-    for method, name in _CLASSES.items():
-        if kind.__name__ == name and kind is _class_of(method):
+    names = {method: home.partition(":")[2] for method, home in _CLASSES.items()}
+    for method, name in names.items():
+        if kind.__name__ == name and kind is class_of(method):
             return Step(method, estimator._to_state())
     raise InputError(
-        f"Cannot save a {kind.__name__}. save(model, path) takes {', '.join(_CLASSES.values())}, "
+        f"Cannot save a {kind.__name__}. save(model, path) takes {', '.join(names.values())}, "
         "StandardScaler, or a Pipeline of those."
     )
 
@@ -103,11 +104,12 @@ def from_step(step: Step) -> Any:
         return _scaler(step.state)
     if step.method not in _CLASSES:
         raise StoreError(f"A newer daskmm stored this {step.method!r} step. Upgrade to load it.")
-    return _class_of(step.method)._from_state(step.state)
+    return class_of(step.method)._from_state(step.state)
 
 
-def _class_of(method: str) -> Any:
-    return getattr(import_module("daskmm"), _CLASSES[method])
+def class_of(method: str) -> Any:
+    """Import a method's estimator, and no other."""
+    return StandardScaler if method == _SCALE else resolve_name(_CLASSES[method])
 
 
 def _restore(checkpoint: Checkpoint, step: str | None) -> Any:

@@ -12,9 +12,9 @@ from scipy.sparse import issparse
 from daskmm.cli.locating import Located
 from daskmm.cli.results import coordinates
 from daskmm.errors import InputError
-from daskmm.jobs.layout import open_stream
-from daskmm.jobs.results import Results
-from daskmm.jobs.workflow import read_options
+from daskmm.jobs.config.workflow import read_options
+from daskmm.jobs.engine.results import Results
+from daskmm.jobs.state.stored import open_stream
 from daskmm.pca.text import TextVectorizer
 from daskmm.persistence import from_step
 from daskmm.readers.chunks import Chunk

@@ -154,7 +154,7 @@ def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
     from sklearn.preprocessing import StandardScaler
 
     from daskmm import CIPCA, TextVectorizer
-    from daskmm.jobs.starter import TEXT_COMPONENTS
+    from daskmm.jobs.config.starter import TEXT_COMPONENTS
 
     if rows.X.ndim == 2:
         return [("scale", StandardScaler(with_mean=not issparse(rows.X)))] if standardize else []

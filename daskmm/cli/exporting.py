@@ -25,7 +25,7 @@ from daskmm.store.rows import Table
 from daskmm.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from daskmm.jobs.results import Results
+    from daskmm.jobs.engine.results import Results
 
 _TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _DEFAULT_NAMES = {"ids": "id", "times": "time", "y": "label"}
@@ -54,7 +54,7 @@ def export_store(found: Located, out: str, version: int | None, step: str | None
     if log.kind == "stream":
         source = _stream(log, commit, step)
     elif progress := found.progress(checkpoint := Checkpoint(log, commit)):
-        from daskmm.jobs.results import Results  # Late: a stream needs no estimator.
+        from daskmm.jobs.engine.results import Results  # Late: a stream needs no estimator.
 
         check_outside(path, progress.stream)
         tables = _workflow_tables(Results(checkpoint, progress, step))

@@ -9,7 +9,7 @@ import typer
 from daskmm.errors import InputError
 
 if TYPE_CHECKING:
-    from daskmm.jobs.layout import Progress
+    from daskmm.jobs.state.stored import Progress
     from daskmm.store.log import Log
     from daskmm.store.models import Checkpoint
 
@@ -31,7 +31,7 @@ class Located:
 
     def progress(self, checkpoint: "Checkpoint") -> "Progress | None":
         """What a workflow had learnt at that version. None for a saved model."""
-        from daskmm.jobs.layout import Progress
+        from daskmm.jobs.state.stored import Progress
 
         progress = Progress.of(checkpoint)
         return replace(progress, stream=self.stream) if progress and self.stream else progress
@@ -44,7 +44,7 @@ def locate(path: str, *, may_be_new: bool = False) -> Located:
 
     if "://" in path or Path(path).is_dir() or not path.lower().endswith(".toml"):
         return Located(Log.existing(open_files(path)))
-    from daskmm.jobs.workflow import Workflow
+    from daskmm.jobs.config.workflow import Workflow
 
     workflow = Workflow.from_file(path)
     log = Log(open_files(workflow.store), "model")

@@ -63,8 +63,8 @@ def report(
 def _model_sections(
     found: Located, checkpoint: "Checkpoint", stream_path: str | None, image_size: str | None
 ) -> list["Section"]:
-    from daskmm.jobs.layout import open_stream
-    from daskmm.jobs.steps import new_learner
+    from daskmm.jobs.engine.steps import new_learner
+    from daskmm.jobs.state.stored import open_stream
     from daskmm.persistence import from_step
     from daskmm.report.models import Chain
     from daskmm.report.streams import stream_section

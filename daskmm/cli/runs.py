@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from daskmm import progress
 from daskmm.cli.console import note, showing_progress
 from daskmm.errors import InputError
 from daskmm.jobs.logs import LOGGER, cause_of, tell
+from daskmm.progress import listen
 from daskmm.readers.names import counted
 
 if TYPE_CHECKING:
-    from daskmm.jobs.journal import Job
-    from daskmm.jobs.records import ManifoldEvent, Run, StepRecord
+    from daskmm.jobs.state.journal import Job
+    from daskmm.jobs.state.runs import ManifoldEvent, Run, StepRecord
 
 _JSON_VERSION = 1
 _CHANGES_SHOWN = 3
@@ -92,7 +92,11 @@ def _facts(step: "StepRecord", run: "Run") -> Iterator[str]:
         yield counted(step.novel_rows, "novel row")
     changes = [event for event in step.events if event.sources]
     if born := [str(key) for event in step.events if not event.sources for key in event.results]:
-        yield f"birth of {' and '.join(born)}" if len(born) < 3 else counted(len(born), "birth")
+        yield (
+            f"birth of {' and '.join(born)}"
+            if len(born) < _CHANGES_SHOWN
+            else counted(len(born), "birth")
+        )
     yield from map(_change, changes[:_CHANGES_SHOWN])
     if len(changes) > _CHANGES_SHOWN:
         yield counted(len(changes) - _CHANGES_SHOWN, "more event")
@@ -129,7 +133,7 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def _logging_all() -> Iterator[None]:
-    with progress.listen(lambda stage: tell("stage", stage)), warnings.catch_warnings():
+    with listen(lambda stage: tell("stage", stage)), warnings.catch_warnings():
         warnings.showwarning = lambda text, *_, **__: tell(
             "warning", str(text), level=logging.WARNING
         )

@@ -12,7 +12,7 @@ from daskmm.errors import InputError
 from daskmm.readers.names import counted, listed
 
 if TYPE_CHECKING:
-    from daskmm.jobs.status import Standing
+    from daskmm.jobs.state.status import Standing
 
 _JSON_VERSION = 1
 _COLUMNS_SHOWN = 8
@@ -32,7 +32,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show what a store holds, and how a workflow and its job stand."""
-    from daskmm.jobs import status as jobs
+    from daskmm.jobs.state import status as jobs
     from daskmm.store import inspection
 
     found = locate(path, may_be_new=True)
@@ -59,7 +59,7 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List the versions of a store, or the runs of a workflow, oldest first."""
-    from daskmm.jobs import records
+    from daskmm.jobs.state import runs as records
     from daskmm.store import inspection
 
     log = locate(path).log

@@ -12,7 +12,7 @@ from daskmm.cli.scheduling import check_scheduler, scheduling
 from daskmm.errors import InputError
 
 if TYPE_CHECKING:
-    from daskmm.jobs.workflow import Workflow
+    from daskmm.jobs.config.workflow import Workflow
 
 _LOCAL = ("threads", "processes")
 
@@ -32,7 +32,7 @@ def init(
     text: Annotated[str | None, typer.Option(metavar="COL", help="The rows' text.")] = None,
 ) -> None:
     """Write a workflow file to start from, and make its inbox."""
-    from daskmm.jobs.starter import INBOX, starter
+    from daskmm.jobs.config.starter import INBOX, starter
 
     if path.is_dir() or not path.suffix:
         path /= "workflow.toml"
@@ -66,11 +66,11 @@ def run(
         raise InputError("--rebuild is for one run. Do that first, and then --watch.")
     if schedule is not None and not watch:
         raise InputError("--schedule needs --watch.")
-    from daskmm.jobs.workflow import Workflow
+    from daskmm.jobs.config.workflow import Workflow
 
     with showing_runs(as_json):
         workflow = Workflow.from_file(path)
-        from daskmm.jobs import watching
+        from daskmm.jobs.engine import watching
 
         once = partial(_run_once, scheduler, rebuild, as_json)
         if watch:
@@ -90,12 +90,12 @@ def submit(
     check_scheduler(scheduler)
     if scheduler in _LOCAL:
         raise InputError(f"submit needs a cluster's address. For {scheduler}, use daskmm run.")
-    from daskmm.jobs.workflow import Workflow
+    from daskmm.jobs.config.workflow import Workflow
 
     with showing_runs(as_json):
         workflow = Workflow.from_file(path)
-        from daskmm.jobs import submitting
-        from daskmm.jobs.cluster import current_client
+        from daskmm.jobs.engine import submitting
+        from daskmm.jobs.engine.workers import current_client
 
         with scheduling(scheduler):
             job = submitting.submit(workflow, current_client(), rebuild)
@@ -104,7 +104,7 @@ def submit(
 
 def _run_once(scheduler: str, rebuild: bool, as_json: bool, workflow: "Workflow") -> None:
     """A cluster is checked first. Local processes start only if there are rows to learn."""
-    from daskmm.jobs.running import execute
+    from daskmm.jobs.engine.running import execute
 
     if scheduler in _LOCAL:
         record = execute(workflow, rebuild, partial(scheduling, scheduler))

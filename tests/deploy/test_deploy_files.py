@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import daskmm
-from daskmm.jobs.methods import check_options
+from daskmm.jobs.config.methods import check_options
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())

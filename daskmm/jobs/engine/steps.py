@@ -10,16 +10,18 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.inputs import as_rows
-from daskmm.jobs.drift import drift
-from daskmm.jobs.layout import PINNED, PREDICTIONS
-from daskmm.jobs.methods import new_estimator
-from daskmm.jobs.plan import CLASSIFIER, MAP, Plan, readers_of
-from daskmm.jobs.records import ManifoldEvent, StepRecord
+from daskmm.jobs.config.methods import new_estimator
+from daskmm.jobs.config.plan import CLASSIFIER, MAP, Plan, readers_of
+from daskmm.jobs.engine.drift import drift
+from daskmm.jobs.state.runs import ManifoldEvent, StepRecord
+from daskmm.jobs.state.stored import PINNED, PREDICTIONS
 from daskmm.persistence import from_step, to_step
 from daskmm.state import State
 from daskmm.store.models import Checkpoint, Step
 
 _PREDICTIONS_VERSION = 1
+# Rounding in the last digits would make records differ between machines.
+_DRIFT_DIGITS = 6
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Transform(Learner):
         behind = drift(self.spec.method, self.model, self.pinned)
         if repinned := behind > self.spec.max_drift:
             self.pin()
-        return StepRecord(drift=round(behind, 6), repinned=repinned)
+        return StepRecord(drift=round(behind, _DRIFT_DIGITS), repinned=repinned)
 
     def replay(self, batch: Batch) -> None:
         self.model.partial_fit(self._suited(batch.X))
@@ -155,8 +157,8 @@ class Classifier(Learner):
         codes, foreseen = np.full(len(known), -1, np.int32), known & was_ready
         codes[foreseen] = self._predict(X[foreseen])
         if known.any():
-            labelled = replace(rows, data=X[known], source="memory")
-            self.model.partial_fit(labelled, labels.data[known])
+            labeled = replace(rows, data=X[known], source="memory")
+            self.model.partial_fit(labeled, labels.data[known])
             self._classes = list(dict.fromkeys(self._classes + self.model.classes_.tolist()))
         if self.is_ready:
             codes[~foreseen] = self._predict(X[~foreseen])

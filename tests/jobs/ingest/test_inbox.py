@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from daskmm import Stream, Workflow, progress, run
-from daskmm.jobs.inbox import set_aside_files
+from daskmm.jobs.state.notes import set_aside_files
 from daskmm.store.files import open_files
 
 

@@ -9,7 +9,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from daskmm.jobs.plan import Plan, StepSpec
+from daskmm.jobs.config.plan import Plan, StepSpec
 from daskmm.store.checked import Json
 from daskmm.store.errors import StoreError
 from daskmm.store.files import open_files

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 from daskmm.errors import InputError
-from daskmm.jobs.batches import Span, StoredRows, labels_of, spans
-from daskmm.jobs.plan import Plan, readers_of
-from daskmm.jobs.records import StepRecord
-from daskmm.jobs.steps import Batch, Learner, Transform, new_learner
+from daskmm.jobs.config.plan import Plan, readers_of
+from daskmm.jobs.engine.spans import Span, StoredRows, labels_of, spans
+from daskmm.jobs.engine.steps import Batch, Learner, Transform, new_learner
+from daskmm.jobs.state.runs import StepRecord
 from daskmm.progress import announce
 from daskmm.store.models import Checkpoint, Step
 from daskmm.store.snapshot import Snapshot

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 _BATCH_ROWS = 600
+_SWAP_BATCH = 3
+_TURNS_PER_BATCH = 0.02
+_STATE_NOISE, _SENSOR_NOISE = 0.3, 0.1
+_UNLABELED_SHARE = 0.2
 _TOPICS = {
     "farming": "wheat harvest barley tractor soil drought cattle orchard seed pasture",
     "shipping": "cargo harbour tanker freight crew berth container tide voyage hull",
@@ -39,11 +43,12 @@ def _sensors(batch: int) -> tuple[Any, Any]:
     mixing = np.random.default_rng(0).normal(size=(2, 12))
     random = np.random.default_rng([1, batch])
     state = random.integers(len(states), size=_BATCH_ROWS)
-    turns = (state + (batch >= 3)) / len(states) + 0.02 * batch
-    centres = np.column_stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
-    readings = random.normal(centres, 0.3) @ mixing + random.normal(0, 0.1, (_BATCH_ROWS, 12))
-    unlabelled = random.random(_BATCH_ROWS) < 0.2
-    return readings * np.geomspace(1, 1000, 12), np.ma.MaskedArray(states[state], unlabelled)
+    turns = (state + (batch >= _SWAP_BATCH)) / len(states) + _TURNS_PER_BATCH * batch
+    centers = np.column_stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+    readings = random.normal(centers, _STATE_NOISE) @ mixing
+    readings += random.normal(0, _SENSOR_NOISE, readings.shape)
+    unlabeled = random.random(_BATCH_ROWS) < _UNLABELED_SHARE
+    return readings * np.geomspace(1, 1000, 12), np.ma.MaskedArray(states[state], unlabeled)
 
 
 def _topics(batch: int) -> tuple[Any, Any]:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from daskmm.errors import InputError
-from daskmm.jobs.keys import advice, checked, mistake, require_known
-from daskmm.jobs.plan import Plan, check_rows_suit, make_plan
-from daskmm.jobs.samples import SAMPLES
-from daskmm.jobs.schedule import Schedule
+from daskmm.jobs.config.keys import advice, checked, mistake, require_known
+from daskmm.jobs.config.plan import Plan, check_rows_suit, make_plan
+from daskmm.jobs.config.samples import SAMPLES
+from daskmm.jobs.config.schedule import Schedule
 from daskmm.readers.messages import Option, spelled
 from daskmm.readers.options import ReadOptions
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from daskmm import Workflow, run
-from daskmm.jobs.schedule import Schedule
+from daskmm.jobs.config.schedule import Schedule
 
 METHOD, OPTIONS, SETTLE = 'method = "cipca"', "options = { n_components = 2 }", "settle = 0"
 MAP = '\n[steps.map]\nmethod = "imm-isomap"\n'

@@ -3,9 +3,9 @@
 from typing import Any
 
 from daskmm.errors import InputError
-from daskmm.jobs.layout import Progress
-from daskmm.jobs.plan import Plan, StepSpec
-from daskmm.jobs.workflow import Workflow
+from daskmm.jobs.config.plan import Plan, StepSpec
+from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.state.stored import Progress
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint
 from daskmm.store.snapshot import Snapshot
@@ -76,7 +76,7 @@ def _changes(old: Plan, new: Plan) -> list[str]:
 
 def _settings(spec: StepSpec) -> dict[str, Any]:
     """With the defaults filled in, since writing one out changes nothing."""
-    from daskmm.jobs.methods import all_options  # Late: it loads the estimators.
+    from daskmm.jobs.config.methods import all_options  # Late: it loads the estimators.
 
     options = {f"options.{name}": value for name, value in all_options(spec).items()}
     return {"method": spec.method, "input": spec.input, **options}

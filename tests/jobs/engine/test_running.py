@@ -12,9 +12,9 @@ from scipy import sparse
 
 from benchmarks.workflow_rig import differences
 from daskmm import CIPCA, IHCEClassifier, Stream, load, run, save
-from daskmm.jobs.layout import Progress
-from daskmm.jobs.records import runs
-from daskmm.jobs.results import Results
+from daskmm.jobs.engine.results import Results
+from daskmm.jobs.state.runs import runs
+from daskmm.jobs.state.stored import Progress
 from daskmm.store.models import ModelStore
 
 X = np.random.default_rng(0).normal(size=(600, 6)) * [6, 5, 4, 3, 2, 1]
@@ -180,7 +180,7 @@ def test_a_saved_model_is_not_overwritten(build):
 @pytest.mark.parametrize("locks", [True, False])
 def test_overlapping_runs_learn_each_row_once(toml, drop, monkeypatch, locks):
     if not locks:
-        monkeypatch.setattr("daskmm.jobs.running._locked", lambda store: nullcontext())
+        monkeypatch.setattr("daskmm.jobs.engine.running._locked", lambda store: nullcontext())
     rows = np.vstack([drop(f"{day}.csv") for day in range(8)])
     with ThreadPoolExecutor(3) as pool:
         records = list(pool.map(run, [toml] * 3))

@@ -6,12 +6,12 @@ from typing import Any
 
 from distributed import fire_and_forget, worker_client
 
-from daskmm.jobs.arrivals import inbox_folder
-from daskmm.jobs.cluster import require_reach
-from daskmm.jobs.journal import Job, journaled, read_job, write_job
-from daskmm.jobs.layout import open_stream
-from daskmm.jobs.running import check, work
-from daskmm.jobs.workflow import Workflow
+from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.engine.running import check, work
+from daskmm.jobs.engine.workers import require_reach
+from daskmm.jobs.ingest.arrivals import inbox_folder
+from daskmm.jobs.state.journal import Job, journaled, read_job, write_job
+from daskmm.jobs.state.stored import open_stream
 from daskmm.store.log import commit_key
 from daskmm.store.models import ModelStore
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
-from daskmm.jobs.keys import advice, checked, mistake
+from daskmm.jobs.config.keys import advice, checked, mistake
 
 MAP, CLASSIFIER = "imm-isomap", "ihce"
 TRANSFORMS = ("text", "scale", "cipca")

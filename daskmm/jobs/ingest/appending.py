@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from daskmm.jobs.arrivals import Arrival, inbox_folder
+from daskmm.jobs.config.samples import SAMPLES
+from daskmm.jobs.config.workflow import Workflow, in_workflow_terms
+from daskmm.jobs.ingest.arrivals import Arrival, inbox_folder
 from daskmm.jobs.logs import tell
-from daskmm.jobs.samples import SAMPLES
-from daskmm.jobs.workflow import Workflow, in_workflow_terms
 from daskmm.readers.appending import append_files
 from daskmm.store.errors import StartOverError
 from daskmm.store.intake import Chunk

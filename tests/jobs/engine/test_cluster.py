@@ -11,7 +11,7 @@ from distributed import Client, Event, Security
 from benchmarks import workflow_kills
 from benchmarks.workflow_rig import DASKMM, WORKFLOW, Cluster, deliver, differences, new_project
 from daskmm import Stream, Workflow, load
-from daskmm.jobs.status import follow
+from daskmm.jobs.state.status import follow
 from daskmm.store.files import open_files
 from tests.store.test_s3 import s3  # noqa: F401
 
@@ -43,7 +43,7 @@ def test_threads_and_a_cluster_give_one_model_on_disk_and_on_s3(real, tmp_path, 
 
 
 def test_a_submitted_job_outlives_its_client(real, toml, drop, cli, monkeypatch):
-    monkeypatch.setattr("daskmm.jobs.submitting._START_SECONDS", 0)
+    monkeypatch.setattr("daskmm.jobs.engine.submitting._START_SECONDS", 0)
     drop("a.csv")
     with Client(real.address) as client:
         gate, held = Event(), [Event(), Event()]

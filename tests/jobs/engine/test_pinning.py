@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 from sklearn.preprocessing import StandardScaler
 
 from daskmm import CIPCA, Stream, TextVectorizer, load, run
-from daskmm.jobs.drift import drift
+from daskmm.jobs.engine.drift import drift
 
 CHAIN = {
     "reduce": ("cipca", None, {"n_components": 2, "amnesia": 2.0}),

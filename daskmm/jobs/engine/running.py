@@ -14,16 +14,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from daskmm.errors import InputError
-from daskmm.jobs.checks import progress_of, require_continuable, require_same_kind
-from daskmm.jobs.hints import hint_at_reading, hint_at_scale
-from daskmm.jobs.inbox import Inbox, Intake
-from daskmm.jobs.journal import Job, journaled, latest_job, now
-from daskmm.jobs.layout import open_stream
+from daskmm.jobs.config.plan import check_rows_suit
+from daskmm.jobs.config.samples import SAMPLES
+from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.engine.hints import hint_at_reading, hint_at_scale
+from daskmm.jobs.ingest.inbox import Inbox, Intake
 from daskmm.jobs.logs import tell
-from daskmm.jobs.plan import check_rows_suit
-from daskmm.jobs.records import Run
-from daskmm.jobs.samples import SAMPLES
-from daskmm.jobs.workflow import Workflow
+from daskmm.jobs.state.continuity import progress_of, require_continuable, require_same_kind
+from daskmm.jobs.state.journal import Job, journaled, latest_job, now
+from daskmm.jobs.state.runs import Run
+from daskmm.jobs.state.stored import open_stream
 from daskmm.store.files import Files, LocalFiles, open_files
 from daskmm.store.models import ModelStore
 
@@ -75,7 +75,7 @@ def check(workflow: Workflow, rebuild: bool) -> bool:
     progress = progress_of(store.checkpoint())
     stream = open_stream(workflow.stream)
     if progress is None or progress.plan != plan:  # The stored options have passed before.
-        from daskmm.jobs.methods import check_options
+        from daskmm.jobs.config.methods import check_options
 
         check_options(plan)
     require_same_kind(workflow, stream)
@@ -103,7 +103,7 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
         began, started = time.perf_counter(), now()
         intake = Intake() if workflow.inbox is None else Inbox(workflow).append_new()
         if not rebuild and (batch := _next_sample(workflow)) is not None:
-            from daskmm.jobs.appending import append_sample
+            from daskmm.jobs.ingest.appending import append_sample
 
             append_sample(workflow, batch)
         record = Run(
@@ -111,7 +111,7 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
         )
         if not _is_behind(workflow, rebuild):
             return _nothing_learnt(workflow, record)
-        from daskmm.jobs.learning import Learning
+        from daskmm.jobs.engine.committing import Learning
 
         if rebuild or not ModelStore(workflow.store).checkpoint().version:
             hint_at_scale(workflow)

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from daskmm.jobs.config.schedule import Schedule
+from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.engine.running import check
 from daskmm.jobs.logs import cause_of, tell
-from daskmm.jobs.running import check
-from daskmm.jobs.schedule import Schedule
-from daskmm.jobs.workflow import Workflow
 
 # Sleeping in pieces notices a clock that was set, or a machine that was suspended.
 _NAP_SECONDS = 30.0

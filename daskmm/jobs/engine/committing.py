@@ -5,15 +5,20 @@ import time
 from dataclasses import asdict, replace
 from typing import Any
 
-from daskmm.jobs.batches import spans
-from daskmm.jobs.chain import Chain
-from daskmm.jobs.checks import progress_of, require_continuable
-from daskmm.jobs.cluster import LostWorkError, current_client, explaining_losses, require_reach
-from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.config.plan import CLASSIFIER, MAP, check_rows_suit
+from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.engine.chain import Chain
+from daskmm.jobs.engine.spans import spans
+from daskmm.jobs.engine.workers import (
+    LostWorkError,
+    current_client,
+    explaining_losses,
+    require_reach,
+)
 from daskmm.jobs.logs import tell
-from daskmm.jobs.plan import CLASSIFIER, MAP, check_rows_suit
-from daskmm.jobs.records import Run, StepRecord, from_commit, to_record, total
-from daskmm.jobs.workflow import Workflow
+from daskmm.jobs.state.continuity import progress_of, require_continuable
+from daskmm.jobs.state.runs import Run, StepRecord, from_commit, to_record, total
+from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.persistence import from_step
 from daskmm.progress import announce
 from daskmm.store.errors import ConflictError

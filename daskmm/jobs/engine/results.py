@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.errors import InputError
-from daskmm.jobs.batches import Span, StoredRows
-from daskmm.jobs.keys import advice
-from daskmm.jobs.layout import Progress, open_stream
-from daskmm.jobs.plan import readers_of
-from daskmm.jobs.steps import Classifier, Learner, Map, Transform, new_learner
+from daskmm.jobs.config.keys import advice
+from daskmm.jobs.config.plan import readers_of
+from daskmm.jobs.engine.spans import Span, StoredRows
+from daskmm.jobs.engine.steps import Classifier, Learner, Map, Transform, new_learner
+from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint
 from daskmm.store.snapshot import Snapshot

@@ -19,6 +19,7 @@ from daskmm.store.checked import to_json
 from daskmm.store.files import Files
 
 _FOLDER = "jobs"
+# Weeks of nights to look back on, yet few enough for `status` to list at once.
 _KEPT = 20
 _BEAT_SECONDS = 5.0
 # Long enough for a paused process or a clock that is a little off.

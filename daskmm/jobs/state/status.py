@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from daskmm.errors import InputError
-from daskmm.jobs.inbox import set_aside_files
-from daskmm.jobs.journal import Job, latest_job, read_job
-from daskmm.jobs.layout import Progress, open_stream
-from daskmm.jobs.records import Run, runs
+from daskmm.jobs.state.journal import Job, latest_job, read_job
+from daskmm.jobs.state.notes import set_aside_files
+from daskmm.jobs.state.runs import Run, runs
+from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.store.files import Files
 from daskmm.store.log import Log
 from daskmm.store.models import Checkpoint

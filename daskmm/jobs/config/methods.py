@@ -2,27 +2,18 @@
 
 from typing import Any
 
-from sklearn.preprocessing import StandardScaler
-
-import daskmm
-from daskmm.jobs.keys import mistake, require_known
-from daskmm.jobs.plan import CLASSIFIER, MAP, Plan, StepSpec
-
-_CLASSES = {
-    "text": "TextVectorizer",
-    "cipca": "CIPCA",
-    MAP: "IMMIsomap",
-    CLASSIFIER: "IHCEClassifier",
-}
+from daskmm.jobs.config.keys import mistake, require_known
+from daskmm.jobs.config.plan import Plan, StepSpec
+from daskmm.persistence import class_of
 
 
 def new_estimator(spec: StepSpec) -> Any:
-    return _class_of(spec.method)(**spec.options)
+    return class_of(spec.method)(**spec.options)
 
 
 def all_options(spec: StepSpec) -> dict[str, Any]:
     """The options as given, over the defaults."""
-    defaults = _class_of(spec.method)().get_params()
+    defaults = class_of(spec.method)().get_params()
     defaults.pop("copy", None)  # A scaler must not write to rows that other steps read.
     lists = {name: list(value) for name, value in defaults.items() if isinstance(value, tuple)}
     return dict(defaults | lists | spec.options)
@@ -37,7 +28,3 @@ def check_options(plan: Plan) -> None:
             new_estimator(spec).partial_fit([[0.0]] if spec.method == "scale" else [])
         except (ValueError, TypeError) as error:
             raise mistake(key, str(error)) from None
-
-
-def _class_of(method: str) -> Any:
-    return StandardScaler if method == "scale" else getattr(daskmm, _CLASSES[method])

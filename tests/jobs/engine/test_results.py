@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.workflow_rig import WORKFLOW, deliver, new_project
 from daskmm import Stream, load, run
-from daskmm.jobs.journal import Job, write_job
+from daskmm.jobs.state.journal import Job, write_job
 from daskmm.store.files import open_files
 
 RESULTS = ["manifold", "x0", "x1", "novelty", "prediction"]

@@ -1,12 +1,13 @@
 """Notes on a workflow that will run, but may not do what was meant."""
 
-from daskmm.jobs.layout import Progress, open_stream
+from daskmm.jobs.config.plan import readers_of
+from daskmm.jobs.config.workflow import Workflow, read_options
 from daskmm.jobs.logs import tell
-from daskmm.jobs.plan import readers_of
-from daskmm.jobs.workflow import Workflow, read_options
+from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.readers.names import shown
 from daskmm.readers.spread import dwarfing_column
 
+# Enough to compare the columns' spreads, and read in a moment.
 _VALUES_FOR_HINT = 1_000_000
 _BY_DISTANCE = ("cipca", "imm-isomap")
 _COLUMN_CHOICES = ("label", "id", "time", "text", "columns", "exclude")

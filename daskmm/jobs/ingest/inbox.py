@@ -1,25 +1,24 @@
 """Appending each file of an inbox to the stream, once.
 
 The stream's batch ids, which hold each file's name and hash, are the only record of what has been
-appended. The notes in the model store just save reading old and bad files again.
+appended.
 """
 
-import json
 import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 from daskmm.errors import InputError
-from daskmm.jobs.arrivals import Arrival, StillChangingError, complete, find_arrivals
-from daskmm.jobs.layout import open_stream
+from daskmm.jobs.config.workflow import Workflow, in_workflow_terms
+from daskmm.jobs.ingest.arrivals import Arrival, StillChangingError, complete, find_arrivals
 from daskmm.jobs.logs import tell
-from daskmm.jobs.workflow import Workflow, in_workflow_terms
+from daskmm.jobs.state.notes import Note, read_notes, write_notes
+from daskmm.jobs.state.stored import open_stream
 from daskmm.readers.names import counted, listed
 from daskmm.store.checked import digest, to_json
 from daskmm.store.errors import StoreError
-from daskmm.store.files import Files, open_files
+from daskmm.store.files import open_files
 
-_NOTES = "inbox.json"
 _PREFIX = "inbox:"
 
 
@@ -32,27 +31,13 @@ class Intake:
     set_aside: int = 0
 
 
-@dataclass(frozen=True)
-class Note:
-    """What became of a file as it was at ``stamp``. With a ``reason``, it is set aside."""
-
-    stamp: str
-    hash: str = ""
-    reason: str | None = None
-
-
-def set_aside_files(store: Files) -> dict[str, str]:
-    """The files that the last run to look at them refused, each with its reason."""
-    return {name: note.reason for name, note in _read_notes(store)[1].items() if note.reason}
-
-
 class Inbox:
     """A workflow's inbox as it is now."""
 
     def __init__(self, workflow: Workflow) -> None:
         self._workflow, self._store = workflow, open_files(workflow.store)
         self._arrivals = find_arrivals(str(workflow.inbox))
-        basis, self._noted = _read_notes(self._store)
+        basis, self._noted = read_notes(self._store)
         self._notes_hold = basis == self._basis()
         self._notes = {
             arrival.name: note
@@ -93,13 +78,12 @@ class Inbox:
             reason = notes[name].reason
             message = f"Set aside {listed([name])}: {reason}"
             tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
-        files = {name: asdict(note) for name, note in notes.items()}
-        self._store.replace(_NOTES, to_json({"basis": self._basis(), "files": files}))
+        write_notes(self._store, self._basis(), notes)
         return Intake(len(taken) - before, len(waiting), len(refused))
 
     def _take(self, arrival: Arrival, taken: dict[str, str]) -> Note:
         """Append one file if it is new, and add it to `taken`, the hashes by name."""
-        from daskmm.jobs.appending import append_arrival  # Late: most runs find no new file.
+        from daskmm.jobs.ingest.appending import append_arrival  # Late: most runs find no new file.
 
         try:
             note = Note(arrival.stamp, arrival.content_hash())
@@ -139,11 +123,3 @@ def _require_new(name: str, content_hash: str, taken: dict[str, str]) -> None:
                 f"It is a copy of {listed([other])}, which was appended before. "
                 "To add the same rows again, use daskmm append."
             )
-
-
-def _read_notes(store: Files) -> tuple[str, dict[str, Note]]:
-    try:
-        stored = json.loads(store.read(_NOTES) or b"")
-        return stored["basis"], {name: Note(**note) for name, note in stored["files"].items()}
-    except (ValueError, LookupError, TypeError):  # Missing or damaged notes only cost time.
-        return "", {}

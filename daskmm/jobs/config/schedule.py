@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from daskmm.jobs.keys import mistake
+from daskmm.jobs.config.keys import mistake
 
 _INTERVAL = re.compile(r"(?:every )?(\d{1,6}(?:\.\d+)?) ?([smhd])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
-from daskmm.jobs.keys import mistake
+from daskmm.jobs.config.keys import mistake
 from daskmm.readers.names import natural_order
 
 # What browsers, editors and transfer tools call a file that they have not finished.

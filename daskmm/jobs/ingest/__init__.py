@@ -1,0 +1,1 @@
+"""From the files of an inbox to the rows of a stream."""
