@@ -1,5 +1,7 @@
 """Saving and loading estimators, as arrays and JSON."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
@@ -24,6 +26,7 @@ _SCALE = "scale"
 _SCALE_VERSION = 1
 _SCALE_ARRAYS = ("mean_", "var_", "scale_", "n_samples_seen_")
 _ONLY_STEP = "model"
+_OUTPUT = "set_output"
 
 
 def save(model: Any, path: Location) -> int:
@@ -85,31 +88,54 @@ def load(path: Location, *, step: str | None = None, version: int | None = None)
 
 def to_step(estimator: Any) -> Step:
     """Give an estimator's state, with the name of its method."""
-    kind = type(estimator)
-    if kind is StandardScaler:
-        return Step(_SCALE, _scaler_state(estimator))
-    names = {method: home.partition(":")[2] for method, home in _CLASSES.items()}
-    for method, name in names.items():
-        if kind.__name__ == name and kind is class_of(method):
-            return Step(method, estimator._to_state())
-    raise InputError(
-        f"Cannot save a {kind.__name__}. save(model, path) takes {', '.join(names.values())}, "
-        "StandardScaler, or a Pipeline of those."
-    )
+    method = _method_of(type(estimator))
+    state = _scaler_state(estimator) if method == _SCALE else estimator._to_state()
+    # scikit-learn has no public way to read what `set_output` chose.
+    if output := getattr(estimator, "_sklearn_output_config", None):
+        state = replace(state, meta=state.meta | {_OUTPUT: dict(output)})
+    return Step(method, state)
 
 
 def from_step(step: Step) -> Any:
     """Undo `to_step`."""
-    if step.method == _SCALE and step.state.version == _SCALE_VERSION:
-        return _scaler(step.state)
-    if step.method not in _CLASSES:
+    meta = dict(step.state.meta)
+    output, state = meta.pop(_OUTPUT, None), replace(step.state, meta=meta)
+    if step.method == _SCALE and state.version == _SCALE_VERSION:
+        estimator = _scaler(state)
+    elif step.method in _CLASSES:
+        estimator = class_of(step.method)._from_state(state)
+    else:
         raise StoreError(f"A newer daskmm stored this {step.method!r} step. Upgrade to load it.")
-    return class_of(step.method)._from_state(step.state)
+    return estimator.set_output(**output) if output else estimator
+
+
+def loading_problems(checkpoint: Checkpoint) -> Iterator[str]:
+    """Load each estimator of a version, and say why any fails. Whole files may yet not load."""
+    for name, method in checkpoint.methods.items():
+        if method == _SCALE or method in _CLASSES:
+            try:
+                from_step(checkpoint.read(name))
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                yield f"The step {name!r} of version {checkpoint.version} does not load. {cause}"
 
 
 def class_of(method: str) -> Any:
     """Import a method's estimator, and no other."""
     return StandardScaler if method == _SCALE else resolve_name(_CLASSES[method])
+
+
+def _method_of(kind: type) -> str:
+    if kind is StandardScaler:
+        return _SCALE
+    names = {method: home.partition(":")[2] for method, home in _CLASSES.items()}
+    for method, name in names.items():
+        if kind.__name__ == name and kind is class_of(method):
+            return method
+    raise InputError(
+        f"Cannot save a {kind.__name__}. save(model, path) takes {', '.join(names.values())}, "
+        "StandardScaler, or a Pipeline of those."
+    )
 
 
 def _restore(checkpoint: Checkpoint, step: str | None) -> Any:

@@ -85,10 +85,16 @@ def history(
 
 
 def verify(path: StorePath) -> None:
-    """Check every file of a store against its hash. Damage gives exit status 1."""
+    """Check a store's files against their hashes, and load its models. Damage gives status 1."""
     from daskmm.store import inspection
 
-    verdict = inspection.verify(locate(path).log)
+    log = locate(path).log
+    verdict = inspection.verify(log)
+    if log.kind == "model" and not verdict.problems:
+        from daskmm.persistence import loading_problems
+        from daskmm.store.models import Checkpoint
+
+        verdict.problems += loading_problems(Checkpoint(log, log.head()))
     for problem in verdict.problems:
         typer.echo(problem, err=True)
     if verdict.problems:

@@ -186,7 +186,10 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         model = cls(**state.meta["options"])
         if state.arrays:
             n_features, stemmer, stop_words = state.meta["hashing"]
+            hasher = Hasher(n_features, stemmer, frozenset(stop_words))
+            columns = state.arrays["columns"]
             words = np.array(state.arrays["words"].tobytes().decode().split(), dtype=object)
-            tally = Tally(state.meta["n_texts"], **{**state.arrays, "words": words})
-            model._adopt(Hasher(n_features, stemmer, frozenset(stop_words)), tally)
+            if len(words) != len(columns):  # Stores exist that lack the words of tied votes.
+                words = hasher.name_columns(columns, words.tolist())
+            model._adopt(hasher, Tally(state.meta["n_texts"], **{**state.arrays, "words": words}))
         return model

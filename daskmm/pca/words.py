@@ -102,6 +102,11 @@ class Hasher:
         commonest = order[np.searchsorted(homes[order], columns)]
         return counts, Tally(len(texts), columns, frequencies, words[commonest], uses[commonest])
 
+    def name_columns(self, columns: Array, words: Sequence[str]) -> Array:
+        """Give each column the word that counts in it, or else its number, as in ``"#7"``."""
+        named = {self._column(word): word for word in words}
+        return np.array([named.get(at, f"#{at}") for at in columns.tolist()], dtype=object)
+
     def _column(self, word: str) -> int:
         """-1 for a stop word or a lone Latin letter, such as the end of a possessive."""
         if word in self.stop_words or (len(word) == 1 and word.isascii()):
@@ -118,7 +123,9 @@ def combine(earlier: Tally, later: Tally) -> Tally:
         at = np.searchsorted(columns, tally.columns)
         frequencies[at] += tally.frequencies
         lead = leads[at] + np.where(words[at] == tally.words, tally.leads, -tally.leads)
-        words[at[lead < 0]] = tally.words[lead < 0]
+        # A word whose vote is tied has no lead, but still names a column that has no other.
+        wins = (lead < 0) | (words[at] == "")
+        words[at[wins]] = tally.words[wins]
         leads[at] = np.abs(lead)
     return Tally(earlier.n_texts + later.n_texts, columns, frequencies, words, leads)
 

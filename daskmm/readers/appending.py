@@ -36,11 +36,12 @@ def append_files(
     batch_id: str | None,
     note: Callable[[str], None],
     base: Path | None = None,
+    screen: Callable[[Iterator[Chunk]], Iterator[Chunk]] = iter,
 ) -> int:
     """Append in one commit, holding one chunk in memory at a time, and count the rows added.
 
     Labels and ids take the type that the stream has. Its first labels are numbers if all are
-    plain whole numbers, and otherwise text.
+    plain whole numbers, and otherwise text. The chunks pass through `screen`, which may refuse.
     """
     snapshot = stream._snapshot()
     schema = snapshot.schema if len(snapshot) else None
@@ -56,7 +57,7 @@ def append_files(
 
     def append(kinds: dict[str, str]) -> int:
         chunks = (_checked_shape(chunk, snapshot) for chunk in read(paths, request))
-        return stream._append_chunks(_typed(chunks, kinds), batch_id)
+        return stream._append_chunks(_typed(screen(chunks), kinds), batch_id)
 
     try:
         return append(kinds)

@@ -61,6 +61,7 @@ class Chunk:
         parts: dict[str, Any] = {
             name: values[index] for name in _PER_ROW if (values := getattr(self, name)) is not None
         }
+        parts["locate"] = lambda row, column: self.locate(int(index[row]), column)
         return replace(self, X=self.X[index], **parts)
 
 

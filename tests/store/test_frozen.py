@@ -131,16 +131,7 @@ def test_nearly_all_rows_of_a_frozen_rough_map_keep_their_ids_and_places(grown_m
     assert np.mean(moves <= radius / 20) >= 0.9
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "workflow",
-        pytest.param(
-            "damaged-text-workflow",
-            marks=pytest.mark.xfail(strict=True, reason="Loading drops an empty word."),
-        ),
-    ],
-)
+@pytest.mark.parametrize("name", freeze.WORKFLOWS)
 def test_a_frozen_workflow_goes_on(name, path, command):
     shutil.copytree(FORMAT_1 / name, path)
     with np.load(path / "map.npz") as file:

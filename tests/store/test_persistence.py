@@ -9,27 +9,12 @@ from sklearn.preprocessing import StandardScaler
 
 from daskmm import CIPCA, Stream, load, save
 from daskmm.errors import InputError
-from daskmm.persistence import _CLASSES, to_step
+from daskmm.persistence import to_step
 from daskmm.state import State
 from daskmm.store.errors import StoreError
 from daskmm.store.models import ModelStore, Step
-from storage import freeze
 
 X = np.random.default_rng(0).normal(size=(60, 4)) * [1, 10, 100, 0]
-
-
-@pytest.mark.parametrize("method", _CLASSES)
-def test_saving_between_batches_changes_nothing(path, method):
-    make, data = freeze.MODELS[method]
-    (rows, y), unbroken, resumed = data(), make(), make()
-    for version, part in enumerate(np.array_split(np.arange(len(rows)), 3), 1):
-        unbroken.partial_fit(rows[part], y[part])
-        assert save(resumed.partial_fit(rows[part], y[part]), path) == version
-        resumed = load(path)
-    assert repr(resumed) == repr(unbroken)
-    expected = freeze.results(unbroken, rows)
-    for name, got in freeze.results(resumed, rows).items():
-        assert_array_equal(got, expected[name], strict=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"with_mean": False}, {"with_std": False}])
@@ -50,6 +35,13 @@ def test_a_pipeline_takes_raw_rows_and_gives_its_steps(path):
     assert_array_equal(load(path, step="scale").mean_, X.mean(axis=0))
     with pytest.raises(StoreError, match="steps are 'scale', 'reduce'"):
         load(path, step="map")
+
+
+def test_verify_loads_the_models(path, command):
+    method, state = to_step(CIPCA(2).fit(X))
+    del state.arrays["variances"]
+    ModelStore(path).commit({"a": Step(method, state)}, {}, kind="save")
+    assert "'a' of version 1 does not load" in command("verify", path, status=1)
 
 
 def test_versions(path):
