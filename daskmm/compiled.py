@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,9 +38,27 @@ def sum_kernel(function: F) -> F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
+class _Interruptible(CPUDispatcher):
+    """A kernel from which Ctrl-C comes out as itself.
+
+    A signal's handler runs while Numba builds the result, and Numba goes on building, so that
+    Python wraps what the handler raised in a SystemError for each further array.
+    """
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **options)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+
 def _compile(function: F, fastmath: bool | set[str]) -> F:
     options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     compiled, name, borrowed = numba.njit(**options)(function), function.__qualname__, ""
+    compiled.__class__ = _Interruptible
     source = _source(inspect.getmodule(function))
     if fingerprints := sorted(_within_reach(function, source)):
         # Numba renews a cache when the kernel's own file changes, but not when a kernel or constant

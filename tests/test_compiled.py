@@ -1,10 +1,15 @@
-"""Kernels compile once, say so, and need no writable install. Each case is a new process."""
+"""Kernels compile once, say so, and need no writable install."""
 
+import math
 import os
+import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+from daskmm.compiled import kernel
 
 INNER = "from daskmm.compiled import kernel\n@kernel\ndef inner(x):\n    return x + 1\n"
 OUTER = (
@@ -62,3 +67,20 @@ def test_without_any_writable_folder_kernels_still_run(call, tmp_path):
     answer, (notice,) = call()
     assert answer == 4
     assert "NUMBA_CACHE_DIR" in notice
+
+
+def test_an_interrupt_comes_out_of_a_kernel_as_itself():
+    @kernel
+    def two_arrays(steps):
+        total = 0.0
+        for step in range(steps):
+            total += math.sin(step)
+        return np.full(1, total), np.ones(1)
+
+    two_arrays(1)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        while True:
+            two_arrays(10**6)
+    signal.signal(signal.SIGVTALRM, before)
