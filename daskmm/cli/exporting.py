@@ -17,7 +17,7 @@ from scipy import sparse
 
 from daskmm.arrays import Array
 from daskmm.cli.locating import Located, check_outside
-from daskmm.errors import InputError
+from daskmm.errors import InputError, naming_file
 from daskmm.readers.writing import check_destination, write_table
 from daskmm.store.log import Commit, Log
 from daskmm.store.models import Checkpoint
@@ -164,8 +164,9 @@ def _arrow(values: Array, absent: Array | None = None) -> Any:
 def _write_group(path: Path, fill: Callable[[Any], None]) -> None:
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        fill(zarr.create_group(scratch))
-        with warnings.catch_warnings():
+        with naming_file(path):
+            fill(zarr.create_group(scratch))
+        with naming_file(path), warnings.catch_warnings():
             # Zarr warns that this is not yet in its specification. xarray warns if it is missing.
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(scratch)

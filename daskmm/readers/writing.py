@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from daskmm.errors import InputError
+from daskmm.errors import InputError, naming_file
 
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
 _ENDINGS = (*_SEPARATORS, ".parquet")
@@ -46,7 +46,8 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        yield scratch
+        with naming_file(path):
+            yield scratch
         if target.exists():
             scratch.chmod(target.stat().st_mode)
         scratch.replace(target)

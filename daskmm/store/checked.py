@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypedDict
 import xxhash
 
 from daskmm.store.errors import DamagedStoreError
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 
 Json: TypeAlias = dict[str, Any]
 

@@ -16,7 +16,7 @@ import numpy as np
 from daskmm.arrays import Array
 from daskmm.store.checked import Reference, digest
 from daskmm.store.errors import DamagedStoreError
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 from daskmm.store.segments import IO_THREADS, SEGMENT_BYTES, Segment
 from daskmm.store.transaction import Writer
 

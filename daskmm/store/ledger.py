@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from daskmm.store.checked import Reference, read_document, read_unparsed, to_json
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 from daskmm.store.transaction import Writer
 
 # Keeps a commit within one 4 KiB disk block.

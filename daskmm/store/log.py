@@ -1,6 +1,8 @@
 """The log of a store: numbered commits, each created only if its number is free."""
 
 import json
+import random
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +10,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 from daskmm.store.checked import Json, damage, digest, read_present, to_json
 from daskmm.store.errors import DamagedStoreError, StartOverError, StoreError
-from daskmm.store.files import SCRATCH_PREFIX, Files
+from daskmm.store.protocol import SCRATCH_PREFIX, Files
 
 T = TypeVar("T")
 Kind: TypeAlias = Literal["stream", "model"]
@@ -22,6 +24,13 @@ _KINDS: tuple[Kind, ...] = ("stream", "model")
 _SEAL_BYTES = len('{"hash":"","commit":') + len(digest(b""))
 # Each new start needs another compaction to have cut in, so a few are plenty.
 _STARTS = 8
+# The longest pause after each refusal that leaves a name free: about two minutes in all.
+_CONTEST_PAUSES = [0.05 * 2**doubling for doubling in range(12)]
+_jitter = random.SystemRandom()
+
+
+class _UnsettledError(OSError):
+    """Publishing failed, yet the commit may stand, so it must not be made a second time."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,8 @@ class Log:
         except StartOverError:
             if starts == 1:
                 raise
+        except _UnsettledError:
+            raise
         except OSError:
             if starts == 1 or not any(commit.kind == "compact" for commit in self.since(head)):
                 raise
@@ -127,7 +138,7 @@ class Log:
         """Create the store, or finish a creation that was cut short."""
         marker = _marker(self.kind)
         if not self._exists():
-            self.files.create(MARKER, marker)
+            self._create(MARKER, marker)
             self._exists()  # Whoever won a race to create it may have made the other kind.
         if self.files.create(MARKER, marker):
             self.files.remove(MARKER)
@@ -135,19 +146,37 @@ class Log:
                 f"{self.files.location} cannot hold a store: it lets a file be created twice, so "
                 "writers would overwrite each other. It needs hard links or conditional writes."
             )
-        self.files.create(HEAD, Commit().sealed())
+        self._create(HEAD, Commit().sealed())
 
     def publish(self, commit: Commit) -> Commit | None:
-        """Add a commit. Return None if its number is taken or contested."""
+        """Add a commit. Return None if its number is taken."""
         key, content = commit_key(commit.version), commit.sealed()
-        # When a reply is lost and the request repeated, the file in the way is our own.
-        if not self.files.create(key, content):
-            if self.files.read(key) != content:
-                return None
-            self.files.sync(LOG)
+        try:
+            # When a reply is lost and the request repeated, the file in the way is our own.
+            if not self._create(key, content):
+                if read_present(self.files, key) != content:
+                    return None
+                self.files.sync(LOG)
+        except OSError as error:
+            unsettled = _UnsettledError(
+                f"{str(error).rstrip('.')}. Version {commit.version} may have been committed all "
+                "the same: see `daskmm history`. An append with a batch id is safe to repeat."
+            )
+            unsettled.errno = error.errno
+            raise unsettled from error
         with suppress(OSError):  # The commit stands. Readers look past a head that lags.
             self.files.replace(HEAD, content)
         return self._open(key, content)
+
+    def _create(self, key: str, content: bytes) -> bool:
+        """Create a file, or see one there. A contest may be with this writer's own first try."""
+        for pause in _CONTEST_PAUSES:
+            if self.files.create(key, content):
+                return True
+            if self.files.read(key) is not None:
+                return False
+            time.sleep(_jitter.uniform(0, pause))
+        raise TimeoutError(f"{self.files.location} keeps refusing to create {key}.")
 
     def _exists(self) -> bool:
         kind = stored_kind(self.files)

@@ -11,7 +11,7 @@ from scipy import sparse
 from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
 from daskmm.store.checked import Reference
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 from daskmm.store.schema import Layout, Schema
 from daskmm.store.segments import IO_THREADS, SEGMENT_BYTES, Segment
 from daskmm.store.transaction import Writer

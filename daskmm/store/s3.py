@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
-from daskmm.store.files import Usage
+from daskmm.store.protocol import Usage
 
 
 class S3Files:
@@ -36,7 +37,7 @@ class S3Files:
         with self._bucket() as bucket:
             try:
                 bucket.put(key, content, mode="create", use_multipart=False)
-            except AlreadyExistsError:
+            except AlreadyExistsError:  # Also "409 Conflict": another request is under way.
                 return False
         return True
 
@@ -70,7 +71,8 @@ class S3Files:
 
     @cached_property
     def _client(self) -> S3Store:
-        return S3Store.from_url(self.location)
+        # In a key, "#" and "?" are characters like any other. A URL would end at them.
+        return S3Store.from_url(quote(self.location, safe=":/%"))
 
     @contextmanager
     def _bucket(self) -> Iterator[S3Store]:

@@ -12,7 +12,7 @@ from numcodecs import CRC32C, Blosc, VLenUTF8  # type: ignore[import-untyped]
 
 from daskmm.arrays import Array
 from daskmm.store.checked import DATA, Json, Reference, digest, read_checked, to_json
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 
 # Large enough to hide a request to S3, small enough that reading a few rows wastes little.
 SEGMENT_BYTES = 4 * 2**20

@@ -12,14 +12,12 @@ from typing import Any, Self
 from daskmm.arrays import Array
 from daskmm.store.checked import DATA, Json, Reference, digest, to_json
 from daskmm.store.errors import StartOverError
-from daskmm.store.files import Files
 from daskmm.store.log import Commit, Log
+from daskmm.store.protocol import Files
 from daskmm.store.segments import write_segment
 
 # About the time of one commit on a disk, so that writers who collided fall out of step.
 _BACKOFF_SECONDS = 0.01
-# A number that stays contested this long with no commit behind it is a fault of the storage.
-_PATIENCE_SECONDS = 120
 _jitter = random.SystemRandom()
 
 
@@ -93,12 +91,8 @@ class Transaction:
 
         `propose` returns None when there is nothing left to do, and so then does this.
         """
-        deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
-            if self._catch_up():
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-            elif time.monotonic() > deadline:
-                raise TimeoutError(f"{self._log.files.location} keeps refusing a new commit.")
+            self._catch_up()
             change = propose(self._head)
             if change is None:
                 return None
@@ -109,8 +103,7 @@ class Transaction:
             self._may_have_committed = False
             time.sleep(_jitter.uniform(0, _BACKOFF_SECONDS))
 
-    def _catch_up(self) -> bool:
-        before = self._head.version
+    def _catch_up(self) -> None:
         for commit in self._log.since(self._head):
             if self._id in commit.abandoned:
                 raise StartOverError(
@@ -118,7 +111,6 @@ class Transaction:
                     "deleted its files. Nothing was committed. Repeat it, or raise --grace."
                 )
             self._head = commit
-        return self._head.version > before
 
     def _following(self, change: Change) -> Commit:
         head = self._head

@@ -10,10 +10,10 @@ from itertools import pairwise
 from daskmm.store.checked import DATA, Json
 from daskmm.store.checkpoints import read_arrays, stored_bytes, write_arrays
 from daskmm.store.errors import DamagedStoreError, StartOverError
-from daskmm.store.files import SCRATCH_PREFIX
 from daskmm.store.ledger import empty_ledger, extended
 from daskmm.store.log import Commit, Log
 from daskmm.store.models import Checkpoint
+from daskmm.store.protocol import SCRATCH_PREFIX
 from daskmm.store.reach import documents_of, kept_commits, segments_of
 from daskmm.store.rows import Placed, placed, segment_rows, write_rows
 from daskmm.store.segments import SEGMENT_BYTES

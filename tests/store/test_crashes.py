@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from daskmm import Stream
-from daskmm.store import files
+from daskmm.store import local
 from daskmm.store.files import LocalFiles
 from daskmm.store.inspection import verify
 from daskmm.store.models import ModelStore
@@ -28,7 +28,7 @@ def interrupted(monkeypatch, operation, step):
             raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(files, "_fsync", fsync)
+        patch.setattr(local, "_fsync", fsync)
         try:
             operation()
         except OSError:
@@ -80,7 +80,7 @@ def test_a_compaction_stopped_at_any_step_loses_nothing(stream, monkeypatch):
 
 def test_everything_is_synced_before_the_commit_appears(path, stream, monkeypatch):
     events, link = [], os.link
-    monkeypatch.setattr(files, "_fsync", events.append)
+    monkeypatch.setattr(local, "_fsync", events.append)
 
     def noting_link(source, target):
         assert events[-1] == source

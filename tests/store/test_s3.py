@@ -2,6 +2,8 @@ import os
 import pickle
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from threading import Thread
 
 import boto3
@@ -12,20 +14,75 @@ from moto.server import create_backend_app
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
 from werkzeug.serving import make_server
+from werkzeug.wrappers import Request, Response
 
 from daskmm import Stream, load, save
 from daskmm.store.errors import DamagedStoreError, StoreError
+from daskmm.store.log import commit_key
+from daskmm.store.s3 import S3Files
+from daskmm.store.upkeep import compact
 
 X = np.arange(60.0).reshape(20, 3)
 
 
-@pytest.fixture(scope="module")
-def s3():
-    """A client of an S3 server on loopback, to which the environment points."""
+class Proxy:
+    """Passes requests on to the mock, but answers conditional writes of one file from a script.
+
+    A step is a status. A status in a list also holds the request back, to land at "land".
+    """
+
+    def __init__(self, port):
+        self.port, self.ending, self.script, self.held = port, "", [], None
+
+    def fail(self, ending, *script):
+        self.ending, self.script = ending, list(script)
+
+    def land(self):
+        assert self._forward(*self.held).status_code == 200
+
+    @Request.application
+    def __call__(self, request):
+        parts = request.method, request.environ["RAW_URI"], request.data, dict(request.headers)
+        aimed = "If-None-Match" in request.headers and request.path.endswith(self.ending)
+        if self.script[:1] == ["land"] and request.method == "PUT":
+            self.script.pop(0)
+            self.land()
+        if not (aimed and self.script):
+            return self._forward(*parts)
+        status = self.script.pop(0)
+        if isinstance(status, list):
+            self.held, (status,) = parts, status
+        return Response(status=status)
+
+    def _forward(self, *parts):
+        with closing(HTTPConnection("127.0.0.1", self.port)) as mock:
+            mock.request(*parts)
+            reply = mock.getresponse()
+            return Response(reply.read(), reply.status, reply.getheaders())
+
+
+@contextmanager
+def serving(application):
     # One request at a time: on threads, moto's conditional write is not atomic as S3's is.
-    server = make_server("127.0.0.1", 0, create_backend_app("s3"), threaded=False)
+    server = make_server("127.0.0.1", 0, application, threaded=False)
     Thread(target=server.serve_forever, daemon=True).start()
-    endpoint = f"http://127.0.0.1:{server.port}"
+    yield server.port
+    server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with serving(create_backend_app("s3")) as port:
+        proxy = Proxy(port)
+        with serving(proxy) as own_port:
+            proxy.endpoint = f"http://127.0.0.1:{own_port}"
+            yield proxy
+
+
+@pytest.fixture(scope="module")
+def s3(proxy):
+    """A client of an S3 server on loopback, to which the environment points."""
+    endpoint = proxy.endpoint
     with pytest.MonkeyPatch.context() as patch:
         for name in [*os.environ]:
             if name.startswith("AWS_") or name.lower().endswith("_proxy"):
@@ -46,7 +103,6 @@ def s3():
         client.create_bucket(Bucket="bucket")
         yield client
         client.close()
-    server.shutdown()
 
 
 @pytest.fixture
@@ -98,3 +154,62 @@ def test_a_prefix_that_holds_something_else_is_refused(s3, prefix, url):
 
 def test_a_missing_bucket_is_a_plain_error(s3, command):
     assert "NoSuchBucket" in command("status", "s3://nowhere/stream", status=1)
+
+
+@pytest.mark.parametrize("batch_id", [None, "a"])
+@pytest.mark.parametrize("script", [([500], 409, "land"), (500, 409, 409)], ids=["lands", "lost"])
+def test_a_commit_whose_request_failed_counts_once(proxy, url, command, script, batch_id):
+    stream = Stream(url)
+    stream.append(X[:5])
+    proxy.fail(commit_key(2), *script)
+    assert stream.append(X[5:], batch_id=batch_id) == 15
+    assert not proxy.script
+    assert_array_equal(stream.to_dask().compute(), X)
+    command("verify", url)
+
+
+def test_a_writer_that_gives_up_leaves_the_files_of_a_late_commit(proxy, url, monkeypatch):
+    monkeypatch.setattr("daskmm.store.log._CONTEST_PAUSES", [0, 0])
+    proxy.fail(commit_key(1), [500], 409, 409)
+    with pytest.raises(OSError, match="Version 1 may have been committed"):
+        Stream(url).append(X, batch_id="a")
+    proxy.land()
+    assert Stream(url).append(X, batch_id="a") == 0
+    assert_array_equal(Stream(url).to_dask().compute(), X)
+
+
+def test_a_compaction_does_not_make_an_unsettled_append_start_over(proxy, url, monkeypatch):
+    stream, create = Stream(url), S3Files.create
+    stream.append(X[:5])
+
+    def create_then_compact(*arguments):
+        try:
+            return create(*arguments)
+        except OSError:
+            proxy.land()
+            compact(stream._log, keep=1, grace=3600)
+            raise
+
+    monkeypatch.setattr(S3Files, "create", create_then_compact)
+    proxy.fail(commit_key(2), [400])
+    with pytest.raises(OSError, match="may have been committed"):
+        stream.append(X[5:])
+    assert_array_equal(stream.to_dask().compute(), X)
+
+
+@pytest.mark.parametrize("name", ["zarr.json", "head.json"])
+def test_a_conflict_at_creation_does_not_condemn_the_bucket(proxy, url, name):
+    proxy.fail(name, 409)
+    assert Stream(url).append(X) == len(Stream(url)) == 20
+    assert not proxy.script
+
+
+def test_every_character_of_a_prefix_counts(s3, prefix, url):
+    names = ["run", "run#1", "run#2", "run?1", "run ", "rün+1"]
+    for rows, name in enumerate(names, 1):
+        Stream(f"{url}/{name}").append(X[:rows])
+    assert [len(Stream(f"{url}/{name}")) for name in names] == [1, 2, 3, 4, 5, 6]
+    listed = s3.list_objects_v2(Bucket="bucket", Prefix=f"{prefix}/", Delimiter="/")
+    assert {each["Prefix"] for each in listed["CommonPrefixes"]} == {
+        f"{prefix}/{name}/" for name in names
+    }

@@ -1,0 +1,51 @@
+"""The few operations that a store needs of a file system."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+SCRATCH_PREFIX = ".daskmm-"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The size in bytes of a file or folder, and when it last changed, in Unix seconds."""
+
+    size: int
+    modified: float
+
+
+class Files(Protocol):
+    """Named files under one root. Every write is durable when it returns."""
+
+    @property
+    def location(self) -> str:
+        """The root, as an absolute path or a URL."""
+
+    def read(self, key: str) -> bytes | None:
+        """Return the content, or None if there is no such file."""
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """Write new files. A crash may leave any part of them."""
+
+    def create(self, key: str, content: bytes) -> bool:
+        """Make a whole file appear if the name is free, and say whether it was.
+
+        False may also mean that the name is contested, with no file there yet. After that, or
+        after an error, this very file may still appear.
+        """
+
+    def replace(self, key: str, content: bytes) -> None:
+        """Make a whole file appear in place of another. A crash may leave the old one."""
+
+    def sync(self, folder: str) -> None:
+        """Make durable the names that another writer has just created."""
+
+    def names(self, folder: str) -> list[str]:
+        """List what is directly in a folder."""
+
+    def survey(self, folder: str) -> dict[str, Usage]:
+        """Measure each thing that is directly in a folder."""
+
+    def remove(self, key: str) -> None:
+        """Delete a file or a folder, if it is there."""
