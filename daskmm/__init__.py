@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from daskmm.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from daskmm.ensemble.estimator import IHCEClassifier
     from daskmm.jobs.config.workflow import Workflow
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from daskmm.report.plotting import plot
     from daskmm.store.stream import Stream
 
-__version__ = "0.1.0"
 __all__ = [
     "CIPCA",
     "IHCEClassifier",

@@ -37,7 +37,7 @@ def demo(
         raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
     from sklearn.datasets import load_digits
 
-    from daskmm import IMMIsomap
+    from daskmm.manifold.estimator import IMMIsomap
     from daskmm.report.maps import model_section
     from daskmm.report.page import write_page
 

@@ -139,8 +139,8 @@ def _fit(rows: "Chunk", standardize: bool, options: dict[str, Any]) -> tuple[Any
     """The fitted map, and the model to save: that map, behind the steps that prepare its rows."""
     from sklearn.pipeline import Pipeline
 
-    from daskmm import IMMIsomap
     from daskmm.cli.results import model_input
+    from daskmm.manifold.estimator import IMMIsomap
 
     model = IMMIsomap(**{name: value for name, value in options.items() if value is not None})
     steps = _preparation(rows, standardize)
@@ -153,8 +153,9 @@ def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
     from scipy.sparse import issparse
     from sklearn.preprocessing import StandardScaler
 
-    from daskmm import CIPCA, TextVectorizer
     from daskmm.jobs.config.starter import TEXT_COMPONENTS
+    from daskmm.pca.estimator import CIPCA
+    from daskmm.pca.text import TextVectorizer
 
     if rows.X.ndim == 2:
         return [("scale", StandardScaler(with_mean=not issparse(rows.X)))] if standardize else []

@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from daskmm import __version__
 from daskmm.cli import stores, workflows
 from daskmm.cli.append import append
 from daskmm.cli.apply import apply
@@ -20,6 +19,7 @@ from daskmm.cli.demo import demo
 from daskmm.cli.embed import embed
 from daskmm.cli.report import report
 from daskmm.errors import InputError
+from daskmm.version import __version__
 
 MISTAKE = 2
 FAILURE = 1

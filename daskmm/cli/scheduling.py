@@ -4,10 +4,11 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
-from daskmm import __version__
 from daskmm.errors import InputError
+from daskmm.version import __version__
 
 _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:]+\]):(?P<port>\d{1,5})/?")
 # A scheduler that is up answers at once. Workers started beside it may need a little longer.
@@ -37,6 +38,7 @@ def scheduling(scheduler: str) -> Iterator[None]:
         return
     from distributed import Client, LocalCluster
 
+    scheduler = _encrypted_if_required(scheduler)
     if scheduler == "processes":
         cluster = LocalCluster(
             host="127.0.0.1",
@@ -59,15 +61,34 @@ def scheduling(scheduler: str) -> Iterator[None]:
         yield
 
 
+def _encrypted_if_required(scheduler: str) -> str:
+    from distributed import Security
+
+    security = Security()
+    if not security.require_encryption:
+        return scheduler
+    if scheduler.startswith("tcp://"):
+        raise InputError(
+            f"Dask's settings require encryption, which {scheduler} does not have. Give the "
+            "scheduler's tls:// address."
+        )
+    if security.get_connection_args("client")["ssl_context"] is None:
+        raise InputError(
+            "Dask's settings require encryption, but name no certificates. Set those under "
+            "distributed.comm.tls."
+        )
+    return scheduler if scheduler == "processes" else "tls://" + scheduler.removeprefix("tls://")
+
+
 def _check_cluster(client: Any, address: str) -> None:
     """Without the package a worker dies at its first task; another version runs unnoticed."""
 
     def installed() -> str | None:  # Local, so that it is sent by value.
         try:
-            import daskmm
+            package = import_module("daskmm")
         except ImportError:
             return None
-        return getattr(daskmm, "__version__", None)
+        return getattr(package, "__version__", None)
 
     try:
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from daskmm import __version__
 from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.readers.writing import check_destination, replacing
+from daskmm.version import __version__
 
 _SCRIPTS = ("page", "colours", "sheet", "panels", "scatter", "lineage", "map")
 

@@ -4,9 +4,11 @@ import socket
 import dask
 import psutil
 import pytest
+from distributed import LocalCluster, Security, get_client
 
 from daskmm.cli.main import main
 from daskmm.cli.scheduling import scheduling
+from daskmm.errors import InputError
 
 
 def process_of_a_task():
@@ -55,3 +57,24 @@ def test_an_unreachable_scheduler_is_one_line(tmp_path, monkeypatch, capsys):
         call = ["embed", tmp_path / "in.csv", "--out", tmp_path / "m.csv", "--scheduler", address]
         assert main(list(map(str, call))) == 1
     assert capsys.readouterr().err == f"Error: Cannot reach a Dask scheduler at {address}.\n"
+
+
+def test_required_encryption_is_explained(cluster):
+    with dask.config.set({"distributed.comm.require-encryption": True}):
+        for where, cause in (cluster.scheduler_address, "tls://"), ("processes", "no certificates"):
+            with pytest.raises(InputError, match=f"require encryption.*{cause}"), scheduling(where):
+                pass
+
+
+def test_with_required_encryption_a_bare_address_means_tls():
+    keys = Security.temporary()
+    pair = {"cert": keys.tls_client_cert, "key": keys.tls_client_key}
+    settings = {"require-encryption": True, "tls.ca-file": keys.tls_ca_file}
+    settings |= {f"tls.{role}": pair for role in ("client", "scheduler", "worker")}
+    with dask.config.set({f"distributed.comm.{key}": value for key, value in settings.items()}):
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tls"}
+        with (
+            LocalCluster(n_workers=1, processes=False, **loopback) as secured,
+            scheduling(secured.scheduler_address.removeprefix("tls://")),
+        ):
+            assert get_client().scheduler.address == secured.scheduler_address
