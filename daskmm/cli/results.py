@@ -40,7 +40,7 @@ def result_table(chunk: Chunk, reading: ReadOptions, results: dict[str, Any]) ->
     """The id and label, then `results`, then the row's number if nothing else identifies it."""
     if reading.missing == "drop" and chunk.ids is None:
         results = results | {"row": chunk.rows}
-    labels = chunk.labels if reading.label is not None or chunk.from_images else None
+    labels = chunk.labels if reading.label is not None or chunk.from_folders else None
     table: dict[str, Any] = {}
     for name, values in ((chunk.id_name, chunk.ids), (chunk.label_name, labels)):
         while name in results or name in table:

@@ -1,7 +1,7 @@
 """What every reader gives, and what it is given."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,14 @@ import numpy as np
 import scipy.sparse
 
 from daskmm.arrays import Array, Matrix
+from daskmm.readers.means import Means
 from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.options import ReadOptions
 
 _PER_ROW = ("labels", "ids", "times", "rows")
+
+Locate = Callable[[int, int | None], str]
+"""Says where a row, or its value in one column, stands in its file."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +24,8 @@ class Request:
     """The user's options, and what the command that reads adds to them.
 
     ``columns`` and ``width`` describe the rows that a model or a stream already holds. Other
-    columns are a mistake, unless ``ignore_others``. Images' ids are their paths from ``base``.
+    columns are a mistake, unless ``ignore_others``. ``means`` are those of the held rows, for
+    filling gaps. The ids of images and documents are their paths from ``base``.
     """
 
     options: ReadOptions
@@ -28,6 +33,7 @@ class Request:
     columns: tuple[str, ...] | None = None
     width: int | None = None
     ignore_others: bool = False
+    means: Means | None = None
     base: Path | None = None
 
 
@@ -36,22 +42,25 @@ class Chunk:
     """Consecutive rows of one input.
 
     ``X`` is a dense or CSR matrix, or a one-dimensional array of texts. ``columns`` is `None`
-    where the file names none. ``locate(row, column)`` says where a value stands in the file.
-    ``rows`` counts input rows from 1, the dropped ones too.
+    where the file names none. ``rows`` counts input rows from 1, the dropped ones too. ``kept``
+    holds the text of the columns to carry along, and ``categories`` that of those yet to encode.
     """
 
     source: str
     X: Matrix
-    locate: Callable[[int, int | None], str]
+    locate: Locate
     columns: tuple[str, ...] | None = None
     labels: Array | None = None
     label_name: str = "label"
     ids: Array | None = None
     id_name: str = "id"
     times: Array | None = None
+    time_name: str = "time"
+    kept: dict[str, Array] = field(default_factory=dict)
+    categories: dict[str, Array] = field(default_factory=dict)
     rows: Array | None = None
     image_shape: tuple[int, ...] | None = None
-    from_images: bool = False
+    from_folders: bool = False
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -61,25 +70,45 @@ class Chunk:
         parts: dict[str, Any] = {
             name: values[index] for name in _PER_ROW if (values := getattr(self, name)) is not None
         }
-        parts["locate"] = lambda row, column: self.locate(int(index[row]), column)
-        return replace(self, X=self.X[index], **parts)
+        for group in ("kept", "categories"):
+            parts[group] = {name: values[index] for name, values in getattr(self, group).items()}
+        whole = self.locate
+        return replace(
+            self, X=self.X[index], locate=lambda row, column: whole(index[row], column), **parts
+        )
 
 
 def join(chunks: Iterable[Chunk]) -> Chunk:
     """Put the chunks of one reading together in memory."""
-    parts = list(chunks)
-    blocks = [part.X for part in parts]
-    sparse = any(scipy.sparse.issparse(block) for block in blocks)
-    if sparse:
+    parts: list[Chunk] = []
+    blocks: list[Matrix] = []
+    for chunk in chunks:
+        if blocks and _extends(blocks[-1], chunk.X):
+            # Growing one array in place needs half the memory that joining them at the end does.
+            start = len(blocks[-1])
+            blocks[-1].resize((start + len(chunk), *chunk.X.shape[1:]), refcheck=False)
+            blocks[-1][start:] = chunk.X
+        else:
+            blocks.append(
+                chunk.X if scipy.sparse.issparse(chunk.X) else np.array(chunk.X, order="C")
+            )
+        parts.append(replace(chunk, X=np.empty((len(chunk), 0))))
+    if any(map(scipy.sparse.issparse, blocks)):
         X = scipy.sparse.vstack([scipy.sparse.csr_matrix(block) for block in blocks], "csr")
     else:
-        X = np.concatenate(blocks)
+        X = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
     joined: dict[str, Any] = {
         name: _concatenate([getattr(part, name) for part in parts])
         for name in _PER_ROW
         if getattr(parts[0], name) is not None
     }
-    return replace(parts[0], X=X, **joined)
+    kept = {name: np.concatenate([part.kept[name] for part in parts]) for name in parts[0].kept}
+    return replace(parts[0], X=X, kept=kept, **joined)
+
+
+def _extends(block: Matrix, rows: Matrix) -> bool:
+    dense = not (scipy.sparse.issparse(block) or scipy.sparse.issparse(rows))
+    return dense and bool(block.dtype == rows.dtype)
 
 
 def _concatenate(arrays: list[Array]) -> Array:
@@ -88,7 +117,7 @@ def _concatenate(arrays: list[Array]) -> Array:
     return np.concatenate(arrays)
 
 
-def by_row(source: str, start: int) -> Callable[[int, int | None], str]:
+def by_row(source: str, start: int) -> Locate:
     """`Chunk.locate` for files that have neither lines nor column names."""
 
     def locate(row: int, column: int | None) -> str:

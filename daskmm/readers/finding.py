@@ -14,9 +14,11 @@ from daskmm.readers.text import OPENERS, lines, passages
 _FORMATS = {
     suffix: name
     for name, suffixes in {
-        "delimited": ".csv .tsv .tab",
+        "delimited": ".csv .tsv .tab .vec",
         "json": ".jsonl .ndjson .json",
         "parquet": ".parquet .pq",
+        "spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
+        "mtx": ".mtx",
         "npy": ".npy",
         "npz": ".npz",
         "mat": ".mat",
@@ -26,11 +28,10 @@ _FORMATS = {
     }.items()
     for suffix in suffixes.split()
 }
-_TEXT_FORMATS = ("delimited", "json", "arff", "libsvm")
+_TEXT_FORMATS = ("delimited", "json", "arff", "libsvm", "mtx")
 _REFUSED = {
     suffix: remedy
     for remedy, suffixes in {
-        "a spreadsheet. Save the sheet as CSV": ".ods .xls .xlsm .xlsx",
         "an archive. Unpack it first": ".7z .rar .tar .tgz .zip",
         "a pickle, which could run code. Save it as Parquet or .npz": ".joblib .pickle .pkl",
         "in a format that is not read. Save it as Parquet or .npy": ".feather .h5 .hdf5 .nc .pt",
@@ -58,7 +59,7 @@ def find_inputs(
         if any((path / mark).exists() for mark in _ZARR_MARKS):
             found.append(Input(path, "stream" if (path / "head.json").exists() else "zarr"))
         elif path.is_dir():
-            found += _in_folder(path, note)
+            found += _in_folder(path, encoding, note)
         elif path.is_file():
             found.append(Input(path, _format(path, encoding)))
         else:
@@ -92,6 +93,8 @@ def _format(path: Path, encoding: str) -> str:
         return _FORMATS[suffix]
     with suppress(OSError, EOFError):  # The reader will meet it again, and name the file.
         for number, line in lines(passages(path, encoding, 10_000)):
+            if line.startswith("%%MatrixMarket"):
+                return "mtx"
             if _LIBSVM_LINE.match(line):
                 return "libsvm"
             if number > 20 or len(line.partition("#")[0].split()) > 1:
@@ -99,15 +102,16 @@ def _format(path: Path, encoding: str) -> str:
     return "delimited"
 
 
-def _in_folder(folder: Path, note: Callable[[str], None]) -> list[Input]:
-    """The files of the folder's most common format."""
+def _in_folder(folder: Path, encoding: str, note: Callable[[str], None]) -> list[Input]:
+    """The files of the folder's most common format. Files in .txt count only if none is known."""
     files = sorted(_walk(folder, frozenset()), key=natural_order)
     formats = [_FORMATS.get(_suffix(file)) for file in files]
+    if not any(formats) and (plain := [file for file in files if _suffix(file) == ".txt"]):
+        name = _format(plain[0], encoding) if _is_mostly_numbers(plain[0], encoding) else "document"
+        formats = [name if _suffix(file) == ".txt" else None for file in files]
     known = sorted({name for name in formats if name})
     if not known:
-        hint = " Name .txt tables one by one, and put texts in a column of a CSV file."
-        has_txt = any(_suffix(file) == ".txt" for file in files)
-        raise InputError(f"The folder {folder} holds no images, tables or arrays.{hint * has_txt}")
+        raise InputError(f"The folder {folder} holds no images, documents, tables or arrays.")
     chosen = max(known, key=formats.count)
     others = [file.name for file, name in zip(files, formats, strict=True) if name != chosen]
     if others:
@@ -116,12 +120,17 @@ def _in_folder(folder: Path, note: Callable[[str], None]) -> list[Input]:
     return [Input(file, chosen, folder) for file, name in pairs if name == chosen]
 
 
+def _is_mostly_numbers(path: Path, encoding: str) -> bool:
+    _, top = next(passages(path, encoding, 10_000), (1, ""))
+    return top.count("\n") > 1 and sum(map(str.isdigit, top)) > sum(map(str.isalpha, top))
+
+
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     """Follows links, since image sets are often made of them, but not in circles."""
     if folder.resolve() in above:
         return
     for entry in folder.iterdir():
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "_SUCCESS"):
+        if entry.name.startswith((".", "~$")) or entry.name in ("__MACOSX", "_SUCCESS"):
             continue
         if entry.is_dir():
             yield from _walk(entry, above | {folder.resolve()})

@@ -18,7 +18,11 @@ class ReadOptions:
     text: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
-    missing: Literal["error", "drop"] = "error"
+    keep: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    missing: Literal["error", "drop", "impute"] = "error"
+    transpose: bool = False
+    sheet: str | None = None
     header: bool | None = None
     skip_lines: int = 0
     separator: str | None = None
@@ -30,8 +34,10 @@ class ReadOptions:
     image_size: str | None = None
 
     def __post_init__(self) -> None:
-        if self.missing not in ("error", "drop"):
-            raise OptionError(Option("missing"), f" takes error or drop, not {self.missing!r}.")
+        if self.missing not in ("error", "drop", "impute"):
+            raise OptionError(
+                Option("missing"), f" takes error, drop or impute, not {self.missing!r}."
+            )
         if self.decimal not in (None, ".", ","):
             raise OptionError(
                 Option("decimal"), f" takes a point or a comma, not {self.decimal!r}."
@@ -42,16 +48,11 @@ class ReadOptions:
             )
         if self.skip_lines < 0:
             raise OptionError(Option("skip_lines"), " cannot be negative.")
-        if self.text and (self.columns or self.exclude):
-            raise OptionError(
-                "Rows are text or numbers: ",
-                Option("text"),
-                " excludes ",
-                Option("columns"),
-                " and ",
-                Option("exclude"),
-                ".",
-            )
+        for name in ("columns", "exclude", "categorical"):
+            if self.text and getattr(self, name):
+                raise OptionError(
+                    "Rows are text or numbers: ", Option("text"), " excludes ", Option(name), "."
+                )
         if self.image_size and not 0 < self.pixels[0] * self.pixels[1] <= ROW_WIDTH:
             raise OptionError(
                 Option("image_size"), f" must come to between 1 and {ROW_WIDTH:,} pixels."
@@ -79,6 +80,7 @@ class ReadOptions:
         return int(width), int(height)
 
     @property
-    def roles(self) -> tuple[str, ...]:
-        """The names of the label, id and time columns that were asked for."""
-        return tuple(name for name in (self.label, self.id, self.time) if name is not None)
+    def names(self) -> tuple[str, ...]:
+        """The columns that were named for some use other than as measurements."""
+        roles = (name for name in (self.label, self.id, self.time) if name is not None)
+        return (*roles, *self.text, *self.exclude, *self.keep, *self.categorical)

@@ -1,7 +1,7 @@
 """Reading any mix of inputs as one run of checked chunks."""
 
 import lzma
-import unicodedata
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,31 +13,44 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import scipy.io.matlab
-import scipy.sparse
+from python_calamine import CalamineError
 
-from daskmm.arrays import Array
 from daskmm.errors import InputError
-from daskmm.readers.arff import read_arff
-from daskmm.readers.arrays import read_mat, read_npy, read_npz, read_zarr
+from daskmm.readers.categories import categorical_among, commonest_values, encoded
 from daskmm.readers.chunks import Chunk, Request
-from daskmm.readers.delimited import read_delimited
 from daskmm.readers.finding import Input, find_inputs
-from daskmm.readers.images import ImageFile, read_images
-from daskmm.readers.libsvm import read_libsvm
+from daskmm.readers.formats import arrays
+from daskmm.readers.formats.arff import read_arff
+from daskmm.readers.formats.delimited import read_delimited
+from daskmm.readers.formats.documents import read_documents
+from daskmm.readers.formats.images import read_images
+from daskmm.readers.formats.items import Item
+from daskmm.readers.formats.json_lines import read_json_lines
+from daskmm.readers.formats.libsvm import read_libsvm
+from daskmm.readers.formats.parquet import read_parquet
+from daskmm.readers.formats.spreadsheets import read_spreadsheet
+from daskmm.readers.gaps import Gaps
 from daskmm.readers.messages import Message, Option, OptionError
 from daskmm.readers.names import Names, counted, fold, listed, shown
-from daskmm.readers.records import read_json_lines, read_parquet
-from daskmm.readers.tables import read_table
+from daskmm.readers.tables.columns import read_table
 
 _TABLES = {
     "delimited": read_delimited,
+    "spreadsheet": read_spreadsheet,
     "arff": read_arff,
     "json": read_json_lines,
     "parquet": read_parquet,
 }
-_ARRAYS = {"npy": read_npy, "npz": read_npz, "mat": read_mat, "zarr": read_zarr}
+_ARRAYS = {
+    "npy": arrays.read_npy,
+    "npz": arrays.read_npz,
+    "mat": arrays.read_mat,
+    "mtx": arrays.read_matrix_market,
+    "zarr": arrays.read_zarr,
+}
+_ITEMS = {"image": read_images, "document": read_documents}
 _USUAL_ROLES = {"id": "id", "index": "id", "label": "label", "class": "label", "target": "label"}
-_GAPS_NAMED = 20
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d").fullmatch
 # Beyond this many, labels are names or a quantity, and their spellings are not compared.
 _MOST_CLASSES = 1000
 # What the libraries raise for a file that is cut short, damaged or not what its name says.
@@ -47,6 +60,8 @@ _UNREADABLE = (
     EOFError,
     LookupError,
     RuntimeError,
+    OverflowError,
+    CalamineError,
     lzma.LZMAError,
     pa.ArrowException,
     scipy.io.matlab.MatReadError,
@@ -68,42 +83,37 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
     """
     note: Callable[[str], None] = cache(request.note)  # says each thing once
     request = replace(request, note=note)
+    batches = list(_batches(find_inputs(paths, request.options.encoding, note)))
+    vocabulary = categorical_among(request.columns or ())
+    if request.options.categorical and request.columns is None:
+        vocabulary = commonest_values(c for inputs in batches for c in _guarded(inputs, request))
     first: Chunk | None = None
     spellings: dict[str, str] = {}
-    seen = dropped = 0
-    for inputs in _batches(find_inputs(paths, request.options.encoding, note)):
+    gaps, seen = Gaps(request), 0
+    for inputs in batches:
         before = seen
-        for chunk in _guarded(inputs, request):
-            if not len(chunk):
-                continue
+        chunks = filter(len, _guarded(inputs, request))
+        for chunk in (part for whole in chunks for part in encoded(whole, vocabulary)):
             if first is None:
-                chunk = first = _aligned(chunk, request, "is expected")
-                request = replace(request, columns=first.columns, width=_width(first))
-                _describe(first, note)
+                chunk = _aligned(chunk, request, "is expected")
+                request = replace(request, columns=chunk.columns, width=_width(chunk))
+                _describe(first := chunk.take(np.arange(1)), note)
             else:
-                chunk = _aligned(chunk, request, "came before")
-                _check_same_roles(chunk, first)
+                chunk = _with_same_roles(_aligned(chunk, request, "came before"), first)
             _hint_at_spellings(chunk, spellings, note)
             chunk = replace(chunk, rows=seen + 1 + np.arange(len(chunk)))
             seen += len(chunk)
-            complete = _complete_rows(chunk, request)
-            dropped += len(chunk) - len(complete)
-            if len(complete):
-                yield chunk if len(complete) == len(chunk) else chunk.take(complete)
+            if len(chunk := gaps.without_gaps(chunk)):
+                yield chunk
         if seen == before:
             raise InputError(f"{inputs[0].path} has no rows.")
-    if dropped == seen:
-        raise OptionError(
-            "Every row has a missing value. Leave gappy columns out with ", Option("exclude"), "."
-        )
-    if dropped:
-        note(f"Dropped {dropped:,} of {counted(seen, 'row')} for missing values")
+    gaps.finish()
 
 
 def _batches(inputs: Iterable[Input]) -> Iterator[list[Input]]:
-    """Images are read together, as are LIBSVM files, since together they settle the width."""
+    """Files of one row each are read together, as are LIBSVM files, which share a width."""
     for name, group in groupby(inputs, lambda found: found.format):
-        if name in ("image", "libsvm"):
+        if name in (*_ITEMS, "libsvm"):
             yield list(group)
         else:
             yield from ([found] for found in group)
@@ -112,15 +122,15 @@ def _batches(inputs: Iterable[Input]) -> Iterator[list[Input]]:
 def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
     path, name, _ = inputs[0]
     if name == "stream":  # A store reports its own damage. Imported late, as it brings in Dask.
-        from daskmm.readers.streams import read_stream
+        from daskmm.readers.formats.streams import read_stream
 
         yield from read_stream(path, request)
         return
     try:
-        if name == "image":
+        if name in _ITEMS:
             folders = {found.within for found in inputs}
             base = request.base or (folders.pop() if len(folders) == 1 else None)
-            yield from read_images([_image_file(found, base) for found in inputs], request)
+            yield from _ITEMS[name]([Item.of(found, base) for found in inputs], request)
         elif name == "libsvm":
             yield from read_libsvm([found.path for found in inputs], request)
         elif name in _TABLES:
@@ -132,15 +142,6 @@ def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
     except _UNREADABLE as error:
         paths = listed(str(found.path) for found in inputs)
         raise InputError(f"Cannot read {paths}: {str(error).rstrip('.')[:300]}.") from error
-
-
-def _image_file(found: Input, base: Path | None) -> ImageFile:
-    def text(path: Path) -> str:  # A name need not be valid Unicode; results must be.
-        return path.as_posix().encode(errors="backslashreplace").decode()
-
-    inner = found.path.relative_to(found.within or found.path.parent)
-    label = unicodedata.normalize("NFC", text(inner.parent)) if len(inner.parts) > 1 else ""
-    return ImageFile(found.path, text(found.path.relative_to(base) if base else found.path), label)
 
 
 def _width(chunk: Chunk) -> int | None:
@@ -155,8 +156,10 @@ def _describe(chunk: Chunk, note: Callable[[str], None]) -> None:
         if role := _USUAL_ROLES.get(fold(name)):
             hint = f"Hint: {name} counts as a measurement. If it is none, "
             note(Message(hint, Option(role, name, "pass")))
+    if chunk.ids is not None and _ROUNDED(first := str(chunk.ids[0])):
+        note(f"Hint: the id {first} looks rounded by a spreadsheet. Read the workbook itself")
     if chunk.labels is not None:
-        note(f"Labels from: {'sub-folders' if chunk.from_images else listed([chunk.label_name])}")
+        note(f"Labels from: {'sub-folders' if chunk.from_folders else listed([chunk.label_name])}")
 
 
 def _hint_at_spellings(chunk: Chunk, first: dict[str, str], note: Callable[[str], None]) -> None:
@@ -211,52 +214,13 @@ def _aligned(chunk: Chunk, request: Request, what: str) -> Chunk:
     )
 
 
-def _check_same_roles(chunk: Chunk, first: Chunk) -> None:
+def _with_same_roles(chunk: Chunk, first: Chunk) -> Chunk:
+    """The chunk with the kept columns of the first, which are empty where it lacks them."""
     for role in ("labels", "ids", "times"):
         if (getattr(chunk, role) is None) != (getattr(first, role) is None):
             raise InputError(f"Only one of {first.source} and {chunk.source} has {role}.")
-
-
-def _complete_rows(chunk: Chunk, request: Request) -> Array:
-    """The rows without missing values; an error for the others unless they are to be dropped."""
-    rows, columns, values = _not_finite(chunk)
-    if len(infinite := np.flatnonzero(np.isinf(values))):
-        place = chunk.locate(rows[infinite[0]], columns[infinite[0]])
-        raise OptionError(
-            f"{place}: the value is infinite. Mend it, or ", Option("exclude"), " the column."
-        )
-    gaps = {"value": rows}
-    if chunk.times is not None and request.options.time is not None:
-        gaps["time"] = np.flatnonzero(np.isnat(chunk.times))
-    for what, at in gaps.items():
-        if len(at) and request.options.missing == "error":
-            place, *others = (
-                chunk.locate(row, columns[gap] if what == "value" else None)
-                for gap, row in enumerate(at[:_GAPS_NAMED])
-            )
-            more = ""
-            if others:
-                named = [other.removeprefix(f"{chunk.source}, ") for other in others]
-                named += ["..."] * (len(at) > _GAPS_NAMED)
-                more = f", as are at least {len(at) - 1:,} more ({'; '.join(named)})"
-            raise OptionError(
-                f"{place}: the {what} is missing{more}. ",
-                Option("missing", "drop", "Pass"),
-                " to leave out such rows",
-                Message(", or ", Option("exclude"), " the column") if what == "value" else "",
-                ".",
-            )
-    complete = np.ones(len(chunk), bool)
-    complete[np.concatenate(list(gaps.values()))] = False
-    return np.flatnonzero(complete)
-
-
-def _not_finite(chunk: Chunk) -> tuple[Array, Array, Array]:
-    X = chunk.X
-    if X.dtype.kind != "f":
-        return np.empty(0, int), np.empty(0, int), np.empty(0)
-    if scipy.sparse.issparse(X):
-        at = np.flatnonzero(~np.isfinite(X.data))
-        return np.searchsorted(X.indptr, at, "right") - 1, X.indices[at], X.data[at]
-    rows, columns = np.divmod(np.flatnonzero(~np.isfinite(X)), X.shape[1])
-    return rows, columns, X[rows, columns]
+    own = {fold(name): values for name, values in chunk.kept.items()} | chunk.kept
+    empty = np.full(len(chunk), "", object)
+    return replace(
+        chunk, kept={name: own.get(name, own.get(fold(name), empty)) for name in first.kept}
+    )

@@ -45,6 +45,15 @@ def passages(path: Path, encoding: str, size: int | None = None) -> Iterator[Pas
             ) from error
 
 
+def from_line(text: Iterable[Passage], wanted: int) -> Iterator[Passage]:
+    """The passages from line `wanted` on."""
+    for first, passage in text:
+        if first >= wanted:
+            yield first, passage
+        elif rest := passage.split("\n", wanted - first)[-1]:
+            yield wanted, rest
+
+
 def lines(text: Iterable[Passage]) -> Iterator[tuple[int, str]]:
     """Each line with its number, and without its end."""
     for first, passage in text:

@@ -47,6 +47,10 @@ SAME_TABLE = {
     "pandas index saved twice": f"Unnamed: 0,{HEADER}\n"
     + "".join(f"{at},{row}\n" for at, row in enumerate(ROWS)),
     "R row names": f"{HEADER}\n" + "".join(f'"{at + 1}",{row}\n' for at, row in enumerate(ROWS)),
+    "units": f"{HEADER}\n,kg,m/s,\n{BODY}",
+    "units and statistics": f"{HEADER}\ntext,[kg],%,text\n,Avg,,\n{BODY}",
+    "totals": CLEAN + "Total,-1.625,31.25,\n",
+    "totals with no values saved": CLEAN + "Total:,,,\n",
     "typographic minus": CLEAN.replace("-", "−"),
     "separate accents": CLEAN.replace("é", "e\u0301"),
     "unseen characters in labels": CLEAN.replace("cat", "cat\u200b").replace("dog", "dog\0"),
@@ -145,11 +149,13 @@ def test_corner_cases(load, write, text, options, expected):
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1 has 2 cells"),
         ('a,n\n1,"open\n2,x\n3,y\n', "line 2: a quote is not closed"),
-        ("a,b\nkg,m\n1,2\n3,4\n", "line 2.*units"),
-        ("n,a\nx,1\ny,2\nTotal,3\n", "line 4 holds the totals"),
+        ("n,a\nx,oops\ny,2\nz,4\n", "line 2, column 'a': 'oops'"),
+        ("n,a,b\nr1,ERR,ERR\nr2,1,2\nr3,3,4\n", "line 2, column 'a': 'ERR'"),
+        ("a,b\n<0.5,<0.5\n1,2\n3,4\n", "line 2, column 'a': '<0.5'"),
+        ('a,b\n1.5,"1,23,4"\n2.5,4\n', "'1,23,4' is not a number"),
         ("a\tb\n1,234\t2\n3,456\t4\n", "decimals or thousands"),
         ("a;b\n1.234;2\n987;4\n", "decimals or thousands"),
-        ("a;b\n1,5;2,5\n1.234;4,5\n", "'1.234' is not a number"),
+        ("a;b\n1,5;2,5\n1.234;4,5\n", "line 3, column 'a'.*decimals or thousands"),
         ("a,b\n1,12%\n2,13%\n", "'12%' is not a number"),
         ("a\n1,5\n2,5\n", "two columns or one number"),
         ("0,1\n0.5,0.7\n0.1,0.2\n", "--header or --no-header"),
@@ -203,14 +209,6 @@ def test_text_and_times(load, write):
     rows = load(path, text=("title,body",), time="t")
     assert list(rows.X) == ['Hi\na,\n"b"', ""]
     assert list(rows.times) == [np.datetime64("2024-01-02T02"), np.datetime64("2024-03-04")]
-
-
-@pytest.mark.parametrize(("cell", "form"), [("01/02/2024", "%d/%m/%Y"), ("1706745600", "epoch")])
-def test_other_times_need_their_form(load, write, cell, form):
-    path = write(f"t,x\n{cell},1\n")
-    with pytest.raises(InputError, match=r"line 2, column 't'.*--time-format"):
-        load(path, time="t")
-    assert load(path, time="t", time_format=form).times[0] == np.datetime64("2024-02-01")
 
 
 def test_a_wrong_name_gets_a_suggestion(load, write):

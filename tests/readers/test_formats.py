@@ -1,10 +1,15 @@
 import json
+import uuid
+import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import scipy.io
 import scipy.sparse
+import xarray
 import zarr
 from sklearn.datasets import dump_svmlight_file
 
@@ -34,6 +39,7 @@ WRITERS = {
     "t.mat": lambda path: scipy.io.savemat(path, {"fea": X, "y": Y}),
     "sparse.mat": lambda path: scipy.io.savemat(path, {"A": scipy.sparse.csc_array(X), "y": Y}),
     "t.zarr": save_group,
+    "t.xlsx": lambda path: FRAME.to_excel(path),
     "t.arff": lambda path: path.write_text(
         ARFF + "@attribute 'y' {0,1,2}\n@data\n" + FRAME.to_csv(header=False, index=False)
     ),
@@ -93,7 +99,8 @@ def test_libsvm_files_share_a_width(load, write):
         ("t.jsonl", '{"v":[1,2]}\n{"v":[1,"x"]}\n{"v":[3,4]}', "line 2, column 'v': 'x'"),
         ("t.jsonl", '{"a":1}\n{"a":', "line 2.*not JSON"),
         ("t.json", json.dumps([{"a": 1}]), "not one JSON object"),
-        ("t.xlsx", "PK", "Save the sheet as CSV"),
+        ("t.xlsx", "PK", "Cannot read"),
+        ("t.zip", "PK", "Unpack it first"),
     ],
 )
 def test_mistakes_are_named(load, write, name, text, message):
@@ -137,7 +144,7 @@ def test_arrays(load, tmp_path):
     ("arrays", "message"),
     [
         ({"train": X, "test": X}, "--array"),
-        ({"X": X.T, "y": Y}, "transposed"),
+        ({"X": X.T, "y": Y}, "pass --transpose"),
         ({"X": X.astype(object)}, "not rows of numbers"),
         ({"X": X + 1j}, "not rows of numbers"),
         ({"X": np.where(X[7, 2] == X, np.nan, X)}, "row 8, column 3: the value is missing"),
@@ -189,3 +196,112 @@ def test_absent_zarr_chunks_are_pointed_out(load, notes, tmp_path, shards):
     (tmp_path / "t.zarr/c/0/0").unlink()
     load(tmp_path / "t.zarr")
     assert f"1 of {2 if shards else 3} chunks are not stored, and read as 0.0" in str(notes)
+
+
+@pytest.mark.parametrize("name", ["t.mtx", "t.txt"])
+def test_matrix_market(load, write, name):
+    banner = "%%MatrixMarket matrix coordinate integer general\n"
+    path = write(banner + "3 4 4\n1 1 5\n2 3 1\n3 2 7\n3 4 2\n", name)
+    expected = np.array([[5, 0, 0, 0], [0, 0, 1, 0], [0, 7, 0, 2]])
+    assert np.array_equal(load(path).X.toarray(), expected)
+    assert np.array_equal(load(path, transpose=True).X.toarray(), expected.T)
+    for counts, message in {"3 4 2": name, "3 4 9000000000": "cut short"}.items():
+        with pytest.raises(InputError, match=message):
+            load(write(f"{banner}{counts}\n1 1 5\n", name))
+
+
+def test_packed_zarr_values(load, tmp_path):
+    packed = np.int16([[100, 250], [-9999, 50], [300, 0]])
+    attributes = {"_FillValue": -9999, "scale_factor": 0.01, "add_offset": 1}
+    zarr.create_array(tmp_path / "t.zarr", data=packed, attributes=attributes)
+    with pytest.raises(InputError, match="row 2, column 1: the value is missing"):
+        load(tmp_path / "t.zarr")
+    assert np.allclose(load(tmp_path / "t.zarr", missing="drop").X, [[2, 3.5], [4, 1]])
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("packing", [{"dtype": "i2", "scale_factor": 0.01}, {"dtype": "f4"}])
+def test_zarr_as_xarray_packs_it(load, tmp_path, zarr_format, packing):
+    values = np.where(X[7, 2] == X, np.nan, X)
+    xarray.Dataset({"v": (("row", "band"), values)}).to_zarr(
+        tmp_path / "t.zarr",
+        encoding={"v": packing | {"_FillValue": -9999}},
+        zarr_format=zarr_format,
+        consolidated=False,
+    )
+    assert np.allclose(load(tmp_path / "t.zarr", missing="drop").X, np.delete(X, 7, 0), atol=0.01)
+
+
+def test_parquet_uuids_tensors_and_booleans(load, tmp_path):
+    ids = [uuid.UUID(int=7 * row) for row in range(30)]
+    columns = {
+        "id": pa.array([own.bytes for own in ids], pa.uuid()),
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(X.reshape(30, 2, 2)),
+        "lists": X.reshape(30, 2, 2).tolist(),
+        "on": Y == 1,
+        "data": [{"page": 1, "embedding": row} for row in X],
+    }
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    rows = load(tmp_path / "t.parquet", id="id")
+    assert np.array_equal(rows.X, np.c_[X, X, Y == 1, X])
+    assert list(rows.ids) == list(map(str, ids))
+    assert load(tmp_path / "t.parquet", exclude=("data",)).X.shape == (30, 9)
+
+
+def test_hive_partitions_are_columns(load, tmp_path):
+    frame = FRAME.assign(site=np.array(["a/b", "c d", None])[Y])
+    frame.to_parquet(tmp_path / "set", partition_cols=["y", "site"])
+    rows = load(tmp_path / "set", label="y", keep=("site",))
+    assert np.array_equal(rows.X, X[np.argsort(Y, kind="stable")])
+    assert list(rows.labels[::10]) == ["0", "1", "2"]
+    assert list(rows.kept["site"][::10]) == ["a/b", "c d", ""]
+
+
+def test_booleans_stay_out_of_rows_that_began_without_them(load, write):
+    path = write("a,on\n1,True\n2,FALSE\n")
+    assert load(path).X.tolist() == [[1, 1], [2, 0]]
+    assert load(path, expect={"columns": ("a",), "width": 1}).X.tolist() == [[1], [2]]
+
+
+def test_whole_number_ids_keep_their_digits(load, tmp_path):
+    frame = pd.DataFrame({"id": [1.2e10, np.nan, 123456789012345.0, 0.5], "a": 1})
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    for name in ("t.parquet", "t.xlsx"):
+        ids = load(tmp_path / name, id="id").ids
+        assert list(ids) == ["12000000000", "", "123456789012345", "0.5"]
+
+
+def test_arrays_beside_the_rows_can_be_kept(load, tmp_path):
+    np.savez(tmp_path / "t.npz", X=X, site=Y + 10)
+    assert list(load(tmp_path / "t.npz", keep=("site",)).kept["site"][:2]) == ["10", "11"]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.npz"])
+def test_an_archive_that_expands_too_far_is_refused(load, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("daskmm.readers.limits.ARCHIVE_BYTES", 10**6)
+    with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("X.npy", bytes(2 * 10**6))
+    with pytest.raises(InputError, match="unpacks to 2,000,000 bytes; the limit is"):
+        load(tmp_path / name)
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_a_folder_of_documents(load, write, tmp_path):
+    texts = {
+        "farm/2.txt": "Rain, 12 mm.\n\nGood.",
+        "farm/10.txt": "é " * 200 + "é",
+        "oil/a.TXT": "",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write("\ufeff" + text.replace("\n", "\r\n"), name)
+    rows = load(tmp_path)
+    assert dict(zip(rows.ids, rows.X, strict=True)) == texts
+    assert list(rows.labels) == ["farm", "farm", "oil"]
+
+
+def test_a_folder_of_txt_tables_is_no_folder_of_documents(load, tmp_path):
+    np.savetxt(tmp_path / "day1.txt", X[:10])
+    np.savetxt(tmp_path / "day2.txt", X[10:])
+    assert np.array_equal(load(tmp_path).X, X)

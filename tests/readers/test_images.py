@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -56,3 +59,36 @@ def test_bad_images_are_named(load, tmp_path, write):
     frames = save(tmp_path / "a.tif", save_all=True, append_images=[Image.fromarray(PIXELS)])
     with pytest.raises(InputError, match="several frames"):
         load(frames)
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw"}])
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_a_tiff_is_turned_upright(load, tmp_path, depth, options):
+    turns = {1: PIXELS, 2: PIXELS[:, ::-1], 3: PIXELS[::-1, ::-1], 4: PIXELS[::-1], 5: PIXELS.T}
+    turns |= {6: np.rot90(PIXELS), 7: PIXELS[::-1, ::-1].T, 8: np.rot90(PIXELS, -1)}
+    for tag, stored in turns.items():
+        save(tmp_path / f"{tag}.tif", stored.astype(depth), tiffinfo={274: tag}, **options)
+    rows = load(tmp_path)
+    assert (rows.image_shape, rows.X.tolist()) == ((4, 6), [list(PIXELS.ravel())] * 8)
+
+
+def save_deep_png(path, pixels):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    height, width, planes = pixels.shape
+    head = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[planes], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+    chunks = map(chunk, (b"IHDR" + head, b"IDAT" + rows, b"IEND"))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+
+
+def test_sixteen_bits_of_colour_are_kept(load, tmp_path, notes):
+    deep = np.random.default_rng(0).integers(2**16, size=(4, 6, 3))
+    save_deep_png(tmp_path / "a.png", deep)
+    save_deep_png(tmp_path / "b.png", np.dstack([deep, np.full((4, 6), 2**16 - 1)]))
+    assert load(tmp_path).X.tolist() == [list(deep.ravel())] * 2
+    assert np.allclose(load(tmp_path, image_size="1x1").X, deep.mean(axis=(0, 1)))
+    save(tmp_path / "c.png", (deep // 256).astype(np.uint8))
+    assert load(tmp_path).X.tolist() == [list(deep.ravel() // 256)] * 3
+    assert "so 8 are read" in str(notes)

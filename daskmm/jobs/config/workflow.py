@@ -27,6 +27,9 @@ _READ_KINDS: dict[str, type] = {option.name: str for option in fields(ReadOption
     "text": list,
     "columns": list,
     "exclude": list,
+    "keep": list,
+    "categorical": list,
+    "transpose": bool,
     "header": bool,
     "zero_based": bool,
     "skip_lines": int,
@@ -135,7 +138,7 @@ def read_options(table: Mapping[str, Any]) -> ReadOptions:
     require_known(table, _READ_KINDS, "read.")
     options = {}
     for key, value in table.items():
-        by_position = key in ("label", "id", "time") and type(value) is int
+        by_position = key in ("label", "id", "time", "sheet") and type(value) is int
         options[key] = checked(
             f"read.{key}", str(value) if by_position else value, _READ_KINDS[key]
         )

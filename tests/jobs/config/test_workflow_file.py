@@ -35,7 +35,7 @@ MAP = '\n[steps.map]\nmethod = "imm-isomap"\n'
             'read = { lable = "y" }',
             "read.lable: there is no such key. Did you mean 'label'",
         ),
-        (SETTLE, 'read = { missing = "skip" }', "read.missing takes error or drop"),
+        (SETTLE, 'read = { missing = "skip" }', "read.missing takes error, drop or impute"),
         (SETTLE, 'read = { header = "yes" }', "read.header: expected true or false"),
         (SETTLE, 'read = { text = "body" }', "steps.reduce.input: the rows are text"),
         (

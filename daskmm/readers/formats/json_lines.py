@@ -1,4 +1,4 @@
-"""Tables whose cells have types: Parquet and JSON Lines."""
+"""JSON Lines."""
 
 import json
 from collections.abc import Iterator
@@ -7,49 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
 from daskmm.errors import InputError
 from daskmm.readers.chunks import Request
-from daskmm.readers.limits import CHUNK_VALUES, check_table_width, chunk_rows
+from daskmm.readers.limits import check_table_width
 from daskmm.readers.names import distinct, shown
-from daskmm.readers.tables import Block
+from daskmm.readers.tables.blocks import Block
 from daskmm.readers.text import lines, passages
-
-
-def read_parquet(path: Path, request: Request) -> Iterator[Block]:
-    """Blocks of a Parquet file. Text stays text, whatever it looks like."""
-    with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
-        schema, metadata = file.schema_arrow, file.metadata
-        check_table_width(str(path), len(schema))
-        saved = (schema.pandas_metadata or {}).get("index_columns", [])
-        index = frozenset(name for name in saved if isinstance(name, str))
-        start = 0
-        size = _batch_rows(metadata) if metadata.num_rows else 1
-        for batch in file.iter_batches(batch_size=size):
-            yield Block(
-                source=str(path),
-                names=distinct(schema.names),
-                columns=[_decoded(column) for column in batch.columns],
-                lines=start + 1 + np.arange(len(batch)),
-                unit="row",
-                typed=True,
-                index=index,
-            )
-            start += len(batch)
-
-
-def _batch_rows(metadata: Any) -> int:
-    """Counts the values inside lists, which hold whole embeddings."""
-    group = metadata.row_group(0)
-    values = sum(group.column(at).num_values for at in range(group.num_columns))
-    return min(chunk_rows(values // max(1, group.num_rows)), CHUNK_VALUES // 16)
-
-
-def _decoded(column: Any) -> Any:
-    if pa.types.is_dictionary(column.type):
-        return column.dictionary_decode()
-    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
 def read_json_lines(path: Path, request: Request) -> Iterator[Block]:
@@ -58,7 +22,14 @@ def read_json_lines(path: Path, request: Request) -> Iterator[Block]:
     for passage in passages(path, request.options.encoding):
         numbered = [(number, line) for number, line in lines([passage]) if line.strip()]
         records = [_record(f"{path}, line {number}", line) for number, line in numbered]
+        if len(records) == 1 and not keys and _is_whole_table(records[0]):
+            raise _not_one_row(f"{path}, line {numbered[0][0]}")
         for record in records:
+            keys.update(dict.fromkeys(record))
+        for record in records:
+            record |= {
+                key: inner for key, inner in _vectors_within(record, "") if key not in record
+            }
             keys.update(dict.fromkeys(record))
         check_table_width(str(path), len(keys))
         if records:
@@ -81,19 +52,39 @@ def _record(place: str, line: str) -> dict[str, Any]:
         ) from error
     if isinstance(record, list) and not any(isinstance(item, dict | list) for item in record):
         return {"values": record}
-    if not isinstance(record, dict) or _is_whole_table(record):
-        raise InputError(
-            f"{place} is not one JSON object that holds one row, as JSON Lines has on each line. "
-            'From pandas, write it with to_json(orient="records", lines=True).'
-        )
+    if not isinstance(record, dict):
+        raise _not_one_row(place)
     return record
+
+
+def _not_one_row(place: str) -> InputError:
+    return InputError(
+        f"{place} is not one JSON object that holds one row, as JSON Lines has on each line. "
+        'From pandas, write it with to_json(orient="records", lines=True).'
+    )
+
+
+def _vectors_within(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Any]]]:
+    """Lists with fractions in them, by their path. A list of one object counts as that object."""
+    for key, value in record.items():
+        if isinstance(value, list):
+            if len(value) == 1 and isinstance(value[0], dict):
+                value = value[0]
+            elif any(isinstance(item, float) for item in value):
+                yield prefix + key, value
+        if isinstance(value, dict):
+            yield from _vectors_within(value, f"{prefix}{key}.")
 
 
 def _is_whole_table(record: dict[str, Any]) -> bool:
     """As pandas writes one by default, and with the orients "split" and "table"."""
     if record.keys() in ({"columns", "index", "data"}, {"schema", "data"}):
         return True
-    return bool(record) and all(isinstance(value, dict) for value in record.values())
+    columns = [value for value in record.values() if isinstance(value, dict)]
+    if len(columns) < max(1, len(record)):
+        return False
+    is_numbered = all(key.isdecimal() for key in columns[0])
+    return is_numbered or not any(_vectors_within(record, ""))
 
 
 def _column(values: list[Any]) -> Any:

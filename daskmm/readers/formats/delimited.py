@@ -1,7 +1,6 @@
 """CSV, TSV and columns aligned with spaces."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,13 @@ import pyarrow.csv
 from daskmm.errors import InputError
 from daskmm.readers import limits
 from daskmm.readers.chunks import Request
-from daskmm.readers.layout import Layout, find_layout
+from daskmm.readers.formats.words import read_words, word_layout
 from daskmm.readers.messages import Option, OptionError
-from daskmm.readers.names import counted, distinct, shown
-from daskmm.readers.splitting import Record, split
-from daskmm.readers.tables import Block
-from daskmm.readers.text import Passage, lines, passages
+from daskmm.readers.names import counted, shown
+from daskmm.readers.tables.blocks import Block
+from daskmm.readers.tables.layout import Layout, find_layout
+from daskmm.readers.tables.splitting import Record, split
+from daskmm.readers.text import from_line, lines, passages
 
 # The layout is judged on this much: more than the preamble of an instrument's export.
 _TOP_LINES = 1000
@@ -30,26 +30,13 @@ _FEWEST_TOP_LINES = 12
 def read_delimited(path: Path, request: Request) -> Iterator[Block]:
     """Blocks of cells as they were written, each row with its line."""
     source, options = str(path), request.options
-    layout = find_layout(source, _top(path, request), options)
-    if layout.titles:
-        first = shown(layout.separator.join(layout.titles[0].cells).rstrip(layout.separator))
-        request.note(f"{source}: skipped {counted(len(layout.titles), 'title line')}: {first}")
-    if layout.header is None:
-        request.note(f"{source}: no header, so columns go by position, from 1")
-    if layout.decimal == ",":
-        request.note(f"{source}: read commas as decimal marks")
-    header = layout.header or [""] * layout.width
-    names = distinct(header)
-    saved_index = layout.header and (not header[0] or header[0].startswith("Unnamed: "))
-    block = partial(
-        Block,
-        source=source,
-        names=names,
-        named=layout.header is not None,
-        decimal=layout.decimal,
-        index=frozenset(names[:1] if saved_index else ()),
-    )
-    text = _from_line(passages(path, options.encoding), layout.first_line)
+    top = _top(path, request)
+    if words := word_layout(top, options):
+        yield from read_words(path, words, request)
+        return
+    layout = find_layout(source, top, options)
+    block = layout.blocks(source, request)
+    text = from_line(passages(path, options.encoding), layout.first_line)
     for first_line, passage in text:
         if (columns := _split_regular(passage, layout)) is None:
             rest = lines(chain([(first_line, passage)], text))
@@ -106,14 +93,6 @@ def _top(path: Path, request: Request) -> list[tuple[int, str]]:
             ".",
         )
     return top
-
-
-def _from_line(text: Iterable[Passage], wanted: int) -> Iterator[Passage]:
-    for first, passage in text:
-        if first >= wanted:
-            yield first, passage
-        elif rest := passage.split("\n", wanted - first)[-1]:
-            yield wanted, rest
 
 
 def _split_regular(passage: str, layout: Layout) -> list[Any] | None:

@@ -1,73 +1,63 @@
 """Image files, each one row of pixel values."""
 
+import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
-from daskmm.readers.chunks import Chunk, Request, refuse_options
+from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.formats.items import Item, items_chunk, refuse_table_options
 from daskmm.readers.limits import IMAGE_PIXELS, ROW_WIDTH, check_width, chunk_rows
 from daskmm.readers.messages import Message, Option, OptionError
 
 # Pillow picks a decoder by content, and some of the others start outside programs.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _QUARTER_TURNS = (5, 6, 7, 8)
+# Pillow has no such mode. It keeps the high byte of each value, by the byte order it is told.
+_DEEP_COLOUR = "RGB;16"
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
-@dataclass(frozen=True)
-class ImageFile:
-    """A file, the id that its row gets, and its sub-folder."""
-
-    path: Path
-    id: str
-    label: str = ""
-
-
-def read_images(files: Sequence[ImageFile], request: Request) -> Iterator[Chunk]:
+def read_images(files: Sequence[Item], request: Request) -> Iterator[Chunk]:
     """Rows of grey values, or of red, green and blue if any image has colour."""
-    source, options = str(files[0].path), request.options
-    refuse_options(source, options, "columns", "exclude", "text", "time")
-    if options.label not in (None, "label") or options.id not in (None, "file"):
-        raise InputError("An image's id is its file and its label is its sub-folder; name neither.")
+    source = str(files[0].path)
+    refuse_table_options(files, request.options, "An image")
     size, mode = _common_form(files, request)
-    shape = (size[1], size[0], 3) if mode == "RGB" else (size[1], size[0])
+    shape = (size[1], size[0], 3) if mode.startswith("RGB") else (size[1], size[0])
     width = int(np.prod(shape))
     remedy = Message(" Scale the images down, as with ", Option("image_size", "64x64"), ".")
     check_width(source, width, ROW_WIDTH, remedy)
-    colours = "colour" if mode == "RGB" else "grey"
+    colours = "colour" if mode.startswith("RGB") else "grey"
     request.note(f"Images: {size[0]} x {size[1]} pixels, {colours}")
-    labelled = any(file.label for file in files)
     for start in range(0, len(files), chunk_rows(width)):
-        part = files[start : start + chunk_rows(width)]
-        yield Chunk(
-            source=source,
-            X=np.stack([_pixels(file.path, size, mode) for file in part]),
-            locate=lambda row, column, part=part: str(part[row].path),  # type: ignore[misc]
-            ids=np.array([file.id for file in part], object),
-            id_name="file",
-            labels=np.array([file.label for file in part], object) if labelled else None,
-            image_shape=shape,
-            from_images=True,
-        )
+        span = slice(start, start + chunk_rows(width))
+        X = np.stack([_pixels(file.path, size, mode) for file in files[span]])
+        yield replace(items_chunk(files, span, X), image_shape=shape)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = f"{path} is over the limit of {IMAGE_PIXELS:,} pixels."
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            image = Image.open(path, formats=_FORMATS)
-        with image:
+        # Given a path, Pillow maps a raw TIFF into memory, and garbles it if it lies on its side.
+        with path.open("rb") as file:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+                image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > IMAGE_PIXELS:
                 raise InputError(too_large)
             yield image
+    except UnidentifiedImageError:
+        raise InputError(f"Cannot read the image {path}: its format is not known.") from None
     except Image.DecompressionBombError:
         raise InputError(too_large) from None
     except InputError:
@@ -76,7 +66,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read the image {path}: {error}") from error
 
 
-def _common_form(files: Sequence[ImageFile], request: Request) -> tuple[tuple[int, int], str]:
+def _common_form(files: Sequence[Item], request: Request) -> tuple[tuple[int, int], str]:
     """The size and Pillow mode to read all images in, from a first look at each."""
     sizes: dict[tuple[int, int], Path] = {}
     modes: dict[str, Path] = {}
@@ -84,11 +74,17 @@ def _common_form(files: Sequence[ImageFile], request: Request) -> tuple[tuple[in
         with _opened(file.path) as image:
             if getattr(image, "is_animated", False) and image.format != "MPO":
                 raise InputError(f"{file.path} holds several frames. Save each as its own file.")
-            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-            sizes.setdefault((image.height, image.width) if turned else image.size, file.path)
             modes.setdefault(_mode(image), file.path)
+            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            turned &= image.format != "TIFF"  # Pillow gives its size upright already.
+            sizes.setdefault((image.height, image.width) if turned else image.size, file.path)
             if image.has_transparency_data:
                 request.note("Transparent pixels count as white")
+    if _DEEP_COLOUR in modes and len(modes) > 1:
+        request.note(
+            f"Not all images have 16-bit colour as {modes[_DEEP_COLOUR]} has, so 8 are read"
+        )
+        modes.setdefault("RGB", modes.pop(_DEEP_COLOUR))
     if "F" in modes and len(modes) > 1:
         other = next(path for mode, path in modes.items() if mode != "F")
         raise InputError(f"{modes['F']} has more than 8 bits a pixel, but {other} does not.")
@@ -108,6 +104,8 @@ def _common_form(files: Sequence[ImageFile], request: Request) -> tuple[tuple[in
 def _mode(image: Image.Image) -> str:
     if image.mode[0] in "IF":
         return "F"
+    if _low_byte_tiles(image):
+        return _DEEP_COLOUR
     if image.mode == "P":
         palette = np.reshape(image.getpalette() or [], (-1, 3))
         return "L" if (palette == palette[:, :1]).all() else "RGB"
@@ -115,9 +113,36 @@ def _mode(image: Image.Image) -> str:
 
 
 def _pixels(path: Path, size: tuple[int, int], mode: str) -> Array:
+    if mode == _DEEP_COLOUR:
+        return _deep_pixels(path, size)
     with _opened(path) as opened:
         image = ImageOps.exif_transpose(opened)
         if image.has_transparency_data and mode != "F":
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return np.asarray(image.convert(mode).resize(size, Image.Resampling.BOX)).ravel()
+
+
+def _low_byte_tiles(image: Any) -> list[Any]:
+    """If an image has 16-bit colour, what makes Pillow decode the other byte of each value."""
+    tiles = []
+    for tile in image.tile:
+        layout, *others = tile.args if isinstance(tile.args, tuple) else (tile.args,)
+        if not (deep := re.fullmatch(r"(RGB[AX]?;16)([BLN])", str(layout))):
+            return []
+        other = deep[1] + _OTHER_ORDER[deep[2]]
+        tiles.append(tile._replace(args=(other, *others) if others else other))
+    return tiles
+
+
+def _deep_pixels(path: Path, size: tuple[int, int]) -> Array:
+    with _opened(path) as high, _opened(path) as low:
+        low.tile = _low_byte_tiles(low)  # type: ignore[attr-defined]
+        upper, lower = (
+            np.asarray(ImageOps.exif_transpose(part), np.float32) for part in (high, low)
+        )
+    values, white = 256 * upper + lower, 2**16 - 1
+    opacity = values[..., 3:] / white if values.shape[2] > 3 else 1
+    colours = np.moveaxis(opacity * values[..., :3] + (1 - opacity) * white, -1, 0)
+    scaled = [Image.fromarray(plane).resize(size, Image.Resampling.BOX) for plane in colours]
+    return np.dstack([np.asarray(plane) for plane in scaled]).ravel()

@@ -20,7 +20,8 @@ from daskmm.readers.text import Passage, lines, passages
 def read_libsvm(paths: Sequence[Path], request: Request) -> Iterator[Chunk]:
     """Sparse rows. The files are read twice, because the format does not state its width."""
     options = request.options
-    refuse_options(str(paths[0]), options, "columns", "exclude", "text", "time", "id")
+    refused = ("columns", "exclude", "text", "time", "id", "keep", "categorical", "transpose")
+    refuse_options(str(paths[0]), options, *refused)
     if options.label is not None and fold(options.label) not in ("label", "1"):
         raise InputError(f"The labels in {paths[0]} go by the name 'label'.")
     base, end = int(not options.zero_based), 0

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from daskmm.errors import InputError
 from daskmm.readers.chunks import Request
-from daskmm.readers.delimited import gather
+from daskmm.readers.formats.delimited import gather
 from daskmm.readers.limits import check_table_width
 from daskmm.readers.names import distinct, shown
-from daskmm.readers.splitting import split
-from daskmm.readers.tables import Block
+from daskmm.readers.tables.blocks import Block
+from daskmm.readers.tables.splitting import split
 from daskmm.readers.text import lines, passages
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:(['"])(.*?)\1|([^\s{]+))\s*(\S+)""", re.IGNORECASE)

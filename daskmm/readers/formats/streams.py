@@ -13,7 +13,9 @@ from daskmm.store.stream import Stream
 
 def read_stream(path: Path, request: Request) -> Iterator[Chunk]:
     """The rows that the stream holds now, with its own labels, ids and times."""
-    refuse_options(str(path), request.options, "columns", "exclude", "text")
+    refuse_options(
+        str(path), request.options, "columns", "exclude", "text", "categorical", "transpose"
+    )
     stream = Stream(path)._snapshot()
     names = {key: extra["name"] for key, extra in stream.schema["extras"].items()}
     start = 0
@@ -29,6 +31,7 @@ def read_stream(path: Path, request: Request) -> Iterator[Chunk]:
             ids=_filled(table.extras.get("ids"), ""),
             id_name=names.get("ids") or "id",
             times=_filled(table.extras.get("times"), None),
+            time_name=names.get("times") or "time",
         )
         start += len(table)
 

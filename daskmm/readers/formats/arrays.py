@@ -1,8 +1,9 @@
-"""Files of arrays: .npy, .npz, .mat and Zarr."""
+"""Files of arrays: .npy, .npz, .mat, Matrix Market and Zarr."""
 
+import io
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +15,16 @@ import scipy.sparse
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
-from daskmm.readers import cells, limits
+from daskmm.readers import limits
 from daskmm.readers.chunks import Chunk, Request, by_row, refuse_options
-from daskmm.readers.messages import Option, OptionError
+from daskmm.readers.messages import Message, Option, OptionError
 from daskmm.readers.names import Names, distinct, fold, listed
-from daskmm.readers.tables import Block, read_table
+from daskmm.readers.tables import cells
+from daskmm.readers.tables.blocks import Block
+from daskmm.readers.tables.columns import read_table
+from daskmm.readers.tables.times import TimeReader
+from daskmm.readers.text import passages
+from daskmm.zarr_arrays import absent_chunks, unpacked
 
 _ROW_NAMES = ("x", "fea", "data", "features", "images")
 _LABEL_NAMES = ("y", "gnd", "labels", "label", "target")
@@ -31,6 +37,7 @@ def read_npy(path: Path, request: Request) -> Iterator[Chunk]:
 
 def read_npz(path: Path, request: Request) -> Iterator[Chunk]:
     """Named arrays, or one sparse matrix saved by SciPy. Pickled objects are never loaded."""
+    limits.check_archive(path)
     with zipfile.ZipFile(path) as archive:
         arrays: dict[str, Any] = {
             name.removesuffix(".npy"): _Member.of(archive, name)
@@ -54,28 +61,28 @@ def read_mat(path: Path, request: Request) -> Iterator[Chunk]:
     return _read_arrays(str(path), arrays, request)
 
 
+def read_matrix_market(path: Path, request: Request) -> Iterator[Chunk]:
+    """A sparse or dense matrix, as from SciPy, R or Cell Ranger."""
+    from scipy.io import mminfo, mmread
+
+    text = b"".join(passage.encode() for _, passage in passages(path, request.options.encoding))
+    height, width, entries, *_ = mminfo(io.BytesIO(text))
+    limits.check_width(str(path), max(height, width), limits.SPARSE_WIDTH)
+    if entries > len(text):  # Memory would be set aside for them all.
+        raise InputError(f"{path} is cut short: its header counts {entries:,} values.")
+    return _read_arrays(str(path), {"X": mmread(io.BytesIO(text), spmatrix=False)}, request)
+
+
 def read_zarr(path: Path, request: Request) -> Iterator[Chunk]:
     """An array, or a group of them."""
     import zarr
 
     node = zarr.open(path, mode="r")
     arrays = dict(sorted(node.arrays())) if isinstance(node, zarr.Group) else {"X": node}
-    _note_absent_chunks(
-        path, arrays[_main_array(str(path), arrays, request.options.array)], request
-    )
-    return _read_arrays(str(path), arrays, request)
-
-
-def _note_absent_chunks(path: Path, X: Any, request: Request) -> None:
-    """Zarr does not store a chunk that holds only the fill value, so a lost one looks the same."""
-    if not X.size:
-        return
-    unit = X.shards or X.chunks
-    due = math.prod(math.ceil(size / step) for size, step in zip(X.shape, unit, strict=True))
-    if (absent := due - X.nchunks_initialized * math.prod(X.chunks) // math.prod(unit)) > 0:
-        request.note(
-            f"{path}: {absent:,} of {due:,} chunks are not stored, and read as {X.fill_value}"
-        )
+    main = _main_array(str(path), arrays, request.options.array)
+    if absent := absent_chunks(arrays[main]):
+        request.note(f"{path}: {absent}")
+    return _read_arrays(str(path), arrays | {main: unpacked(arrays[main])}, request)
 
 
 def _without_cells(value: Any) -> Any:
@@ -118,6 +125,17 @@ class _Member:
         return self.content[index]
 
 
+class _Transposed:
+    """An array with its last axis first, read in slices of that axis."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.dtype = array, array.dtype
+        self.shape = (*array.shape[-1:], *array.shape[:-1])
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.moveaxis(np.asarray(self._array[..., rows]), -1, 0)
+
+
 def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> Iterator[Chunk]:
     options = request.options
     refuse_options(source, options, "text")
@@ -127,20 +145,26 @@ def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> It
         raise InputError(
             f"{source}: {main} holds {X.dtype} of shape {X.shape}, not rows of numbers."
         )
-    n_rows, width = X.shape[0], math.prod(X.shape[1:])
     sparse = scipy.sparse.issparse(X)
+    if options.transpose and not X.dtype.names:
+        X = X.T if sparse else _Transposed(X)
+        arrays, options = {**arrays, main: X}, replace(options, transpose=False)
+    n_rows, width = X.shape[0], math.prod(X.shape[1:])
     limits.check_width(source, width, limits.SPARSE_WIDTH if sparse else limits.ROW_WIDTH)
     beside = _arrays_beside(source, arrays, main, request)
     image_shape = _image_shape(arrays, X.shape)
-    unused = set(arrays) - {main, *beside.values(), "shape" if image_shape else main}
+    kept = _arrays_kept(source, arrays, main, request)
+    unused = set(arrays) - {main, *beside.values(), *kept, "shape" if image_shape else main}
     if len(arrays) > 1:
         request.note(f"Rows from the array {listed([main])}")
     if unused:
         request.note(f"Arrays left out: {listed(sorted(unused))}")
 
     within = replace(options, **dict.fromkeys(beside))  # type: ignore[arg-type]
+    within = replace(within, keep=()) if kept else within
     if sparse:
-        refuse_options(source, within, "columns", "exclude", "label", "id", "time")
+        refused = ("columns", "exclude", "label", "id", "time", "keep", "categorical")
+        refuse_options(source, within, *refused)
         X = scipy.sparse.csr_matrix(X)
         X.check_format()
     step = limits.chunk_rows(X.nnz // max(1, n_rows) if sparse else width)
@@ -148,8 +172,9 @@ def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> It
     parts = (X[start : start + step] for start in starts)
     if not (sparse or X.dtype.names):
         parts = (_native(part).reshape(len(part), width) for part in parts)
-    if X.dtype.names or within.roles or within.columns or within.exclude:
+    if X.dtype.names or within.names or within.columns:
         limits.check_table_width(source, width)
+        refuse_options(source, within, "transpose")
         chunks = read_table(
             map(partial(_block, source), starts, parts), replace(request, options=within)
         )
@@ -158,6 +183,7 @@ def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> It
             Chunk(source=source, X=part, locate=by_row(source, start), image_shape=image_shape)
             for start, part in zip(starts, parts, strict=True)
         )
+    times = TimeReader(options.time_format, request.note)
     for start, chunk in zip(starts, chunks, strict=True):
         for role, name in beside.items():
             column = _arrow(_rows(arrays[name], start, step))
@@ -167,8 +193,9 @@ def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> It
                 chunk = replace(chunk, ids=cells.values(column), id_name=name)
             else:
                 place = partial(lambda locate, row: locate(row, None), chunk.locate)
-                chunk = replace(chunk, times=cells.times(column, options.time_format, place))
-        yield chunk
+                chunk = replace(chunk, times=times.read(column, place), time_name=name)
+        carried = {name: cells.texts(_arrow(_rows(arrays[name], start, step))) for name in kept}
+        yield replace(chunk, kept=chunk.kept | carried)
 
 
 def _main_array(source: str, arrays: Mapping[str, Any], wanted: str | None) -> str:
@@ -206,14 +233,29 @@ def _arrays_beside(
         usual = fold(name) in _LABEL_NAMES and not arrays[name].dtype.hasobject
         if usual and request.options.label is None and _length(arrays[name]) in shape[:2]:
             found.setdefault("label", name)
-    for name in found.values():
-        if _length(arrays[name]) != shape[0]:
-            turned = _length(arrays[name]) in shape[1:]
-            raise InputError(
-                f"{source}: {name} has shape {arrays[name].shape}, but {main} has {shape[0]:,} "
-                f"rows.{f' Save {main} transposed, one sample to a row.' if turned else ''}"
-            )
+    _check_lengths(source, arrays, main, found.values())
     return found
+
+
+def _arrays_kept(source: str, arrays: Mapping[str, Any], main: str, request: Request) -> list[str]:
+    """The arrays to carry along. Where there are no others, those to keep are columns."""
+    if not (others := [name for name in arrays if name != main]):
+        return []
+    kept = [others[at] for at in Names(source, others, "array").many(request.options.keep, "keep")]
+    _check_lengths(source, arrays, main, kept)
+    return kept
+
+
+def _check_lengths(source: str, arrays: Mapping[str, Any], main: str, names: Iterable[str]) -> None:
+    shape = arrays[main].shape
+    for name in names:
+        if _length(arrays[name]) != shape[0]:
+            turn = Message(" For a sample in each column, ", Option("transpose", True, "pass"), ".")
+            raise OptionError(
+                f"{source}: {name} has shape {arrays[name].shape}, but {main} has "
+                f"{shape[0]:,} rows.",
+                turn if _length(arrays[name]) == shape[-1] else "",
+            )
 
 
 def _length(array: Any) -> int | None:

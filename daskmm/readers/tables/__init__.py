@@ -1,0 +1,1 @@
+"""What all tables share: their layout, the meaning of their cells, the use of their columns."""

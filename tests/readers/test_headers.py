@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import zarr
+
+from daskmm.errors import InputError
+
+SPECTRA = [[0.31, 0.52, 0.44, 0.12], [0.11, 0.22, 0.34, 0.41], [0.45, 0.32, 0.64, 0.18]]
+FRAME = pd.DataFrame(SPECTRA, ["s1", "s2", "s3"], [450, 500, 550, 600])
+BODY = FRAME.to_csv(header=False)
+
+
+@pytest.mark.parametrize("second", ["", "eV,2.76,2.48,2.25,2.07\n"])
+@pytest.mark.parametrize("first", ["Specimen,450,500,550,600\n", "nm,443.5,490.1,560.2,665.8\n"])
+@pytest.mark.parametrize("separator", ", ")
+def test_an_axis_above_the_rows_is_asked_about(load, write, first, second, separator):
+    path = write((first + second + BODY).replace(",", separator))
+    with pytest.raises(InputError, match=r"line 1.*Pass --header or --no-header"):
+        load(path)
+    assert load(path, header=True).X.tolist() == SPECTRA
+    assert len(load(path, header=False)) == 4 + bool(second)
+
+
+def test_a_name_that_was_asked_for_settles_it(load, write):
+    assert load(write("Specimen,450,500,550,600\n" + BODY), id="specimen").X.tolist() == SPECTRA
+
+
+def test_ordinary_first_rows_are_not_asked_about(load, tmp_path):
+    for seed in range(60):
+        X = np.random.default_rng(seed).normal(10, 3, (30, 2 + seed % 5)).round(seed % 3)
+        np.savetxt(tmp_path / "t.csv", X, "%g", ",")
+        assert np.array_equal(load(tmp_path / "t.csv").X, X)
+
+
+@pytest.mark.parametrize("station", ['"TOA5","Site","CR300"', '"TOA5","Site","CR300","12","a","b"'])
+def test_toa5(load, write, station):
+    top = f'{station}\n"TIMESTAMP","RECORD","Volt"\n"TS","RN","V"\n"","","Smp"\n'
+    rows = '"2024-01-01 00:00:00",0,12.0\n"2024-01-01 00:10:00",1,"NAN"\n'
+    read = load(write(top + rows, "t.dat"), time="timestamp", missing="drop")
+    assert (read.columns, read.X.tolist()) == (("Volt",), [[12.0]])
+    assert list(read.times) == [np.datetime64("2024-01-01")]
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("corner", ["wavelength", None])
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])
+def test_a_spectrum_in_each_column(load, tmp_path, name, corner):
+    columns = FRAME.T.rename_axis(corner)
+    writers = {"t.csv": columns.to_csv, "t.xlsx": columns.to_excel, "t.parquet": columns.to_parquet}
+    writers[name](tmp_path / name)
+    rows = load(tmp_path / name, transpose=True)
+    assert rows.X.tolist() == SPECTRA
+    assert (rows.columns, list(rows.ids)) == (("450", "500", "550", "600"), ["s1", "s2", "s3"])
+
+
+def test_transposed_rows_serve_as_columns(load, write):
+    path = write("gene;note;c1;c2\ntype;;T;B\nCD4;x;1,5;0\nCD8;y;2;\nMS4;z;3;4,5\n")
+    rows = load(path, transpose=True, label="type", exclude=("cd8",))
+    assert (rows.X.tolist(), list(rows.labels)) == ([[1.5, 3], [0, 4.5]], ["T", "B"])
+    with pytest.raises(InputError, match="column 4, row 'CD8': the value is missing"):
+        load(path, transpose=True)
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_transposed_arrays(load, tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    np.savetxt(tmp_path / "t.txt", X.T)
+    np.savez(tmp_path / "t.npz", X=X.T, y=np.arange(30))
+    scipy.sparse.save_npz(tmp_path / "sparse.npz", scipy.sparse.csr_array(X.T))
+    zarr.save_array(tmp_path / "t.zarr", X.T)
+    for name in ("t.txt", "t.npz", "sparse.npz", "t.zarr"):
+        rows = load(tmp_path / name, transpose=True)
+        assert np.array_equal(scipy.sparse.csr_array(rows.X).toarray(), X)
