@@ -18,6 +18,7 @@ CALLS = [
     "cipca_stream write {scratch}/wide.zarr",
     "cipca_stream reduce {scratch}/wide.zarr",
     "ihce_streams {data}",
+    "ihce_embeddings {data}",
     "ihce_growth {data}",
     "files",
     "store {scratch}",

@@ -7,7 +7,7 @@ learnt, so that a refused batch changes nothing.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import isnan
 from typing import Any, Literal
 from uuid import uuid4
@@ -21,12 +21,21 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
-from daskmm.validation import Origin, check_block, check_columns, check_shape, float_type
+from daskmm.validation import (
+    Origin,
+    check_block,
+    check_columns,
+    check_shape,
+    float_type,
+    from_polars,
+)
 
 # A block this large takes far longer than scheduling its task, and a few per core fit in memory.
 BLOCK_BYTES = 32 * 2**20
 # Stored chunks are read whole, unless those across one stripe of rows together exceed this.
 _STRIPE_BYTES = 8 * BLOCK_BYTES
+# Sums of weights are squared, and must stay finite.
+_MAX_WEIGHT = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +91,13 @@ class Rows:
             return list(range(0, self.data.shape[0], block_rows or self._block_rows()))
         return _chunk_starts(self.data)
 
+    def sizes(self, block_rows: int | None = None) -> list[int]:
+        """The length of each of `blocks`. If those are unknown, this reads the rows."""
+        starts = self.starts(block_rows)
+        if starts is None:
+            return list(compute(*(task(_count, block) for block in self.blocks())))
+        return [stop - start for start, stop in pairwise([*starts, self.data.shape[0]])]
+
     def collect(self) -> Matrix:
         """All rows as one matrix, which may be a view of the caller's array."""
         if self.in_memory:
@@ -132,6 +148,7 @@ def as_rows(X: Any, fitted: Any = None, *, allow_empty: bool = False) -> Rows:
     if isinstance(X, Rows):
         rows = X
     else:
+        X = from_polars(X)
         if allow_empty and isinstance(X, list | tuple) and not X:
             X = np.empty((0, getattr(fitted, "n_features_in_", 1)))
         names = _column_names(X)
@@ -148,6 +165,30 @@ def require_rows(n_rows: int | None) -> None:
     """Refuse input that turned out to have no rows."""
     if n_rows == 0:
         raise InputError("X has no rows (0 samples). Only partial_fit accepts an empty batch.")
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Array:
+    """One weight for each row, in memory. None gives ones."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    try:
+        weights = np.asarray(sample_weight).astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must be numbers: {error}") from None
+    if weights.shape != (n_rows,):
+        raise InputError(f"X has {n_rows} rows, but sample_weight has shape {weights.shape}.")
+    if not (usable := (weights >= 0) & (weights <= _MAX_WEIGHT)).all():
+        raise InputError(
+            f"sample_weight has {weights[usable.argmin()]} at row {usable.argmin()} (counting from "
+            f"0). Weights must lie between 0 and {_MAX_WEIGHT}."
+        )
+    return weights
+
+
+def require_weight(weights: Array) -> None:
+    """Refuse to fit rows of which none counts."""
+    if len(weights) and not weights.any():
+        raise InputError("Every sample_weight is zero. Only partial_fit accepts such a batch.")
 
 
 def remember_columns(estimator: Any, rows: Rows) -> None:
@@ -243,6 +284,10 @@ def _checked_block(
 ) -> Matrix:
     origin = Origin(names, block=index or None) if starts is None else Origin(names, starts[index])
     return check_block(block, origin).astype(dtype, copy=False)
+
+
+def _count(block: Matrix) -> int:
+    return int(block.shape[0])
 
 
 def _as_float(block: Matrix) -> Matrix:

@@ -1,4 +1,4 @@
-"""Checking a block of rows, and a table's columns. Some phrases are those scikit-learn expects."""
+"""Checking rows, columns and the size of options. Some phrases are those scikit-learn expects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
@@ -36,8 +37,19 @@ class Origin:
 
 def float_type(*dtypes: Any) -> np.dtype[Any]:
     """float32 if every type is a float that fits in it, else float64."""
+    dtypes = tuple(getattr(dtype, "subtype", dtype) for dtype in dtypes)  # pandas' sparse types
     narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
     return np.dtype(np.float32 if narrow else np.float64)
+
+
+def from_polars(X: Any) -> Any:
+    """A Polars DataFrame or Series as pandas'. NumPy would turn its dates into numbers."""
+    if type(X).__module__.partition(".")[0] != "polars":
+        return X
+    if not hasattr(X, "to_pandas"):
+        raise InputError(f"Cannot read a Polars {type(X).__name__}. Pass its .collect().")
+    # Through NumPy's types, one null would round a Series of large ids.
+    return X.to_pandas(use_pyarrow_extension_array=len(X.shape) == 1)
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -96,6 +108,16 @@ def check_columns(estimator: Any, n_columns: int, names: Sequence[str] | None) -
         )
 
 
+def require_memory(option: str, value: Any, n_values: int) -> None:
+    """Refuse an option that calls for more float64 values than this machine could hold."""
+    needed, total = 8 * int(n_values), psutil.virtual_memory().total
+    if needed > total:
+        raise InputError(
+            f"{option}={value} needs at least {needed >> 30:,} GiB of memory, and this machine has "
+            f"{total / 2**30:.0f} GiB. Choose a smaller {option}."
+        )
+
+
 def _listed(title: str, names: set[str]) -> str:
     shown = sorted(names)[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN)
     return f"{title}:\n" + "".join(f"- {name}\n" for name in shown) if names else ""
@@ -112,14 +134,21 @@ def _array_values(block: Any) -> Array:
     return np.asarray(block, dtype=object) if values.dtype.kind in "SU" else values
 
 
-def _frame_values(frame: pd.DataFrame, origin: Origin) -> Array:
+def _frame_values(frame: pd.DataFrame, origin: Origin) -> Matrix:
     dtypes = list(frame.dtypes)
+    if dtypes and all(map(_omits_zeros, dtypes)):
+        return frame.sparse.to_coo().astype(float_type(*dtypes))
     doubtful = [column for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
     if doubtful:
         frame = frame.copy(deep=False)
         cells = frame.iloc[:, doubtful].to_numpy(dtype=object)
         frame.isetitem(doubtful, _numbers(cells, doubtful, origin))
     return np.asarray(frame.to_numpy(dtype=float_type(*dtypes), na_value=np.nan))
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    is_sparse = isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
+    return is_sparse and not pd.isna(dtype.fill_value) and dtype.fill_value == 0
 
 
 def _numbers(cells: Array, columns: Sequence[int], origin: Origin) -> Array:

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.ensemble.frames import stack
-from daskmm.ensemble.learning import Ensemble, found, recruit, take_in
+from daskmm.ensemble.learning import Ensemble, first_ensemble, sketch_block, train_line
 from daskmm.ensemble.members.training import MAX_DENSE_COLUMNS
 from daskmm.ensemble.rules import FULL_BLOCK_ROWS, Rules
+from daskmm.ensemble.scaling import stack
 
 # Fewer rows than this are gathered: most algorithms cannot be trained and checked on them.
 MIN_BLOCK_ROWS = 20
@@ -33,7 +33,7 @@ def block_ends(n_rows: int, block_size: int | str, whole_stream: bool) -> list[i
     return [n_rows * (at + 1) // count for at in range(count)]
 
 
-def join(spans: Sequence[slice], *chunks: Matrix) -> Matrix:
+def join(spans: Sequence[slice | Array], *chunks: Matrix) -> Matrix:
     """Copy a span of each chunk into one block. Narrow rows are made dense, which is faster."""
     is_wide = chunks[0].shape[1] > MAX_DENSE_COLUMNS
     parts = [chunk[span] for chunk, span in zip(chunks, spans, strict=True)]
@@ -46,17 +46,18 @@ class Waiting:
 
     rows: Matrix
     labels: Array
+    weights: Array
     n_classes: int
     rules: Rules
 
     @cached_property
-    def stand_in(self) -> Ensemble:
+    def provisional(self) -> Ensemble:
         """An ensemble of these rows alone, to predict with until a first block is full."""
         # Trees can learn from any number of rows. A user's classifier may need the whole block.
         enough = len(self.labels) >= MIN_BLOCK_ROWS
         members = [each for each in self.rules.members if enough and isinstance(each, str)]
         rules = replace(self.rules, members=members or ["extra-trees"])
         with one_blas_thread():
-            intake = take_in(None, self.rows, self.labels, rules)
-            recruits = [recruit(intake, line, 0, rules) for line in rules.lines]
-        return found(intake, recruits, self.n_classes, rules)
+            sketched = sketch_block(None, self.rows, self.labels, rules, self.weights)
+            new_members = [train_line(sketched, line, 0, rules) for line in rules.lines]
+        return first_ensemble(sketched, new_members, self.n_classes, rules)

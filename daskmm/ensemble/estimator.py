@@ -17,11 +17,22 @@ from daskmm.ensemble.blocks import Waiting, block_ends
 from daskmm.ensemble.history import BlockRecord, records
 from daskmm.ensemble.labels import as_labels, merge_classes, with_labels
 from daskmm.ensemble.learning import Ensemble
+from daskmm.ensemble.members.foreign import require_weighting
 from daskmm.ensemble.rules import Rules
+from daskmm.ensemble.scaling import TILE_ROWS
 from daskmm.ensemble.tasks import Chunks, learn_blocks, vote_on
 from daskmm.errors import InputError
-from daskmm.inputs import as_rows, columns_state, remember_columns, require_rows, restore_columns
+from daskmm.inputs import (
+    as_rows,
+    as_weights,
+    columns_state,
+    remember_columns,
+    require_rows,
+    require_weight,
+    restore_columns,
+)
 from daskmm.state import State
+from daskmm.validation import require_memory
 
 
 class IHCEClassifier(ClassifierMixin, BaseEstimator):
@@ -44,7 +55,8 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
     n_buckets : int, default=16
         Buckets in the sketch.
     bucket_size : int, float or "auto", default="auto"
-        Rows per bucket, or a share of the block. "auto" is 200, with unused room lent to others.
+        Rows per bucket, or a share of the block. "auto" is 200, or up to 512 for many classes in
+        wide rows, with unused room lent to others.
     train_on_sketch : bool, default=True
         Also train each algorithm on the sketch's rows, which reach back over many blocks.
     voting : {"recent", "paper"}, default="recent"
@@ -115,7 +127,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         }
         return cls(**(published | options))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Forget everything, then learn ``X`` block by block, in order.
 
         Parameters
@@ -123,10 +135,15 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         X : table of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
             Text, whole numbers or booleans. For a `Stream`, the default is its own labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts in training and in the members' weights. A row of weight zero
+            is left out.
         """
-        return self._learn(X, y, None, afresh=True)
+        return self._learn(X, y, sample_weight, None, afresh=True)
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, *, sample_weight: Any = None
+    ) -> Self:
         """Learn the stream's next rows. A refused batch changes nothing.
 
         Parameters
@@ -137,18 +154,20 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
             As for `fit`.
         classes : array-like, optional
             Classes to list in ``classes_`` before they appear. Others may still follow.
+        sample_weight : array-like of shape (n_rows,), optional
+            As for `fit`, on the same scale in every batch.
         """
-        return self._learn(X, y, classes, afresh=False)
+        return self._learn(X, y, sample_weight, classes, afresh=False)
 
     def predict(self, X: Any) -> Any:
         """The class of each row. Dask input gives a lazy Dask array."""
-        predict = partial(self._voters().panel().predict, self.classes_)
+        predict = partial(self._current().voters().predict, self.classes_)
         return vote_on(as_rows(X, self), predict, None, self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, of shape (n_rows, n_classes), ordered as ``classes_``."""
-        panel = self._voters().panel()
-        return vote_on(as_rows(X, self), panel.proba, panel.n_classes, float)
+        voters = self._current().voters()
+        return vote_on(as_rows(X, self), voters.proba, voters.n_classes, float)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows predicted rightly. ``X`` and ``y`` are as for `fit`."""
@@ -169,10 +188,10 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
             ("block" or "sketch"), ``block``, ``alpha``, ``beta``, ``weight`` (a row's sum to 1)
             and ``vote``, the member's likeliest class.
         """
-        ensemble = self._voters()
-        panel, members = ensemble.panel(), ensemble.members
-        _, choices, buckets = panel.vote(as_rows(X, self).collect())
-        who = np.argsort(-panel.weights[:, buckets].T, axis=1, kind="stable").ravel()
+        ensemble = self._current()
+        voters, members = ensemble.voters(), ensemble.members
+        _, choices, buckets = voters.vote(as_rows(X, self).collect())
+        who = np.argsort(-voters.weights[:, buckets].T, axis=1, kind="stable").ravel()
         row = np.repeat(np.arange(len(buckets)), len(members))
         return pd.DataFrame(
             {
@@ -182,7 +201,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
                 "block": np.array([member.block for member in members])[who],
                 "alpha": ensemble.alpha[who],
                 "beta": ensemble.beta[who, buckets[row]],
-                "weight": panel.weights[who, buckets[row]],
+                "weight": voters.weights[who, buckets[row]],
                 "vote": self.classes_[choices[who, row]],
             }
         )
@@ -200,12 +219,12 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _voters(self) -> Ensemble:
+    def _current(self) -> Ensemble:
         check_is_fitted(self)
         if self._ensemble is not None:
             return self._ensemble
         assert self._waiting is not None
-        return self._waiting.stand_in
+        return self._waiting.provisional
 
     def _rules(self, seed: int | None) -> Rules:
         options = self.get_params(deep=False)
@@ -217,20 +236,28 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"random_state is not usable: {error}") from None
         return Rules(**options, seed=seed)
 
-    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
+    def _learn(self, X: Any, y: Any, sample_weight: Any, declared: Any, afresh: bool) -> Self:
         resumes = not afresh and self.__sklearn_is_fitted__()
         ensemble, waiting = (self._ensemble, self._waiting) if resumes else (None, None)
         rules = self._rules(self._seed if resumes else None)
+        # The hash compares each row of a tile with every bucket's direction.
+        require_memory("n_buckets", rules.n_buckets, int(rules.n_buckets) * TILE_ROWS)
         X, y = with_labels(X, y)
         rows = as_rows(X, self if resumes else None, allow_empty=not afresh)
         chunks = Chunks(None if waiting is None else waiting.rows, rows)
         if afresh:
             require_rows(chunks.n_new)
         labels = _labels_of(chunks.n_new, y)
+        weights = as_weights(sample_weight, chunks.n_new)
+        if sample_weight is not None:
+            require_weighting(rules.members)
+        if afresh:
+            require_weight(weights)
         known = getattr(self, "classes_", labels[:0]) if not afresh else labels[:0]
         declared = list(declared) if isinstance(declared, Set) else declared
         declared = as_labels([] if declared is None else declared, "classes")
         classes = merge_classes(known, declared, labels)
+        labels = labels[weights > 0]
         if not resumes and not len(labels):
             if len(classes):
                 self.classes_ = classes
@@ -242,12 +269,17 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
             ensemble = ensemble.recoded(recode, len(classes))
         if waiting is not None:
             codes = np.concatenate([recode[waiting.labels], codes])
+            weights = np.concatenate([waiting.weights, weights])
+        chunks.keep(weights > 0)
+        weights = weights[weights > 0]
         ends = block_ends(len(codes), rules.block_size, whole_stream=afresh)
-        ensemble = learn_blocks(ensemble, chunks, codes, ends, len(classes), rules)
+        ensemble = learn_blocks(ensemble, chunks, codes, weights, ends, len(classes), rules)
         waiting, learnt = None, max(ends, default=0)
         if learnt < len(codes):
             rest = chunks.collect(learnt, len(codes))
-            waiting = Waiting(rest, codes[learnt:].copy(), len(classes), rules)
+            waiting = Waiting(
+                rest, codes[learnt:].copy(), weights[learnt:].copy(), len(classes), rules
+            )
 
         if not resumes:
             remember_columns(self, rows)
@@ -270,6 +302,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
+        state = stored.upgraded(state)
         model = cls(**stored.unpack_options(state))
         if classes := state.meta.get("classes"):
             model.classes_ = np.array(classes["values"], classes["dtype"])

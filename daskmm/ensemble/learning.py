@@ -1,7 +1,7 @@
 """The steps of learning one block (paper, 3.4), as pure functions.
 
-`take_in` and `recruit` depend on the data alone, so they can run ahead, for many blocks at once.
-`score` and `fold` need the ensemble as the block before left it.
+`sketch_block` and `train_line` depend on the data alone, so they can run ahead for many blocks.
+`score` and `next_ensemble` need the ensemble as the block before left it.
 """
 
 from dataclasses import dataclass, replace
@@ -10,15 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.ensemble.frames import laid_out
 from daskmm.ensemble.history import empty_history, record_block
-from daskmm.ensemble.members.training import Classifier, train_member
+from daskmm.ensemble.members.training import Classifier, relative, train_member
 from daskmm.ensemble.rules import Rules
+from daskmm.ensemble.scaling import laid_out
 from daskmm.ensemble.sketch import Sketch, update_sketch
 from daskmm.ensemble.voting import (
     RIGHT,
-    UNJUDGED,
-    Panel,
+    UNSCORED,
+    Voters,
     bucket_beta,
     combine_weights,
     update_alpha,
@@ -37,12 +37,12 @@ class Member:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """All that is learnt. ``verdicts`` is (members, kept rows), ``beta`` (members, buckets)."""
+    """All that is learnt. ``outcomes`` is (members, kept rows), ``beta`` (members, buckets)."""
 
     members: tuple[Member, ...]
     alpha: Array
     beta: Array
-    verdicts: Array
+    outcomes: Array
     sketch: Sketch
     history: Array
     class_counts: Array
@@ -53,9 +53,9 @@ class Ensemble:
     def n_blocks(self) -> int:
         return len(self.history) + 1
 
-    def panel(self) -> Panel:
+    def voters(self) -> Voters:
         """The members and their weights, without the kept rows."""
-        return Panel(
+        return Voters(
             classifiers=tuple(member.classifier for member in self.members),
             weights=combine_weights(self.alpha, self.beta, self.published),
             hash=self.sketch.hash,
@@ -78,103 +78,118 @@ class Ensemble:
 
 
 @dataclass(frozen=True)
-class Intake:
+class SketchedBlock:
     """A block and the sketch after it. ``kept`` indexes the old sketch's rows, then the block's."""
 
     rows: Matrix
     labels: Array
+    weights: Array
     sketch: Sketch
     kept: Array
     n_old: int
 
 
 @dataclass(frozen=True)
-class Recruit:
-    """A new member, its verdicts on the kept rows, and its held-out accuracy on the block."""
+class NewMember:
+    """A new member, its outcomes on the kept rows, and its held-out accuracy on the block."""
 
     member: Member
-    verdicts: Array
+    outcomes: Array
     accuracy: float
 
 
-def take_in(sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules) -> Intake:
+def sketch_block(
+    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules, weights: Array | None = None
+) -> SketchedBlock:
     """Put a block in the sketch. The first block settles whether rows are held sparse."""
     if sketch is not None:
         rows = laid_out(rows, sparse.issparse(sketch.rows))
     n_old = 0 if sketch is None else len(sketch.labels)
-    return Intake(rows, labels, *update_sketch(sketch, rows, labels, rules), n_old)
+    weights = np.ones(len(labels)) if weights is None else weights
+    after, kept = update_sketch(sketch, rows, labels, rules, weights)
+    return SketchedBlock(rows, labels, weights, after, kept, n_old)
 
 
-def recruit(intake: Intake, line: tuple[int, str], block: int, rules: Rules) -> Recruit:
-    """Train a block's member of one line. It is never judged on a row that it has seen."""
-    algorithm, sketch = rules.members[line[0]], intake.sketch
+def train_line(
+    sketched: SketchedBlock, line: tuple[int, str], block: int, rules: Rules
+) -> NewMember:
+    """Train a block's member of one line. It is never scored on a row that it has seen."""
+    algorithm, sketch = rules.members[line[0]], sketched.sketch
     rng = np.random.default_rng([rules.seed, block, rules.lines.index(line)])
-    n_older = int(np.searchsorted(intake.kept, intake.n_old))
+    n_older = int(np.searchsorted(sketched.kept, sketched.n_old))
     # One class alone teaches nothing, so such a block is learnt together with the kept rows.
-    if line[1] == "sketch" or (intake.labels == intake.labels[0]).all():
-        classifier, guesses = train_member(algorithm, sketch.rows, sketch.labels, rng)
-        on_block = _judge(guesses[n_older:], sketch.labels[n_older:])
+    if line[1] == "sketch" or (sketched.labels == sketched.labels[0]).all():
+        classifier, guesses = train_member(
+            algorithm, sketch.rows, sketch.labels, rng, sketch.weights
+        )
+        on_block = _outcomes(guesses[n_older:], sketch.labels[n_older:])
+        weights = relative(sketch.weights)[n_older:]
     else:
-        classifier, guesses = train_member(algorithm, intake.rows, intake.labels, rng)
-        on_block = _judge(guesses, intake.labels)
-        guesses = guesses[intake.kept[n_older:] - intake.n_old]
+        classifier, guesses = train_member(
+            algorithm, sketched.rows, sketched.labels, rng, sketched.weights
+        )
+        on_block, weights = _outcomes(guesses, sketched.labels), relative(sketched.weights)
+        guesses = guesses[sketched.kept[n_older:] - sketched.n_old]
         if n_older:
             guesses = np.concatenate([classifier.predict(sketch.rows[:n_older]), guesses])
-    accuracy = np.sum(on_block == RIGHT) / max(1, np.sum(on_block != UNJUDGED))
+    accuracy = weights[on_block == RIGHT].sum() / (weights[on_block != UNSCORED].sum() or 1)
     name = algorithm if isinstance(algorithm, str) else type(algorithm).__name__
     member = Member(classifier, name, line, block)
-    return Recruit(member, _judge(guesses, sketch.labels), float(accuracy))
+    return NewMember(member, _outcomes(guesses, sketch.labels), float(accuracy))
 
 
-def score(panel: Panel, rows: Matrix, labels: Array) -> tuple[Array, int]:
-    """Each member's verdict on each row, and how many rows the vote gets right."""
-    shares, choices, _ = panel.vote(rows)
-    return _judge(choices, labels), int(np.sum(shares.argmax(axis=1) == labels))
+def score(voters: Voters, rows: Matrix, labels: Array) -> tuple[Array, int]:
+    """Each member's outcome on each row, and how many rows the vote gets right."""
+    shares, choices, _ = voters.vote(rows)
+    return _outcomes(choices, labels), int(np.sum(shares.argmax(axis=1) == labels))
 
 
-def found(intake: Intake, recruits: list[Recruit], n_classes: int, rules: Rules) -> Ensemble:
+def first_ensemble(
+    sketched: SketchedBlock, new_members: list[NewMember], n_classes: int, rules: Rules
+) -> Ensemble:
     """The ensemble after the first block."""
-    alpha = np.array([each.accuracy for each in recruits])
-    verdicts = np.array([each.verdicts for each in recruits])
+    alpha = np.array([each.accuracy for each in new_members])
+    outcomes = np.array([each.outcomes for each in new_members])
     published = rules.voting == "paper"
     return Ensemble(
-        members=tuple(each.member for each in recruits),
+        members=tuple(each.member for each in new_members),
         alpha=alpha,
-        beta=bucket_beta(verdicts, intake.sketch, alpha, published),
-        verdicts=verdicts,
-        sketch=intake.sketch,
+        beta=bucket_beta(outcomes, sketched.sketch, alpha, published),
+        outcomes=outcomes,
+        sketch=sketched.sketch,
         history=empty_history(),
-        class_counts=np.bincount(intake.labels, minlength=n_classes),
-        last_label=int(intake.labels[-1]),
+        class_counts=np.bincount(sketched.labels, minlength=n_classes),
+        last_label=int(sketched.labels[-1]),
         published=published,
     )
 
 
-def fold(
+def next_ensemble(
     old: Ensemble,
-    intake: Intake,
+    sketched: SketchedBlock,
     scores: list[tuple[Array, int]],
-    recruits: list[Recruit],
+    new_members: list[NewMember],
     rules: Rules,
 ) -> Ensemble:
     """The ensemble after a later block, from its chunks' scores, in order, and its new members."""
-    labels, published = intake.labels, rules.voting == "paper"
-    on_block = np.hstack([verdicts for verdicts, _ in scores])
+    labels, published = sketched.labels, rules.voting == "paper"
+    on_block = np.hstack([outcomes for outcomes, _ in scores])
     memory = rules.alpha_memory(len(labels))
-    alpha = update_alpha(old.alpha, on_block.mean(axis=1), memory)
-    starts = [starting_alpha(each, old.members, alpha, memory, published) for each in recruits]
+    accuracy = np.average(on_block, axis=1, weights=relative(sketched.weights))
+    alpha = update_alpha(old.alpha, accuracy, memory)
+    starts = [starting_alpha(each, old.members, alpha, memory, published) for each in new_members]
     stay = survivors(old.members, alpha, rules)
     alpha = np.concatenate([alpha[stay], starts])
-    verdicts = np.hstack([old.verdicts[stay], on_block[stay]])[:, intake.kept]
-    verdicts = np.vstack([verdicts, *(each.verdicts for each in recruits)])
+    outcomes = np.hstack([old.outcomes[stay], on_block[stay]])[:, sketched.kept]
+    outcomes = np.vstack([outcomes, *(each.outcomes for each in new_members)])
     n_right = sum(count for _, count in scores)
     commonest = int(old.class_counts.argmax())
     return Ensemble(
-        members=(*(old.members[at] for at in stay), *(each.member for each in recruits)),
+        members=(*(old.members[at] for at in stay), *(each.member for each in new_members)),
         alpha=alpha,
-        beta=bucket_beta(verdicts, intake.sketch, alpha, published),
-        verdicts=verdicts,
-        sketch=intake.sketch,
+        beta=bucket_beta(outcomes, sketched.sketch, alpha, published),
+        outcomes=outcomes,
+        sketch=sketched.sketch,
         history=record_block(old.history, labels, n_right, old.last_label, commonest),
         class_counts=old.class_counts + np.bincount(labels, minlength=len(old.class_counts)),
         last_label=int(labels[-1]),
@@ -183,7 +198,7 @@ def fold(
 
 
 def starting_alpha(
-    new: Recruit, members: tuple[Member, ...], alpha: Array, memory: float, published: bool
+    new: NewMember, members: tuple[Member, ...], alpha: Array, memory: float, published: bool
 ) -> float:
     """The best current alpha; by default the best of its line, moved by its held-out accuracy.
 
@@ -192,8 +207,8 @@ def starting_alpha(
     """
     if published:
         return float(alpha.max())
-    elders = alpha[[member.line == new.member.line for member in members]]
-    best = (elders if len(elders) else alpha).max()
+    same_line = alpha[[member.line == new.member.line for member in members]]
+    best = (same_line if len(same_line) else alpha).max()
     return float(update_alpha(best, np.array(new.accuracy), memory))
 
 
@@ -210,5 +225,5 @@ def survivors(members: tuple[Member, ...], alpha: Array, rules: Rules) -> Array:
     return np.array(sorted(at for line in best for at in line), int)
 
 
-def _judge(guesses: Array, labels: Array) -> Array:
-    return np.where(guesses < 0, np.int8(UNJUDGED), guesses == labels)
+def _outcomes(guesses: Array, labels: Array) -> Array:
+    return np.where(guesses < 0, np.int8(UNSCORED), guesses == labels)

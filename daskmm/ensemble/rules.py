@@ -6,11 +6,14 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier
 
-from daskmm.ensemble.members.training import BUILT_IN
+from daskmm.ensemble.members.ridge import landmark_count
+from daskmm.ensemble.members.training import BUILT_IN, MAX_DENSE_COLUMNS
 from daskmm.errors import InputError
 
 # With 16 buckets: enough rows to rival a batch forest, few enough to retrain on at every block.
 AUTO_BUCKET_SIZE = 200
+# Many classes in wide rows need more: with 16 buckets, four rows for each of the RBF's landmarks.
+LANDMARKS_PER_BUCKET_ROW = 4
 # The paper's hundredth of a block would leave small blocks' buckets with one row, or none.
 MIN_BUCKET_SIZE = 5
 # Accuracy on fewer rows is mostly noise, so a smaller block counts as part of one.
@@ -65,10 +68,11 @@ class Rules:
         sources = ["block", "sketch"] if self.train_on_sketch else ["block"]
         return [(at, source) for source in sources for at in range(len(self.members))]
 
-    def capacity(self, block_rows: int) -> int:
+    def capacity(self, block_rows: int, n_columns: int = 1, n_classes: int = 1) -> int:
         """The rows that one bucket holds."""
         if self.bucket_size == "auto":
-            return AUTO_BUCKET_SIZE
+            landmarks = landmark_count(min(n_columns, MAX_DENSE_COLUMNS), n_classes)
+            return max(AUTO_BUCKET_SIZE, landmarks // LANDMARKS_PER_BUCKET_ROW)
         if self.bucket_size < 1:
             return max(MIN_BUCKET_SIZE, round(float(self.bucket_size) * block_rows))
         return int(self.bucket_size)
@@ -79,7 +83,7 @@ class Rules:
         return float(0.5**blocks)
 
     def beta_memory(self, block_rows: int) -> float:
-        """The share of a kept row's say in beta that outlasts a block."""
+        """The share of a kept row's weight in beta that outlasts a block."""
         return 1.0 if self.voting == "paper" else self.alpha_memory(block_rows)
 
 

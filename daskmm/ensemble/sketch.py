@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.ensemble.frames import Frame, fit_frame, stack
 from daskmm.ensemble.rules import Rules
+from daskmm.ensemble.scaling import Scaler, fit_scaler, stack
 
 # Bounds the stored directions on text. The commonest columns are enough to tell regions apart.
 MAX_HASHED_COLUMNS = 4096
@@ -17,29 +17,30 @@ MAX_HASHED_COLUMNS = 4096
 class Hash:
     """Sends a row to the bucket whose direction has the greatest cosine with it."""
 
-    frame: Frame
+    scaler: Scaler
     directions: Array
     offsets: Array
 
     def buckets(self, rows: Matrix) -> Array:
         """Each row's bucket."""
-        found: Array = (self.frame.apply(rows) @ self.directions - self.offsets).argmax(axis=1)
+        found: Array = (self.scaler.apply(rows) @ self.directions - self.offsets).argmax(axis=1)
         return found
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """The rows kept, oldest first, each with its class code, bucket and say in beta."""
+    """The rows kept, oldest first, each with its class code, weight, bucket and recency."""
 
     rows: Matrix
     labels: Array
+    weights: Array
     buckets: Array
     freshness: Array
     hash: Hash
 
 
 def update_sketch(
-    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules
+    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules, weights: Array
 ) -> tuple[Sketch, Array]:
     """Put a block in the buckets. Also return which of the old rows, then the block's, stay.
 
@@ -51,23 +52,26 @@ def update_sketch(
     if sketch is not None:
         rows = stack([sketch.rows, rows], sparse.issparse(sketch.rows))
         labels = np.concatenate([sketch.labels, labels])
+        weights = np.concatenate([sketch.weights, weights])
         freshness = np.concatenate([sketch.freshness * rules.beta_memory(n_new), freshness])
     hashing = fit_hash(rows, rules.n_buckets, np.random.default_rng(rules.seed))
     buckets = hashing.buckets(rows)
     lend = rules.bucket_size == "auto"
-    kept = first_in_first_out(buckets, rules.n_buckets, rules.capacity(n_new), lend)
-    return Sketch(rows[kept], labels[kept], buckets[kept], freshness[kept], hashing), kept
+    capacity = rules.capacity(n_new, rows.shape[1], len(np.unique(labels)))
+    kept = first_in_first_out(buckets, rules.n_buckets, capacity, lend)
+    after = Sketch(rows[kept], labels[kept], weights[kept], buckets[kept], freshness[kept], hashing)
+    return after, kept
 
 
 def fit_hash(rows: Matrix, n_buckets: int, rng: np.random.Generator) -> Hash:
     """Draw unit directions about the centre of the standardised rows."""
-    frame = fit_frame(rows, MAX_HASHED_COLUMNS)
-    directions = rng.standard_normal((len(frame.columns), n_buckets))
+    scaler = fit_scaler(rows, MAX_HASHED_COLUMNS)
+    directions = rng.standard_normal((len(scaler.columns), n_buckets))
     directions /= np.linalg.norm(directions, axis=0) if len(directions) else 1
     if not sparse.issparse(rows):
-        return Hash(frame, directions, np.zeros(n_buckets))
+        return Hash(scaler, directions, np.zeros(n_buckets))
     # Sparse rows cannot be centred, but their projections can.
-    return Hash(frame, directions, (frame.apply(rows) @ directions).mean(axis=0))
+    return Hash(scaler, directions, (scaler.apply(rows) @ directions).mean(axis=0))
 
 
 def first_in_first_out(buckets: Array, n_buckets: int, capacity: int, lend: bool) -> Array:

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.ensemble.blocks import Waiting
-from daskmm.ensemble.frames import Frame
 from daskmm.ensemble.learning import Ensemble, Member
 from daskmm.ensemble.members.foreign import Foreign, dump_estimator, load_estimator
 from daskmm.ensemble.members.forest import Forest
@@ -19,15 +18,16 @@ from daskmm.ensemble.members.published import SVM, Boosted
 from daskmm.ensemble.members.ridge import RBF, Linear
 from daskmm.ensemble.members.training import Classifier
 from daskmm.ensemble.rules import Rules
+from daskmm.ensemble.scaling import Scaler
 from daskmm.ensemble.sketch import Hash, Sketch
 from daskmm.errors import InputError
 from daskmm.state import State
 
-VERSION = 1
+VERSION = 2
 _MODELS = {"forest": Forest, "boosted": Boosted, "svm": SVM, "rbf": RBF, "linear": Linear}
 _KINDS = {model: kind for kind, model in _MODELS.items()}
-_TABLES = ("alpha", "beta", "verdicts", "history", "class_counts")
-_PER_ROW = ("labels", "buckets", "freshness")
+_TABLES = ("alpha", "beta", "outcomes", "history", "class_counts")
+_PER_ROW = ("labels", "weights", "buckets", "freshness")
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -44,14 +44,14 @@ def pack(
     meta = {"seed": options.pop("seed"), "options": options, "ensemble": None}
     if waiting is not None:
         _put_rows(arrays, "waiting", waiting.rows)
-        _put(arrays, "waiting", waiting, ("labels",))
+        _put(arrays, "waiting", waiting, ("labels", "weights"))
     if ensemble is not None:
         sketch = ensemble.sketch
         _put(arrays, "ensemble", ensemble, _TABLES)
         _put_rows(arrays, "sketch", sketch.rows)
         _put(arrays, "sketch", sketch, _PER_ROW)
         _put(arrays, "hash", sketch.hash, ("directions", "offsets"))
-        _put(arrays, "hash", sketch.hash.frame, _names(Frame))
+        _put(arrays, "hash", sketch.hash.scaler, _names(Scaler))
         meta["ensemble"] = {
             "members": [_pack_member(arrays, member) for member in ensemble.members],
             "last_label": ensemble.last_label,
@@ -60,10 +60,22 @@ def pack(
     return meta, arrays
 
 
-def unpack_options(state: State) -> dict[str, Any]:
-    """The estimator's options."""
+def upgraded(state: State) -> State:
+    """A state in today's layout. Version 1 had no row weights, and other names for two arrays."""
     if state.version > VERSION:
         raise InputError("This IHCEClassifier was saved by a newer daskmm. Upgrade to load it.")
+    if state.version == VERSION:
+        return state
+    arrays = {}
+    for name, array in state.arrays.items():
+        arrays[name.replace(".centre", ".center").replace(".verdicts", ".outcomes")] = array
+        if name in ("sketch.labels", "waiting.labels"):
+            arrays[name.replace(".labels", ".weights")] = np.ones(len(array))
+    return State(VERSION, state.meta, arrays)
+
+
+def unpack_options(state: State) -> dict[str, Any]:
+    """The estimator's options."""
     options: dict[str, Any] = state.meta["options"]
     members = tuple(
         each if isinstance(each, str) else load_estimator(state.arrays[f"template{at}"], each)
@@ -77,7 +89,8 @@ def unpack_waiting(state: State, rules: Rules) -> Waiting | None:
     if "waiting.labels" not in state.arrays:
         return None
     n_classes = len(state.meta["classes"]["values"])
-    return Waiting(_get_rows(state, "waiting"), state.arrays["waiting.labels"], n_classes, rules)
+    labels, weights = state.arrays["waiting.labels"], state.arrays["waiting.weights"]
+    return Waiting(_get_rows(state, "waiting"), labels, weights, n_classes, rules)
 
 
 def unpack_ensemble(state: State) -> Ensemble | None:
@@ -85,9 +98,13 @@ def unpack_ensemble(state: State) -> Ensemble | None:
     meta = state.meta["ensemble"]
     if meta is None:
         return None
-    frame = Frame(**_get(state, "hash", _names(Frame)))
-    hashing = Hash(frame, **_get(state, "hash", ("directions", "offsets")))
-    sketch = Sketch(_get_rows(state, "sketch"), hash=hashing, **_get(state, "sketch", _PER_ROW))
+    scaler = Scaler(**_get(state, "hash", _names(Scaler)))
+    hashing = Hash(scaler, **_get(state, "hash", ("directions", "offsets")))
+    sketch = Sketch(
+        _get_rows(state, "sketch"),
+        hash=hashing,
+        **_get(state, "sketch", _PER_ROW),
+    )
     return Ensemble(
         members=tuple(_unpack_member(state, each, sketch.rows[:1]) for each in meta["members"]),
         sketch=sketch,
@@ -105,7 +122,7 @@ def _pack_member(arrays: dict[str, Array], member: Member) -> dict[str, Any]:
     if isinstance(model, Foreign):
         saved = _put_estimator(arrays, name, model.estimator)
         return meta | {"block": member.block, "model": "skops", "saved": saved}
-    _put(arrays, name, classifier.frame, _names(Frame))
+    _put(arrays, name, classifier.scaler, _names(Scaler))
     _put(arrays, name, model, _names(model))
     return meta | {"block": member.block, "model": _KINDS[type(model)]}
 
@@ -117,8 +134,8 @@ def _unpack_member(state: State, meta: dict[str, Any], probe: Matrix) -> Member:
         estimator = load_estimator(state.arrays[name], meta["saved"], probe)
         classifier = Classifier(classes, None, Foreign(estimator))
     else:
-        kind, frame = _MODELS[meta["model"]], Frame(**_get(state, name, _names(Frame)))
-        classifier = Classifier(classes, frame, kind(**_get(state, name, _names(kind))))
+        kind, scaler = _MODELS[meta["model"]], Scaler(**_get(state, name, _names(Scaler)))
+        classifier = Classifier(classes, scaler, kind(**_get(state, name, _names(kind))))
     return Member(classifier, meta["algorithm"], tuple(meta["line"]), meta["block"])
 
 

@@ -12,7 +12,6 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from dask.base import compute
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
@@ -21,10 +20,10 @@ from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.ensemble import learning
 from daskmm.ensemble.blocks import join
-from daskmm.ensemble.frames import TILE_ROWS
-from daskmm.ensemble.learning import Ensemble, Intake, Recruit
+from daskmm.ensemble.learning import Ensemble, NewMember, SketchedBlock
 from daskmm.ensemble.rules import Rules
-from daskmm.inputs import Rows, task
+from daskmm.ensemble.scaling import TILE_ROWS
+from daskmm.inputs import Rows
 from daskmm.progress import announce
 
 # One graph covers a wave of blocks, which bounds how far training runs ahead, and so the memory.
@@ -65,26 +64,33 @@ class Chunks:
     """The rows that were waiting, then the new ones, to be cut anywhere."""
 
     def __init__(self, waiting: Matrix | None, rows: Rows) -> None:
-        if rows.in_memory:
-            chunks, sizes = [rows.data], [rows.data.shape[0]]
-        else:
-            chunks, sizes = rows.blocks(), list(rows.data.chunks[0])
-            if rows.n_rows is None:
-                sizes = list(compute(*(task(_count, chunk) for chunk in chunks)))
+        chunks: list[Any] = [rows.data] if rows.in_memory else rows.blocks()
+        sizes = [rows.data.shape[0]] if rows.in_memory else rows.sizes()
         self.n_new: int = sum(sizes)
         if waiting is not None:
             chunks, sizes = [waiting, *chunks], [waiting.shape[0], *sizes]
         self._chunks, self._starts = chunks, [0, *accumulate(sizes)]
+        self._kept: Array | None = None
+        self.n_columns = rows.n_columns
         self.values_per_row: float = (
             rows.data.size / max(1, self.n_new) if rows.in_memory else rows.n_columns
         )
 
+    def keep(self, wanted: Array) -> None:
+        """From now on, count and give only the rows that a mask over all of them marks."""
+        self._kept = None if wanted.all() else np.flatnonzero(wanted)
+
     def cut(self, start: int, stop: int, graph: Graph) -> TaskRef:
         """Add the task that joins those rows into one matrix."""
         spans, chunks = [], []
+        kept = None if self._kept is None else self._kept[start:stop]
+        if kept is not None:
+            start, stop = int(kept[0]), int(kept[-1]) + 1
         for at in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, stop)):
             chunk, first = self._chunks[at], self._starts[at]
-            span = slice(max(start - first, 0), stop - first)
+            span: slice | Array = slice(max(start - first, 0), stop - first)
+            if kept is not None:
+                span = kept[(first <= kept) & (kept < self._starts[at + 1])] - first
             is_lazy = isinstance(chunk, Delayed)
             spans.append(span if is_lazy else slice(None))
             chunks.append(graph.read(chunk) if is_lazy else chunk[span])
@@ -100,6 +106,7 @@ def learn_blocks(
     ensemble: Ensemble | None,
     chunks: Chunks,
     labels: Array,
+    weights: Array,
     ends: list[int],
     n_classes: int,
     rules: Rules,
@@ -108,14 +115,17 @@ def learn_blocks(
     if not ends:
         return ensemble
     spans = list(pairwise([0, *ends]))
-    rows_held = ends[0] + rules.n_buckets * rules.capacity(ends[0])
+    rows_held = ends[0] + rules.n_buckets * rules.capacity(ends[0], chunks.n_columns, n_classes)
     affordable = int(WAVE_BYTES / (8 * rows_held * max(1, chunks.values_per_row)))
     wave = min(MAX_WAVE_BLOCKS, max(2, affordable))
     for first in range(0, len(spans), wave):
         if len(spans) > wave:
             announce(f"Learning blocks {first + 1} to {min(first + wave, len(spans))}")
         graph = Graph()
-        blocks = [(chunks.cut(a, b, graph), labels[a:b]) for a, b in spans[first : first + wave]]
+        blocks = [
+            (chunks.cut(a, b, graph), labels[a:b], weights[a:b])
+            for a, b in spans[first : first + wave]
+        ]
         ensemble = graph.compute(_wave(graph, ensemble, blocks, n_classes, rules))
     return ensemble
 
@@ -123,21 +133,23 @@ def learn_blocks(
 def _wave(
     graph: Graph,
     start: Ensemble | None,
-    blocks: list[tuple[TaskRef, Array]],
+    blocks: list[tuple[TaskRef, Array, Array]],
     n_classes: int,
     rules: Rules,
 ) -> TaskRef:
     ensemble, shared = graph.hold(start), graph.hold(rules)
     before = ensemble
-    for block, (rows, labels) in enumerate(blocks, 0 if start is None else start.n_blocks):
-        intake = before = graph.call(_take_in, before, rows, labels, shared)
-        new = List(*(graph.call(_recruit, intake, line, block, shared) for line in rules.lines))
+    for block, (rows, labels, weights) in enumerate(blocks, 0 if start is None else start.n_blocks):
+        sketched = before = graph.call(_sketch_block, before, rows, labels, weights, shared)
+        new = List(
+            *(graph.call(_train_line, sketched, line, block, shared) for line in rules.lines)
+        )
         if block == 0:
-            ensemble = graph.call(learning.found, intake, new, n_classes, shared)
+            ensemble = graph.call(learning.first_ensemble, sketched, new, n_classes, shared)
         else:
             starts = range(0, len(labels), TILE_ROWS)
-            scores = List(*(graph.call(_score, ensemble, intake, at) for at in starts))
-            ensemble = graph.call(learning.fold, ensemble, intake, scores, new, shared)
+            scores = List(*(graph.call(_score, ensemble, sketched, at) for at in starts))
+            ensemble = graph.call(learning.next_ensemble, ensemble, sketched, scores, new, shared)
     return ensemble
 
 
@@ -153,20 +165,26 @@ def vote_on(rows: Rows, function: Callable[[Matrix], Array], width: int | None, 
     return graph.compute(graph.call(np.concatenate, List(*parts)))
 
 
-def _count(chunk: Matrix) -> int:
-    return int(chunk.shape[0])
-
-
-def _take_in(before: Ensemble | Intake | None, rows: Matrix, labels: Array, rules: Rules) -> Intake:
+def _sketch_block(
+    before: Ensemble | SketchedBlock | None,
+    rows: Matrix,
+    labels: Array,
+    weights: Array,
+    rules: Rules,
+) -> SketchedBlock:
     with one_blas_thread():
-        return learning.take_in(None if before is None else before.sketch, rows, labels, rules)
+        return learning.sketch_block(
+            None if before is None else before.sketch, rows, labels, rules, weights
+        )
 
 
-def _recruit(intake: Intake, line: tuple[int, str], block: int, rules: Rules) -> Recruit:
+def _train_line(
+    sketched: SketchedBlock, line: tuple[int, str], block: int, rules: Rules
+) -> NewMember:
     with one_blas_thread():
-        return learning.recruit(intake, line, block, rules)
+        return learning.train_line(sketched, line, block, rules)
 
 
-def _score(ensemble: Ensemble, intake: Intake, start: int) -> tuple[Array, int]:
+def _score(ensemble: Ensemble, sketched: SketchedBlock, start: int) -> tuple[Array, int]:
     part = slice(start, start + TILE_ROWS)
-    return learning.score(ensemble.panel(), intake.rows[part], intake.labels[part])
+    return learning.score(ensemble.voters(), sketched.rows[part], sketched.labels[part])

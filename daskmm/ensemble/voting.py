@@ -6,12 +6,12 @@ import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.ensemble.frames import laid_out, tiles
 from daskmm.ensemble.members.published import one_hot
-from daskmm.ensemble.members.training import Classifier
+from daskmm.ensemble.members.training import Classifier, relative
+from daskmm.ensemble.scaling import laid_out, tiles
 from daskmm.ensemble.sketch import Hash, Sketch
 
-RIGHT, WRONG, UNJUDGED = 1, 0, -1
+RIGHT, WRONG, UNSCORED = 1, 0, -1
 # Accuracies differ by a few hundredths, which plain products barely tell apart. Alpha rests on
 # more rows than one bucket's beta does, and so bears the higher power.
 ALPHA_POWER, BETA_POWER = 12, 6
@@ -24,18 +24,17 @@ def update_alpha(alpha: Array, accuracy: Array, memory: float) -> Array:
     return memory * alpha + (1 - memory) * accuracy
 
 
-def bucket_beta(verdicts: Array, sketch: Sketch, alpha: Array, published: bool) -> Array:
-    """Each member's accuracy in each bucket, (members, buckets), from verdicts on the kept rows."""
-    n_buckets = len(sketch.hash.offsets)
+def bucket_beta(outcomes: Array, sketch: Sketch, alpha: Array, published: bool) -> Array:
+    """Each member's accuracy in each bucket, (members, buckets), from outcomes on the kept rows."""
+    n_buckets, weights = len(sketch.hash.offsets), sketch.freshness * relative(sketch.weights)
 
     def tally(chosen: Array) -> Array:
-        says = chosen * sketch.freshness
-        return np.array([np.bincount(sketch.buckets, row, n_buckets) for row in says])
+        return np.array([np.bincount(sketch.buckets, row * weights, n_buckets) for row in chosen])
 
-    right, judged = tally(verdicts == RIGHT), tally(verdicts != UNJUDGED)
+    right, scored = tally(outcomes == RIGHT), tally(outcomes != UNSCORED)
     if published:  # An empty bucket leaves the vote to alpha alone.
-        return np.where(judged > 0, right / np.maximum(judged, 1), 1.0)
-    beta: Array = (right + PRIOR_ROWS * alpha[:, None]) / (judged + PRIOR_ROWS)
+        return np.where(scored > 0, right / np.where(scored > 0, scored, 1), 1.0)
+    beta: Array = (right + PRIOR_ROWS * alpha[:, None]) / (scored + PRIOR_ROWS)
     return beta
 
 
@@ -49,7 +48,7 @@ def combine_weights(alpha: Array, beta: Array, published: bool) -> Array:
 
 
 @dataclass(frozen=True)
-class Panel:
+class Voters:
     """All that prediction needs. With ``hard``, a member backs only its likeliest class."""
 
     classifiers: tuple[Classifier, ...]

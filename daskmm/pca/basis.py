@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
-from daskmm.pca.centred import centred_slabs
-from daskmm.pca.summary import Solver, Summary
+from daskmm.pca.centered import centered_slabs
+from daskmm.pca.summary import RANK_TOLERANCE, Solver, Summary, count_for_share
 
-# An eigenvalue below this share of the total is rounding, about 50 units in the last place.
-_RANK_TOLERANCE = 1e-14
 # Loadings this close count as equal, so that rounding does not choose the one that sets the sign.
 _TIE = 1e-6
 
@@ -23,7 +21,7 @@ class Basis:
     variances: Array
 
     def project(self, rows: Matrix, whiten: bool = False) -> Array:
-        scores = np.vstack([about.times(self.vectors) for about in centred_slabs(rows, self.mean)])
+        scores = np.vstack([about.times(self.vectors) for about in centered_slabs(rows, self.mean)])
         return scores / self._deviations() if whiten else scores
 
     def reconstruct(self, scores: Matrix, whiten: bool = False) -> Array:
@@ -34,7 +32,7 @@ class Basis:
         """Each row's squared distance from its reconstruction, which is never formed."""
         overlap = 2 * np.eye(len(self.variances)) - self.vectors.T @ self.vectors
         errors = []
-        for about in centred_slabs(rows, self.mean):
+        for about in centered_slabs(rows, self.mean):
             scores = about.times(self.vectors)
             errors.append(about.squared_norms() - np.einsum("ij,ij->i", scores @ overlap, scores))
         return np.concatenate(errors).clip(min=0.0)
@@ -43,11 +41,14 @@ class Basis:
         return np.sqrt(np.where(self.variances > 0, self.variances, 1.0))
 
 
-def read_basis(solver: Solver, summary: Summary, n_components: int) -> Basis:
-    """The leading components of ``summary``, with whatever signs the solver left."""
+def read_basis(solver: Solver, summary: Summary, n_components: int | float) -> Basis:
+    """A number of leading components, or a share of the variance, with the solver's signs."""
     scatters, axes = solver.axes(summary)
-    is_real = scatters[: summary.count - 1] > _RANK_TOLERANCE * max(summary.trace, 0.0)
+    is_real = scatters[: summary.count - 1] > RANK_TOLERANCE * max(summary.trace, 0.0)
     rank = int(is_real.cumprod().sum())
+    if isinstance(n_components, float):
+        rank = count_for_share(n_components, scatters[:rank], summary.trace)
+        n_components = max(rank, 1)
     vectors, variances = np.zeros((len(summary.mean), n_components)), np.zeros(n_components)
     axes = axes[:, :rank]
     vectors[summary.columns, :rank] = axes / np.sqrt(np.einsum("ij,ij->j", axes, axes))
@@ -60,7 +61,8 @@ def hold_signs(basis: Basis, previous: Basis | None) -> Basis:
     vectors = basis.vectors
     agreement = np.zeros(vectors.shape[1])
     if previous is not None:
-        agreement = np.einsum("ij,ij->j", vectors, previous.vectors)
+        both = slice(min(len(agreement), len(previous.variances)))
+        agreement[both] = np.einsum("ij,ij->j", vectors[:, both], previous.vectors[:, both])
     for k in np.flatnonzero(agreement == 0):
         sizes = np.abs(vectors[:, k])
         agreement[k] = vectors[np.argmax(sizes >= (1 - _TIE) * sizes.max()), k]

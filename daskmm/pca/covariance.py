@@ -8,8 +8,8 @@ from scipy.linalg import eigh
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.pca.centred import centred_slabs, weighted_mean
-from daskmm.pca.summary import Summary, recentre, row_weights, weighed
+from daskmm.pca.centered import centered_slabs, weighted_mean
+from daskmm.pca.summary import Summary, recenter, row_weights, weighed
 
 # With fewer rows in a product, adding up the (p, p) results costs as much as making them.
 _LEAST_SLAB_ROWS = 2048
@@ -21,16 +21,18 @@ _THREADED_COLUMNS = 512
 
 @dataclass(frozen=True)
 class CovarianceSolver:
-    n_components: int
+    n_components: int | float
     amnesia: float
 
-    def absorb(self, summary: Summary, rows: Matrix) -> Summary:
-        return self.combine(summary, self._summarise(rows, summary.last))
+    def absorb(self, summary: Summary, rows: Matrix, given: Array | None = None) -> Summary:
+        weights = row_weights(summary.last, rows.shape[0], self.amnesia)
+        weights = weights if given is None else weights * given
+        return self.combine(summary, self._summarize(rows, weights, summary.last))
 
     def combine(self, earlier: Summary, later: Summary) -> Summary:
         if not (earlier.count and later.count):
             return later if later.count else earlier
-        joint, fade, shift = recentre(earlier, later, self.amnesia)
+        joint, fade, shift = recenter(earlier, later, self.amnesia)
         scatter = np.outer(shift, shift)
         scatter += later.matrix
         scatter += fade * earlier.matrix
@@ -38,7 +40,7 @@ class CovarianceSolver:
 
     def axes(self, summary: Summary) -> tuple[Array, Array]:
         size = len(summary.matrix)
-        count = min(self.n_components, size)
+        count = size if isinstance(self.n_components, float) else min(self.n_components, size)
         with one_blas_thread() if size < _THREADED_COLUMNS else nullcontext():
             values, vectors = eigh(summary.matrix, subset_by_index=(size - count, size - 1))
         if len(values) < count:  # LAPACK's search by index can miss equal eigenvalues.
@@ -48,13 +50,12 @@ class CovarianceSolver:
     def scatter_along(self, summary: Summary, directions: Array) -> float:
         return float(np.vdot(directions, summary.matrix @ directions))
 
-    def _summarise(self, rows: Matrix, last: int) -> Summary:
+    def _summarize(self, rows: Matrix, weights: Array, last: int) -> Summary:
         count, width = rows.shape
-        weights = row_weights(last, count, self.amnesia)
         sample = rows[:: max(1, count // _PILOT_ROWS)]
         pilot = weighted_mean(sample, np.ones(sample.shape[0]))
         scatter, total, done = np.zeros((width, width)), np.zeros(width), 0
-        for about_pilot in centred_slabs(rows, pilot, _LEAST_SLAB_ROWS):
+        for about_pilot in centered_slabs(rows, pilot, _LEAST_SLAB_ROWS):
             share = weights[done : done + about_pilot.rows.shape[0]]
             scatter += about_pilot.scatter(share)
             total += about_pilot.total(share)

@@ -18,22 +18,26 @@ from daskmm.inputs import (
     columns_state,
     remember_columns,
     require_rows,
+    require_weight,
     restore_columns,
 )
 from daskmm.outputs import LazyTransformerMixin
 from daskmm.pca.basis import Basis, hold_signs, read_basis
 from daskmm.pca.covariance import CovarianceSolver
-from daskmm.pca.merge import MergeSolver
+from daskmm.pca.merge import MergeSolver, ShareSolver
 from daskmm.pca.sequential import SequentialSolver
 from daskmm.pca.summary import Solver, Summary
-from daskmm.pca.tasks import map_rows, summarise
+from daskmm.pca.tasks import map_rows, summarize
 from daskmm.state import State
+from daskmm.validation import require_memory
 
 _SOLVERS = ("auto", "covariance", "merge", "sequential")
 # Up to here a scatter matrix takes 32 MiB, and its eigenvectors under a second.
 _AUTO_COVARIANCE_COLUMNS = 2048
 # Here one takes 2 GiB, and a reduction holds several.
 _MOST_COVARIANCE_COLUMNS = 16384
+# Components beyond the columns are zeros. A few keep a pipeline's width; more are a mistake.
+_MOST_PADDED_COMPONENTS = 2**16
 _STATE_VERSION = 1
 
 
@@ -44,8 +48,9 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
 
     Parameters
     ----------
-    n_components : int, default=5
-        Components beyond the data's rank are zeros.
+    n_components : int or float, default=5
+        Components beyond the data's rank are zeros. A float between 0 and 1 asks for the fewest
+        that keep that share of the variance, so their number may change with each batch.
     solver : {"auto", "covariance", "merge", "sequential"}, default="auto"
         ``"covariance"`` is exact and keeps a square matrix as wide as the data. ``"merge"`` keeps
         a thin summary and bounds its error. ``"auto"`` takes the first up to 2,048 columns, else
@@ -86,7 +91,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
 
     def __init__(
         self,
-        n_components: int = 5,
+        n_components: int | float = 5,
         *,
         solver: str = "auto",
         amnesia: float = 0.0,
@@ -99,27 +104,34 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         self.whiten = whiten
         self.recenter = recenter
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from ``X`` alone, of shape (n_samples, n_features). ``y`` is ignored."""
-        self._check_options()
-        require_rows(self._begin(as_rows(X)))
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Learn from ``X`` alone, of shape (n_samples, n_features). ``y`` is ignored.
+
+        ``sample_weight`` has a weight for each row, as ``aweights`` in `numpy.cov`. A row of weight
+        zero is left out.
+        """
+        self._check_options(sample_weight)
+        count = self._begin(as_rows(X), sample_weight)
+        if not count and sample_weight is not None:
+            require_weight(np.asarray(sample_weight, float))
+        require_rows(count)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from more rows, or none. A refused batch changes nothing. ``y`` is ignored."""
-        self._check_options()
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Learn from more rows, or none, given as to `fit`. A refused batch changes nothing."""
+        self._check_options(sample_weight)
         rows = as_rows(X, self, allow_empty=True)
         if rows.n_rows == 0:
             return self
         if not self.__sklearn_is_fitted__():
-            self._begin(rows)
+            self._begin(rows, sample_weight)
             return self
-        if self.n_components != self.n_components_ or self.solver not in ("auto", self.solver_):
+        if self.n_components != self._asked or self.solver not in ("auto", self.solver_):
             raise InputError(
-                f"This model began with n_components={self.n_components_} and "
+                f"This model began with n_components={self._asked} and "
                 f"solver={self.solver_!r}. Set those again, or call fit to start afresh."
             )
-        self._learn(rows, self.solver_, self._summary, self._basis)
+        self._learn(rows, sample_weight, self.solver_, self._summary, self._basis)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -128,9 +140,9 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         project = partial(self._basis.project, whiten=self.whiten)
         return map_rows(as_rows(X, self), project, self.n_components_)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`, which reads ``X`` again."""
-        return self.fit(X).transform(X)
+        return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def inverse_transform(self, X: Any) -> Any:
         """The dense rows that have the scores ``X``. Lazy for Dask input."""
@@ -165,7 +177,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         )
         return kept / best if best > 0 else 1.0
 
-    def _begin(self, rows: Rows) -> int:
+    def _begin(self, rows: Rows, sample_weight: Any) -> int:
         """Learn a first batch, and return the number of its rows."""
         name = self.solver
         if name == "auto":
@@ -175,24 +187,31 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
                 f"solver='covariance' needs {8 * rows.n_columns**2 / 2**30:.0f} GiB per block "
                 f"for {rows.n_columns} columns. Use solver='merge'."
             )
-        count = self._learn(rows, name, Summary(np.zeros(rows.n_columns)), None)
+        if self.n_components > max(rows.n_columns, _MOST_PADDED_COMPONENTS):
+            raise InputError(
+                f"n_components={self.n_components} is far beyond the {rows.n_columns} columns of "
+                "X. Choose a smaller n_components."
+            )
+        require_memory("n_components", self.n_components, int(self.n_components) * rows.n_columns)
+        count = self._learn(rows, sample_weight, name, Summary(np.zeros(rows.n_columns)), None)
         if count:
             remember_columns(self, rows)
         return count
 
-    def _learn(self, rows: Rows, name: str, before: Summary, previous: Basis | None) -> int:
-        solver = self._solver(name)
-        summary = summarise(solver, before, rows)
+    def _learn(
+        self, rows: Rows, sample_weight: Any, name: str, before: Summary, previous: Basis | None
+    ) -> int:
+        solver, asked = self._solver(name), _count_or_share(self.n_components)
+        summary = summarize(solver, before, rows, sample_weight)
         if summary.count > before.count:
-            basis = read_basis(solver, summary, self.n_components)
-            self._adopt(
-                name, summary, basis if name == "sequential" else hold_signs(basis, previous)
-            )
+            basis = read_basis(solver, summary, asked)
+            basis = basis if name == "sequential" else hold_signs(basis, previous)
+            self._adopt(name, asked, summary, basis)
         return summary.count - before.count
 
-    def _adopt(self, name: str, summary: Summary, basis: Basis) -> None:
+    def _adopt(self, name: str, asked: int | float, summary: Summary, basis: Basis) -> None:
         total = summary.trace / summary.degrees_of_freedom
-        self._summary, self._basis, self.solver_ = summary, basis, name
+        self._summary, self._basis, self.solver_, self._asked = summary, basis, name, asked
         self.components_ = basis.vectors.T
         self.mean_ = basis.mean
         self.explained_variance_ = basis.variances
@@ -202,15 +221,20 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         self.n_components_ = self._n_features_out = len(basis.variances)
 
     def _solver(self, name: str) -> Solver:
-        count, amnesia = int(self.n_components), float(self.amnesia)
-        if name == "sequential":
-            return SequentialSolver(count, amnesia, bool(self.recenter))
-        return (MergeSolver if name == "merge" else CovarianceSolver)(count, amnesia)
+        asked, amnesia = _count_or_share(self.n_components), float(self.amnesia)
+        if name == "covariance":
+            return CovarianceSolver(asked, amnesia)
+        if isinstance(asked, float):
+            return ShareSolver(asked, amnesia)
+        if name == "merge":
+            return MergeSolver(asked, amnesia)
+        return SequentialSolver(asked, amnesia, bool(self.recenter))
 
-    def _check_options(self) -> None:
-        count = self.n_components
-        if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
-            raise InputError(f"n_components must be an integer from 1, not {count!r}.")
+    def _check_options(self, sample_weight: Any) -> None:
+        is_share = isinstance(_count_or_share(self.n_components), float)
+        if self.solver == "sequential" and (is_share or sample_weight is not None):
+            what = "a share as n_components" if is_share else "sample_weight"
+            raise InputError(f"solver='sequential' does not take {what}. Use solver='auto'.")
         if self.solver not in _SOLVERS:
             raise InputError(f"solver must be one of {_SOLVERS}, not {self.solver!r}.")
         if not isinstance(self.amnesia, Real) or not 0 <= self.amnesia < np.inf:
@@ -242,7 +266,13 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         }
         arrays["vectors"] = self._basis.vectors[self._summary.columns]
         arrays["variances"] = self._basis.variances
-        meta = {"options": options, "solver": self.solver_, "columns": columns_state(self)}
+        meta: dict[str, Any] = {
+            "options": options,
+            "solver": self.solver_,
+            "columns": columns_state(self),
+        }
+        if isinstance(self._asked, float):
+            meta["share"] = self._asked
         return State(_STATE_VERSION, meta, arrays)
 
     @classmethod
@@ -256,8 +286,18 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
             summary = Summary(**parts | {name: parts[name].item() for name in numbers})
             vectors = np.zeros((len(summary.mean), len(arrays["variances"])))
             vectors[summary.columns] = arrays["vectors"]
-            model._adopt(
-                state.meta["solver"], summary, Basis(summary.mean, vectors, arrays["variances"])
-            )
+            basis = Basis(summary.mean, vectors, arrays["variances"])
+            asked = state.meta.get("share", len(basis.variances))
+            model._adopt(state.meta["solver"], asked, summary, basis)
             restore_columns(model, state.meta["columns"])
         return model
+
+
+def _count_or_share(value: Any) -> int | float:
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1:
+        return int(value)
+    if isinstance(value, Real) and 0 < float(value) < 1:
+        return float(value)
+    raise InputError(
+        f"n_components must be an integer from 1, or a share between 0 and 1, not {value!r}."
+    )

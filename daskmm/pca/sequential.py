@@ -19,7 +19,7 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel, sum_kernel
-from daskmm.pca.centred import SparseCentred, cached_slabs, first_row, slabs, used_columns
+from daskmm.pca.centered import SparseCentered, cached_slabs, first_row, slabs, used_columns
 from daskmm.pca.summary import Summary
 
 # The work per row grows with a step's rows, while each step pays one pass over the components.
@@ -44,17 +44,17 @@ class SequentialSolver:
     def absorb(self, summary: Summary, rows: Matrix) -> Summary:
         columns, narrow = used_columns(rows, summary.columns)
         count, trace = summary.count, summary.trace
-        centre = (summary.mean if count else first_row(rows))[columns]
+        center = (summary.mean if count else first_row(rows))[columns]
         vectors = (
             summary.matrix_on(columns) if count else np.zeros((len(columns), self.n_components))
         )
         is_sparse = sparse.issparse(rows)
         step = self._sparse_step if is_sparse else self._dense_step
         for slab in slabs(narrow, _STEP_ROWS) if is_sparse else cached_slabs(narrow):
-            vectors, moved, trace = step(vectors, slab, centre, count, trace)
-            centre, count = centre + moved, count + slab.shape[0]
+            vectors, moved, trace = step(vectors, slab, center, count, trace)
+            center, count = center + moved, count + slab.shape[0]
         mean = np.zeros_like(summary.mean)
-        mean[columns] = centre
+        mean[columns] = center
         whole = Summary(mean, count, count, 1.0, 1 / count, trace, lost=np.inf)
         return replace(whole, matrix=vectors, columns=columns)
 
@@ -75,16 +75,16 @@ class SequentialSolver:
         return float((within[lengths > 0] / lengths[lengths > 0]).sum())
 
     def _dense_step(
-        self, vectors: Array, rows: Array, centre: Array, count: int, trace: float
+        self, vectors: Array, rows: Array, center: Array, count: int, trace: float
     ) -> tuple[Array, Array, float]:
-        about = np.subtract(rows, centre, order="C")
-        vectors, moved, trace = self._run(vectors.T, about, len(centre), count, trace)
+        about = np.subtract(rows, center, order="C")
+        vectors, moved, trace = self._run(vectors.T, about, len(center), count, trace)
         return vectors.T, moved, trace
 
     def _sparse_step(
-        self, vectors: Array, rows: Matrix, centre: Array, count: int, trace: float
+        self, vectors: Array, rows: Matrix, center: Array, count: int, trace: float
     ) -> tuple[Array, Array, float]:
-        about, held = SparseCentred(rows, centre), self.n_components
+        about, held = SparseCentered(rows, center), self.n_components
         cross = about.times(vectors)
         gram = np.block([[vectors.T @ vectors, cross.T], [cross, about.gram()]])
         size = len(gram)

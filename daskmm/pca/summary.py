@@ -8,6 +8,9 @@ import numpy as np
 from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
 
+# An eigenvalue below this share of the total is rounding, about 50 units in the last place.
+RANK_TOLERANCE = 1e-14
+
 
 @dataclass(frozen=True, eq=False)
 class Summary:
@@ -19,7 +22,7 @@ class Summary:
     count, last : int
         The number of rows, and the last one's position in the stream, counting from 1.
     weight, squared_weight : float
-        Sums over the rows' weights, scaled so that the last row weighs 1.
+        Sums over the rows' weights, scaled so that amnesia gives the last row a factor of 1.
     trace : float
         The weighted sum of squared distances from the mean.
     matrix, columns : ndarray
@@ -70,6 +73,11 @@ class Solver(Protocol):
         """The scatter within the span of orthonormal (columns, k) ``directions``."""
 
 
+def count_for_share(share: float, scatters: Array, trace: float) -> int:
+    """The fewest of the descending ``scatters`` that reach that share of ``trace``, or all."""
+    return min(int(np.searchsorted(scatters.cumsum(), share * trace)) + 1, len(scatters))
+
+
 def row_weights(last: int, count: int, amnesia: float) -> Array:
     """Weights iˡ of the ``count`` rows after position ``last``, scaled so that none overflows."""
     return np.asarray((np.arange(last + 1, last + count + 1) / (last + count)) ** amnesia)
@@ -81,7 +89,7 @@ def weighed(last: int, weights: Array, mean: Array, trace: float = 0.0) -> Summa
     return Summary(mean, count, last + count, float(weights.sum()), float(weights @ weights), trace)
 
 
-def recentre(earlier: Summary, later: Summary, amnesia: float) -> tuple[Summary, float, Array]:
+def recenter(earlier: Summary, later: Summary, amnesia: float) -> tuple[Summary, float, Array]:
     """Join two runs of rows about their common mean.
 
     Returns their summary without a matrix, ``fade`` and ``shift``. The joint scatter is exactly

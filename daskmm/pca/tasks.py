@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from math import ceil
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 from dask.base import compute
 from scipy import sparse
 
-from daskmm.arrays import Matrix
+from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.inputs import Rows, constant, task
+from daskmm.inputs import Rows, as_weights, constant, task
 from daskmm.pca.covariance import CovarianceSolver
-from daskmm.pca.merge import MergeSolver
+from daskmm.pca.merge import FactorSolver
 from daskmm.pca.summary import Solver, Summary
 
 # Summaries that wait for a combining task are the memory that a reduction holds.
@@ -28,19 +28,26 @@ _BLOCK_VALUES = 2**20
 
 
 @one_blas_thread()  # Set once for all local tasks, by the thread that restores it.
-def summarise(solver: Solver, summary: Summary, rows: Rows) -> Summary:
-    """``summary`` after ``rows``, reading each block once."""
-    if not isinstance(solver, CovarianceSolver | MergeSolver):
+def summarize(solver: Solver, summary: Summary, rows: Rows, sample_weight: Any = None) -> Summary:
+    """``summary`` after ``rows``, reading each block once, apart from `Rows.sizes`."""
+    if not isinstance(solver, CovarianceSolver | FactorSolver):
         return _chain(solver, summary, rows.blocks())
     block_rows = _block_rows(solver, rows)
     blocks, starts = rows.blocks(block_rows), rows.starts(block_rows)
+    weights: list[Any] = [None] * len(blocks)
+    if sample_weight is not None:
+        edges = [0, *accumulate(rows.sizes(block_rows))]
+        given = as_weights(sample_weight, edges[-1])
+        runs = [given[start:stop] for start, stop in pairwise(edges)]
+        starts = [0, *accumulate(int(np.count_nonzero(run)) for run in runs)]
+        weights = list(map(constant, runs))
     if starts is None and solver.amnesia:  # A row's weight needs its position.
         return _chain(solver, summary, blocks)
     shared = constant(solver)
-    parts = [task(_absorb, shared, constant(summary), blocks[0])]
+    parts = [task(_absorb, shared, constant(summary), blocks[0], weights[0])]
     for at, block in enumerate(blocks[1:], start=1):
         position = summary.last + (starts[at] if starts else 0)
-        parts.append(task(_start, shared, position, block))
+        parts.append(task(_start, shared, position, block, weights[at]))
     result: Summary = compute(tree(partial(_combine, solver), parts))[0]
     return result
 
@@ -71,7 +78,7 @@ def _block_rows(solver: Solver, rows: Rows) -> int | None:
     if not (rows.in_memory and rows.n_rows):
         return None
     most = max(_BLOCK_ROWS, _BLOCK_VALUES // rows.n_columns)
-    if isinstance(solver, MergeSolver):
+    if isinstance(solver, FactorSolver):
         if not sparse.issparse(rows.data):
             return None
         most = _BLOCK_ROWS
@@ -89,15 +96,18 @@ def _chain(solver: Solver, summary: Summary, blocks: list[Any]) -> Summary:
     return summary
 
 
-def _start(solver: Solver, position: int, block: Matrix) -> Summary:
-    return _absorb(solver, Summary(np.zeros(block.shape[1]), last=position), block)
+def _start(solver: Solver, position: int, block: Matrix, weights: Array | None) -> Summary:
+    return _absorb(solver, Summary(np.zeros(block.shape[1]), last=position), block, weights)
 
 
-def _absorb(solver: Solver, summary: Summary, block: Matrix) -> Summary:
-    return on_one_thread(solver.absorb, summary, block) if block.shape[0] else summary
+def _absorb(
+    solver: Solver, summary: Summary, block: Matrix, weights: Array | None = None
+) -> Summary:
+    parts = (block,) if weights is None else (block[weights > 0], weights[weights > 0])
+    return on_one_thread(solver.absorb, summary, *parts) if parts[0].shape[0] else summary
 
 
-def _combine(solver: CovarianceSolver | MergeSolver, earlier: Summary, later: Summary) -> Any:
+def _combine(solver: CovarianceSolver | FactorSolver, earlier: Summary, later: Summary) -> Any:
     return on_one_thread(solver.combine, earlier, later)
 
 

@@ -17,6 +17,7 @@ from daskmm.pca import documents
 from daskmm.pca.documents import as_documents
 from daskmm.pca.words import Hasher, Tally, combine, inverse_frequencies, ltc_weights, split_words
 from daskmm.state import State
+from daskmm.validation import require_memory
 
 _STATE_VERSION = 1
 
@@ -137,6 +138,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def _new_hasher(self) -> Hasher:
         if not isinstance(self.n_features, Integral) or self.n_features < 1:
             raise InputError(f"n_features must be an integer from 1, not {self.n_features!r}.")
+        require_memory("n_features", self.n_features, int(self.n_features))
         stemmers = sorted(snowballstemmer.algorithms())
         if self.stemmer is not None and self.stemmer not in stemmers:
             raise InputError(f"stemmer must be None or one of {stemmers}, not {self.stemmer!r}.")

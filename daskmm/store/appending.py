@@ -14,7 +14,7 @@ from daskmm.store.schema import Schema, column_order, joined
 from daskmm.store.snapshot import Batch, Snapshot
 from daskmm.store.tasks import is_lazy, write_lazy
 from daskmm.store.transaction import Change, Transaction
-from daskmm.validation import Origin
+from daskmm.validation import Origin, from_polars
 
 # Ids are read on every append that has one. This leaves room for a path or a URL.
 _MAX_BATCH_ID = 4096
@@ -49,6 +49,7 @@ class _Pending:
         self._pictures: dict[str, list[int]] = {}
 
     def write(self, chunk: Chunk) -> None:
+        chunk = Chunk(*map(from_polars, chunk))
         names = column_names(chunk)
         order = column_order(self._columns, names)
         extras, origin = checked_extras(chunk), Origin(names, self.rows)

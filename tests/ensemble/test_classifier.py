@@ -28,7 +28,15 @@ FORMS = [IHCEClassifier(), IHCEClassifier.paper(members=("tree", "svm"))]
 both_forms = pytest.mark.parametrize("form", FORMS, ids=["default", "paper"])
 
 
-@estimator_checks.parametrize_with_checks(FORMS)
+UNLIKE_COPIES = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "Copies of a row fill blocks and buckets."
+    for kind in ("dense", "sparse")
+}
+
+
+@estimator_checks.parametrize_with_checks(
+    FORMS, expected_failed_checks=lambda _: UNLIKE_COPIES, xfail_strict=True
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -335,3 +343,12 @@ def test_one_nan_is_named_and_the_model_is_unchanged(method, stream, assert_same
 def test_a_bad_option_is_named(option, value, stream):
     with pytest.raises(InputError, match=option):
         IHCEClassifier(**{option: value}).fit(*stream)
+
+
+def test_many_classes_in_wide_rows_get_more_landmarks_and_kept_rows():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 40, 4000)
+    X = rng.normal(size=(40, 3, 352))[y, rng.integers(0, 3, 4000)] + rng.normal(size=(4000, 352))
+    model = IHCEClassifier(members=["rbf"], train_on_sketch=False).partial_fit(X[:3600], y[:3600])
+    assert len(model._ensemble.sketch.labels) == 16 * 220
+    assert model.score(X[3600:], y[3600:]) > 0.99

@@ -11,9 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from daskmm.ensemble.frames import fit_frame
 from daskmm.ensemble.members import forest, published, ridge, training
 from daskmm.ensemble.members.training import BUILT_IN, train_member
+from daskmm.ensemble.scaling import fit_scaler
 
 
 def table(n_classes, n_rows=600):
@@ -121,13 +121,13 @@ def test_a_block_beyond_the_caps_is_still_judged_whole(algorithm, monkeypatch):
 def test_a_frame_ignores_spikes_and_keeps_columns_that_seldom_vary():
     X = np.random.default_rng(0).normal(size=(1000, 3)) * [1, 1, 0]
     X[0, 0], X[501, 1], X[777, 2] = 1e30, -9999, 5
-    frame = fit_frame(X)
-    assert_allclose(frame.centre, 0, atol=0.1)
-    assert_allclose(frame.scale, [1, 1, X[:, 2].std()], rtol=0.1)
+    scaler = fit_scaler(X)
+    assert_allclose(scaler.center, 0, atol=0.1)
+    assert_allclose(scaler.scale, [1, 1, X[:, 2].std()], rtol=0.1)
 
 
 def test_a_frame_standardises_offset_columns_and_drops_constant_ones():
     X = np.random.default_rng(0).normal(size=(50, 3)) * [1e-6, 0, 2] + [0, 0.1, 1e9]
-    scaled = fit_frame(X).apply(X)
+    scaled = fit_scaler(X).apply(X)
     assert_allclose(scaled.mean(axis=0), [0, 0], atol=1e-6)
     assert_allclose(scaled.std(axis=0), [1, 1], rtol=1e-6)

@@ -107,8 +107,8 @@ def test_a_dask_frame_is_scored(stream):
 
 def test_members_of_different_blocks_and_algorithms_train_at_once(stream, monkeypatch):
     """Each of the eight trainings goes on only once all have begun."""
-    together, recruit = threading.Barrier(8, timeout=30), learning.recruit
-    monkeypatch.setattr(learning, "recruit", lambda *given: (together.wait(), recruit(*given))[1])
+    together, train = threading.Barrier(8, timeout=30), learning.train_line
+    monkeypatch.setattr(learning, "train_line", lambda *given: (together.wait(), train(*given))[1])
     model = IHCEClassifier(200, members=["rbf", "linear"], train_on_sketch=False)
     with dask.config.set(scheduler="threads", num_workers=10):
         assert len(model.fit(*stream).history_) == 3

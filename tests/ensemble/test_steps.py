@@ -71,12 +71,12 @@ def test_beta_is_the_accuracy_on_the_bucket_with_own_rows_held_out(stages):
     last = stages[0][-1]
     sketch = last.sketch
     born = np.array([np.flatnonzero((row == X).all(axis=1))[0] // 100 for row in sketch.rows])
-    for member, verdicts, beta in zip(last.members, last.verdicts, last.beta, strict=True):
+    for member, outcomes, beta in zip(last.members, last.outcomes, last.beta, strict=True):
         right = member.classifier.predict(sketch.rows) == sketch.labels
         unseen = born != member.block
-        assert_array_equal(verdicts[unseen] == RIGHT, right[unseen])
-        assert_allclose(beta, [np.mean(verdicts[sketch.buckets == at]) for at in range(10)])
-    newest_tree = last.verdicts[-3]
+        assert_array_equal(outcomes[unseen] == RIGHT, right[unseen])
+        assert_allclose(beta, [np.mean(outcomes[sketch.buckets == at]) for at in range(10)])
+    newest_tree = last.outcomes[-3]
     assert newest_tree[born == 3].mean() < 0.95  # It scores 1 on the rows that it has seen.
 
 
@@ -94,7 +94,7 @@ def test_an_empty_bucket_leaves_the_vote_to_alpha():
     model = IHCEClassifier.paper(n_buckets=200, members=["tree", "svm"]).fit(X[:40], Y[:40])
     ensemble = model._ensemble
     empty = np.setdiff1d(np.arange(200), ensemble.sketch.buckets)[0]
-    assert_allclose(ensemble.panel().weights[:, empty], ensemble.alpha / ensemble.alpha.sum())
+    assert_allclose(ensemble.voters().weights[:, empty], ensemble.alpha / ensemble.alpha.sum())
 
 
 def test_members_that_are_all_worthless_vote_equally():

@@ -27,7 +27,28 @@ every_solver = pytest.mark.parametrize("solver", SOLVERS)
 X = np.random.default_rng(0).normal(size=(300, 6)) * [6, 4, 3, 1, 1, 1] + 10
 
 
-@estimator_checks.parametrize_with_checks([CIPCA(2, solver=solver) for solver in SOLVERS])
+WEIGHT_CHECKS = [
+    "check_sample_weights_pandas_series",
+    "check_sample_weights_not_an_array",
+    "check_sample_weights_list",
+    "check_sample_weights_shape",
+    "check_sample_weights_not_overwritten",
+    "check_all_zero_sample_weights_error",
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
+]
+
+
+def known_failures(model):
+    checks = WEIGHT_CHECKS if model.solver == "sequential" else []
+    return dict.fromkeys(checks, "The paper's recurrence refuses weights.")
+
+
+@estimator_checks.parametrize_with_checks(
+    [*(CIPCA(2, solver=solver) for solver in SOLVERS), CIPCA(0.9)],
+    expected_failed_checks=known_failures,
+    xfail_strict=True,
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -104,7 +125,7 @@ def test_only_partial_fit_accepts_no_rows(solver):
     "option",
     [
         {"n_components": 0},
-        {"n_components": 0.9},
+        {"n_components": 1.5},
         {"n_components": True},
         {"solver": "svd"},
         {"amnesia": -1},

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from benchmarks.ccipca_loop import plain_loop
 from daskmm import CIPCA
-from daskmm.pca.centred import DenseCentred, SparseCentred
+from daskmm.pca.centered import DenseCentered, SparseCentered
 
 REDUCTIONS = ["covariance", "merge"]
 SOLVERS = [*REDUCTIONS, "sequential"]
@@ -48,9 +48,9 @@ def assert_equals_batch(model, X, weights=None):
 def test_sparse_products_equal_dense_ones():
     X, weights, vectors = table(30, 12), np.linspace(0.1, 1, 30), table(12, 3, 1)
     X[:, 4] += 1e8
-    centre, mixture = X[:9].mean(axis=0), table(30, 3, 1)
-    rows = X - centre
-    for about in (DenseCentred(X, centre), SparseCentred(sparse.csr_array(X), centre)):
+    center, mixture = X[:9].mean(axis=0), table(30, 3, 1)
+    rows = X - center
+    for about in (DenseCentered(X, center), SparseCentered(sparse.csr_array(X), center)):
         out = vectors.copy()
         about.add_combinations(out, mixture)
         assert_allclose(out, vectors + rows.T @ mixture, atol=1e-12)
@@ -82,7 +82,7 @@ def test_reductions_equal_weighted_batch_pca_however_rows_are_cut(form, solver, 
 
 @pytest.mark.parametrize("order", "CF")
 def test_uneven_slabs_of_one_block(order, monkeypatch):
-    monkeypatch.setattr("daskmm.pca.centred._SLAB_VALUES", 16 * 30)
+    monkeypatch.setattr("daskmm.pca.centered._SLAB_VALUES", 16 * 30)
     monkeypatch.setattr("daskmm.pca.covariance._LEAST_SLAB_ROWS", 1)
     X = np.asarray(table(103, 16), order=order)
     model = CIPCA(3, amnesia=1).fit(X)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from daskmm.arrays import Array, Matrix
 from daskmm.ensemble.members.published import one_hot
@@ -48,7 +49,9 @@ class Foreign:
         return one_hot(self.estimator.predict(rows), n_classes)
 
 
-def fit_foreign(template: Any, rows: Matrix, labels: Array, seed: int) -> Foreign:
+def fit_foreign(
+    template: Any, rows: Matrix, labels: Array, seed: int, weights: Array | None = None
+) -> Foreign:
     """Fit a clone, seeding every ``random_state`` in it that the user left open."""
     estimator = clone(template)
     unseeded = [
@@ -56,8 +59,9 @@ def fit_foreign(template: Any, rows: Matrix, labels: Array, seed: int) -> Foreig
         for name, value in estimator.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
+    weighting = {} if weights is None else {"sample_weight": weights}
     try:
-        estimator.set_params(**dict.fromkeys(unseeded, seed)).fit(rows, labels)
+        estimator.set_params(**dict.fromkeys(unseeded, seed)).fit(rows, labels, **weighting)
         estimator.predict(rows[:1])  # One that fits but cannot vote would stop every prediction.
     except (TypeError, ValueError) as error:
         raise InputError(
@@ -65,6 +69,16 @@ def fit_foreign(template: Any, rows: Matrix, labels: Array, seed: int) -> Foreig
             f"Change its options, or raise block_size. It says: {error}"
         ) from error
     return Foreign(estimator)
+
+
+def require_weighting(members: Any) -> None:
+    """Refuse weights that one of the user's classifiers could not take."""
+    for member in members:
+        if not isinstance(member, str) and not has_fit_parameter(member, "sample_weight"):
+            raise InputError(
+                f"The member {type(member).__name__} does not take sample_weight. Leave out the "
+                "weights, or the member."
+            )
 
 
 def dump_estimator(estimator: Any) -> tuple[Array, dict[str, str]]:

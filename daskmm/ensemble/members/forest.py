@@ -9,7 +9,7 @@ from daskmm.compiled import kernel
 
 # Several forests vote together, so one forest can be small.
 N_TREES = 24
-# The trees take turns to leave out one of this many parts of the rows, and judge those: 6 a row.
+# The trees take turns to leave out one of this many parts of the rows, and predict those: 6 a row.
 N_PARTS = 4
 # Bounds a tree's size and training time, however large the block.
 MAX_TREE_ROWS = 8192
@@ -17,7 +17,9 @@ MAX_TREE_ROWS = 8192
 # root alone leaves the choice nearly blind.
 EXTRA_CUTS = 2
 # A large node compares its cuts on this many rows: enough to tell a good random cut from a bad.
-JURY_ROWS = 96
+SAMPLE_ROWS = 96
+# Rows that step down a tree together: their positions stay in the first-level cache.
+WALK_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Forest:
         return shares
 
 
-def train_extra_trees(rows: Array, labels: Array, rng: np.random.Generator) -> tuple[Forest, Array]:
+def train_extra_trees(
+    rows: Array, labels: Array, rng: np.random.Generator, weights: Array | None = None
+) -> tuple[Forest, Array]:
     """Grow a forest. Also return each row's out-of-bag class, or -1 if every tree saw the row."""
     n_rows, n_columns = rows.shape
     n_classes = int(labels.max()) + 1
@@ -66,6 +70,8 @@ def train_extra_trees(rows: Array, labels: Array, rng: np.random.Generator) -> t
         if tree % N_PARTS == 0:
             twice = np.tile(rng.permutation(n_rows), 2)
         chosen = twice[tree % N_PARTS * n_rows // N_PARTS :][:bag_size]
+        if weights is not None:
+            chosen = rng.choice(chosen, bag_size, p=weights[chosen] / weights[chosen].sum())
         roots[tree], unseen[tree][chosen], bag = size, False, chosen.astype(np.uint32)
         size = _grow(
             columns, codes, n_classes, bag, n_cuts, order, state, feature, threshold, child, size
@@ -168,21 +174,21 @@ def _grow(
         start, stop = spans[2 * (node - root)], spans[2 * (node - root) + 1]
         members = bag[start:stop]
         # Partitioning leaves the bag's order random enough that the first rows are a sample.
-        jury = members[:JURY_ROWS]
-        commonest = _count(labels, jury, counts)
-        if counts[commonest] == JURY_ROWS:
-            jury = members
-            commonest = _count(labels, jury, counts)
+        sample = members[:SAMPLE_ROWS]
+        commonest = _count(labels, sample, counts)
+        if counts[commonest] == SAMPLE_ROWS:
+            sample = members
+            commonest = _count(labels, sample, counts)
 
         best, tried = -1.0, 0
-        for drawn in range(len(order) if counts[commonest] < len(jury) else 0):
+        for drawn in range(len(order) if counts[commonest] < len(sample) else 0):
             swap = drawn + int(_uniform(state) * (len(order) - drawn))
             order[drawn], order[swap] = order[swap], order[drawn]
             column = columns[order[drawn]]
             cut = _draw_cut(column, labels, members, state)
             if cut != cut:
                 continue
-            purity = _purity(column, labels, jury, cut, counts, scratch)
+            purity = _purity(column, labels, sample, cut, counts, scratch)
             if purity > best:
                 best, feature[node], threshold[node] = purity, order[drawn], cut
             tried += 1
@@ -201,7 +207,7 @@ def _grow(
             child[node] = size
             size += 2
         else:
-            if len(jury) < len(members):
+            if len(sample) < len(members):
                 commonest = _count(labels, members, counts)
             child[node] = -1 - commonest
         node += 1
@@ -223,7 +229,7 @@ def _vote(
 
     A tile of rows steps down a tree together, without branches, so that their loads overlap.
     """
-    tile = 256
+    tile = WALK_ROWS
     walking, nodes = np.empty(tile, np.uint32), np.empty(tile, np.uint32)
     reached = np.empty(len(rows), np.int32)
     for tree in range(len(roots)):

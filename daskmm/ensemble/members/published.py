@@ -48,27 +48,27 @@ class SVM:
         return one_hot(wins.argmax(axis=0), n_classes)
 
 
-def fit_tree(rows: Array, labels: Array, seed: int) -> Forest:
+def fit_tree(rows: Array, labels: Array, seed: int, weights: Array | None = None) -> Forest:
     """A fully grown CART tree."""
-    tree = DecisionTreeClassifier(random_state=seed).fit(rows, labels)
+    tree = DecisionTreeClassifier(random_state=seed).fit(rows, labels, weights)
     return Forest(*_flatten([tree], np.ones(1)))
 
 
-def fit_adaboost(rows: Array, labels: Array, seed: int) -> Forest:
+def fit_adaboost(rows: Array, labels: Array, seed: int, weights: Array | None = None) -> Forest:
     """Fifty boosted stumps, or one plain stump where none beats chance."""
     try:
-        boosted = AdaBoostClassifier(random_state=seed).fit(rows, labels)
+        boosted = AdaBoostClassifier(random_state=seed).fit(rows, labels, weights)
     except ValueError:
-        stump = DecisionTreeClassifier(max_depth=1, random_state=seed).fit(rows, labels)
+        stump = DecisionTreeClassifier(max_depth=1, random_state=seed).fit(rows, labels, weights)
         return Boosted(*_flatten([stump], np.ones(1)))
     stumps = boosted.estimators_
     return Boosted(*_flatten(stumps, boosted.estimator_weights_[: len(stumps)]))
 
 
-def fit_svm(rows: Array, labels: Array, seed: int) -> SVM:
+def fit_svm(rows: Array, labels: Array, seed: int, weights: Array | None = None) -> SVM:
     """An exact RBF support vector machine."""
     gamma = rbf_gamma(rows)
-    machine = SVC(gamma=gamma, random_state=seed).fit(rows, labels)
+    machine = SVC(gamma=gamma, random_state=seed).fit(rows, labels, weights)
     sign = -1 if len(machine.classes_) == 2 else 1  # scikit-learn turns the two-class case round
     return SVM(
         machine.support_vectors_,

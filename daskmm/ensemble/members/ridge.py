@@ -1,6 +1,6 @@
 """The linear model and the RBF machine: ridge regression on the classes' indicators.
 
-Ridge has a closed form for leaving each row out, so honest verdicts need no second fit.
+Ridge has a closed form for leaving each row out, so held-out predictions need no second fit.
 """
 
 from dataclasses import dataclass
@@ -11,14 +11,20 @@ from scipy.linalg import cholesky, lapack
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
-from daskmm.ensemble.frames import dense
+from daskmm.ensemble.scaling import dense
 
 # Standardised values are held within this, so that one spike cannot bend a least-squares fit.
 MAX_DEVIATIONS = 4.0
-# Cost grows with the square of this, and accuracy hardly at all beyond it.
-N_LANDMARKS = 128
+# Cost grows with the square of the landmarks. A few classes in narrow rows gain nothing beyond the
+# least, and the most keep their system within 32 MB.
+MIN_LANDMARKS, MAX_LANDMARKS = 128, 2048
+# Each class needs landmarks in step with the room that it has to spread in. On sentence embeddings,
+# a third as many lose 0.03 of accuracy.
+COLUMNS_PER_LANDMARK = 16
 # Below the usual 1, since having few landmarks already smooths the fit.
 RBF_PENALTY = 0.3
+# Keeps the system definite when landmarks repeat.
+JITTER = 1e-6
 # Wide rows are solved through their Gram matrix, of the newest rows: 130 MB at most.
 MAX_GRAM_ROWS = 4096
 # Scores lie near [0, 1]; one of these factors turns them into logits.
@@ -56,10 +62,12 @@ class RBF:
         return _softmax(similar @ self.weights + self.intercept)
 
 
-def train_linear(rows: Matrix, labels: Array, rng: np.random.Generator) -> tuple[Linear, Array]:
+def train_linear(
+    rows: Matrix, labels: Array, rng: np.random.Generator, weights: Array | None = None
+) -> tuple[Linear, Array]:
     """Fit the linear model. Also return the class that each row gets when it is left out."""
     rows = _clip(rows)
-    targets, prior = _centred_indicators(labels)
+    targets, prior = _centered_indicators(labels, weights)
     n_rows, n_columns = rows.shape
     energy = float((rows * rows).sum()) / n_rows or 1.0
     # With about as many columns as rows, a unit penalty would interpolate the noise.
@@ -68,29 +76,38 @@ def train_linear(rows: Matrix, labels: Array, rng: np.random.Generator) -> tuple
     constant = np.full((n_rows, 1), np.sqrt(energy))
     is_sparse = sparse.issparse(rows)
     rows = sparse.hstack([rows, constant], "csr") if is_sparse else np.hstack([rows, constant])
+    rows, targets = _scaled(rows, weights), _scaled(targets, weights)
     if n_columns <= min(n_rows, MAX_GRAM_ROWS) and not is_sparse:
-        weights, held_out = solve_primal(rows, targets, penalty * np.eye(n_columns + 1))
+        coefficients, held_out = solve_primal(rows, targets, penalty * np.eye(n_columns + 1))
     else:
         older = max(0, n_rows - MAX_GRAM_ROWS)
-        weights, held_out = solve_dual(rows[older:], targets[older:], penalty)
-        held_out = np.concatenate([rows[:older] @ weights, held_out])
-    sharpness, verdicts = _calibrate(held_out + prior, labels, rng)
-    intercept = prior + constant[0] * weights[-1]
-    return Linear(sharpness * weights[:-1], sharpness * intercept), verdicts
+        coefficients, held_out = solve_dual(rows[older:], targets[older:], penalty)
+        held_out = np.concatenate([rows[:older] @ coefficients, held_out])
+    sharpness, outcomes = _calibrate(_scaled(held_out, weights, -0.5) + prior, labels, weights, rng)
+    intercept = prior + constant[0] * coefficients[-1]
+    return Linear(sharpness * coefficients[:-1], sharpness * intercept), outcomes
 
 
-def train_rbf(rows: Array, labels: Array, rng: np.random.Generator) -> tuple[RBF, Array]:
+def train_rbf(
+    rows: Array, labels: Array, rng: np.random.Generator, weights: Array | None = None
+) -> tuple[RBF, Array]:
     """Fit a Nystroem kernel machine. Also return the class each row gets when it is left out."""
     rows = _clip(rows)
-    targets, prior = _centred_indicators(labels)
-    chosen = rng.choice(len(rows), min(N_LANDMARKS, len(rows)), replace=False)
+    targets, prior = _centered_indicators(labels, weights)
+    count = min(landmark_count(rows.shape[1], len(prior)), len(rows))
+    chosen = rng.choice(len(rows), count, replace=False)
     gamma = rbf_gamma(rows)
     similar = gaussian_kernel(rows, rows[chosen], gamma)
-    # The small ridge keeps the system definite when landmarks repeat.
-    penalty = RBF_PENALTY * similar[chosen] + 1e-6 * np.eye(len(chosen))
-    weights, held_out = solve_primal(similar, targets, penalty)
-    sharpness, verdicts = _calibrate(held_out + prior, labels, rng)
-    return RBF(rows[chosen], np.array([gamma]), sharpness * weights, sharpness * prior), verdicts
+    penalty = RBF_PENALTY * similar[chosen] + JITTER * np.eye(len(chosen))
+    duals, held_out = solve_primal(_scaled(similar, weights), _scaled(targets, weights), penalty)
+    sharpness, outcomes = _calibrate(_scaled(held_out, weights, -0.5) + prior, labels, weights, rng)
+    return RBF(rows[chosen], np.array([gamma]), sharpness * duals, sharpness * prior), outcomes
+
+
+def landmark_count(n_columns: int, n_classes: int) -> int:
+    """How many rows become landmarks: more for many classes in wide rows."""
+    wanted = n_classes * n_columns // COLUMNS_PER_LANDMARK
+    return min(max(wanted, MIN_LANDMARKS), MAX_LANDMARKS)
 
 
 def rbf_gamma(rows: Array) -> float:
@@ -151,17 +168,25 @@ def _inverse_root(matrix: Array) -> Array:
     return np.asarray(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0])
 
 
-def _centred_indicators(labels: Array) -> tuple[Array, Array]:
+def _scaled(rows: Matrix, weights: Array | None, power: float = 0.5) -> Matrix:
+    """Weighted least squares is the plain kind, on rows scaled by their weights' roots."""
+    return rows if weights is None else sparse.diags_array(weights**power) @ rows
+
+
+def _centered_indicators(labels: Array, weights: Array | None) -> tuple[Array, Array]:
     indicators = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
-    prior = indicators.mean(axis=0)
+    prior = np.average(indicators, axis=0, weights=weights)
     return indicators - prior, prior
 
 
-def _calibrate(held_out: Array, labels: Array, rng: np.random.Generator) -> tuple[float, Array]:
+def _calibrate(
+    held_out: Array, labels: Array, weights: Array | None, rng: np.random.Generator
+) -> tuple[float, Array]:
     """The factor with the least held-out log loss, and the held-out classes."""
     some = rng.choice(len(labels), min(CALIBRATION_ROWS, len(labels)), replace=False)
     margins = held_out[some].T - held_out[some, labels[some]]
-    losses = np.logaddexp.reduce(SHARPNESSES[:, None, None] * margins, axis=1).sum(axis=1)
+    losses = np.logaddexp.reduce(SHARPNESSES[:, None, None] * margins, axis=1)
+    losses = (losses if weights is None else losses * weights[some]).sum(axis=1)
     return float(SHARPNESSES[losses.argmin()]), held_out.argmax(axis=1)
 
 

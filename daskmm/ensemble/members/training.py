@@ -1,4 +1,4 @@
-"""Training one member with any algorithm, and finding its honest verdict on each row."""
+"""Training one member with any algorithm, and finding its held-out prediction for each row."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.ensemble.frames import Frame, dense, fit_frame, tiles
 from daskmm.ensemble.members.foreign import fit_foreign
 from daskmm.ensemble.members.forest import train_extra_trees
 from daskmm.ensemble.members.published import fit_adaboost, fit_svm, fit_tree
 from daskmm.ensemble.members.ridge import Linear, train_linear, train_rbf
+from daskmm.ensemble.scaling import Scaler, dense, fit_scaler, tiles
 
 # These give each training row a held-out class as they fit. The others are cross-validated.
 SELF_CHECKING: dict[str, Callable[..., Any]] = {
@@ -34,6 +34,8 @@ MAX_DENSE_COLUMNS = 512
 MAX_TRAINING_ROWS = 32768
 # The fewest folds whose models still resemble the member.
 N_FOLDS = 3
+# A share of the greatest weight. Below it, rounding would decide a row's held-out class.
+MIN_WEIGHT = 1e-12
 
 
 class Model(Protocol):
@@ -44,16 +46,16 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Classifier:
-    """A model, the codes of the classes that it knows, and its frame (None for raw rows)."""
+    """A model, the codes of the classes that it knows, and its scaler (None for raw rows)."""
 
     classes: Array
-    frame: Frame | None
+    scaler: Scaler | None
     model: Model
 
     def proba(self, rows: Matrix) -> Array:
         """Probabilities of the known classes, (rows, classes)."""
-        if self.frame is not None:
-            rows = self.frame.apply(rows)
+        if self.scaler is not None:
+            rows = self.scaler.apply(rows)
             rows = rows if isinstance(self.model, Linear) else dense(rows)
         return self.model.proba(rows, len(self.classes))
 
@@ -66,47 +68,62 @@ class Classifier:
 
 
 def train_member(
-    algorithm: Any, rows: Matrix, labels: Array, rng: np.random.Generator
+    algorithm: Any,
+    rows: Matrix,
+    labels: Array,
+    rng: np.random.Generator,
+    weights: Array | None = None,
 ) -> tuple[Classifier, Array]:
     """Train a built-in algorithm, by name, or a clone of a scikit-learn classifier.
 
     Also returns each row's class according to a model that did not see it, or -1 if there is none.
     """
+    weights = np.ones(len(labels)) if weights is None else weights
     if isinstance(algorithm, str) and len(labels) > MAX_TRAINING_ROWS:
         used = np.sort(rng.choice(len(labels), MAX_TRAINING_ROWS, replace=False))
-        classifier, of_used = train_member(algorithm, rows[used], labels[used], rng)
+        classifier, of_used = train_member(algorithm, rows[used], labels[used], rng, weights[used])
         of_all = classifier.predict(rows)
         of_all[used] = of_used
         return classifier, of_all
-    classifier, held_out = _fit(algorithm, rows, labels, rng)
+    classifier, held_out = _fit(algorithm, rows, labels, weights, rng)
     if held_out is None:
-        held_out = _cross_validate(partial(_fit, algorithm, rng=rng), rows, labels, rng)
+        held_out = _cross_validate(partial(_fit, algorithm, rng=rng), rows, labels, weights, rng)
     return classifier, held_out
 
 
+def relative(weights: Array) -> Array:
+    """Positive weights scaled to a mean of 1, so that their unit changes no penalty or prior."""
+    shares = np.maximum(weights / weights.max(), MIN_WEIGHT)
+    scaled: Array = shares / shares.mean()
+    return scaled
+
+
 def _fit(
-    algorithm: Any, rows: Matrix, labels: Array, rng: np.random.Generator
+    algorithm: Any, rows: Matrix, labels: Array, given: Array, rng: np.random.Generator
 ) -> tuple[Classifier, Array | None]:
-    classes, local, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    frame = fit_frame(rows, None if algorithm == "linear" else MAX_DENSE_COLUMNS)
-    if len(classes) == 1 or not len(frame.columns):
-        blind = Frame(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+    classes, local = np.unique(labels, return_inverse=True)
+    weights = None if (given == given[0]).all() else relative(given)
+    counts = np.bincount(local, weights)
+    scaler = fit_scaler(rows, None if algorithm == "linear" else MAX_DENSE_COLUMNS)
+    if len(classes) == 1 or not len(scaler.columns):
+        blind = Scaler(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
         shares = Linear(np.zeros((0, len(classes))), np.log(counts))
         return Classifier(classes, blind, shares), np.full(len(labels), classes[counts.argmax()])
     seed = int(rng.integers(2**31))
     if not isinstance(algorithm, str):
-        return Classifier(classes, None, fit_foreign(algorithm, rows, local, seed)), None
-    scaled = frame.apply(rows) if algorithm == "linear" else dense(frame.apply(rows))
+        return Classifier(classes, None, fit_foreign(algorithm, rows, local, seed, weights)), None
+    scaled = scaler.apply(rows) if algorithm == "linear" else dense(scaler.apply(rows))
     if algorithm in PUBLISHED:
-        return Classifier(classes, frame, PUBLISHED[algorithm](scaled, local, seed)), None
-    model, held_out = SELF_CHECKING[algorithm](scaled, local, rng)
-    return Classifier(classes, frame, model), np.where(held_out < 0, -1, classes[held_out])
+        return Classifier(classes, scaler, PUBLISHED[algorithm](scaled, local, seed, weights)), None
+    model, held_out = SELF_CHECKING[algorithm](scaled, local, rng, weights)
+    return Classifier(classes, scaler, model), np.where(held_out < 0, -1, classes[held_out])
 
 
 def _cross_validate(
-    fit: Callable[[Matrix, Array], tuple[Classifier, Any]],
+    fit: Callable[[Matrix, Array, Array], tuple[Classifier, Any]],
     rows: Matrix,
     labels: Array,
+    weights: Array,
     rng: np.random.Generator,
 ) -> Array:
     folds = np.empty(len(labels), int)
@@ -114,7 +131,7 @@ def _cross_validate(
     held_out = np.full(len(labels), -1)
     for fold in np.unique(folds):
         out = folds == fold
-        # A fold may be too small for an algorithm that can fit the whole. Its rows go unjudged.
+        # A fold may be too small for an algorithm that can fit the whole. Its rows go unscored.
         with suppress(ValueError):
-            held_out[out] = fit(rows[~out], labels[~out])[0].predict(rows[out])
+            held_out[out] = fit(rows[~out], labels[~out], weights[~out])[0].predict(rows[out])
     return held_out

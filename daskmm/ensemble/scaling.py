@@ -21,11 +21,11 @@ FARTHEST = 1000.0
 
 
 @dataclass(frozen=True)
-class Frame:
+class Scaler:
     """A choice of columns, each with the centre and scale that standardise it."""
 
     columns: Array
-    centre: Array
+    center: Array
     scale: Array
 
     def apply(self, rows: Matrix) -> Matrix:
@@ -36,27 +36,27 @@ class Frame:
             values = np.clip(rows.data / self.scale[rows.indices], -FARTHEST, FARTHEST)
             return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
         with np.errstate(over="ignore"):
-            scaled = np.subtract(rows, self.centre, order="C")
+            scaled = np.subtract(rows, self.center, order="C")
             scaled /= self.scale
         return scaled.clip(-FARTHEST, FARTHEST, out=scaled)
 
 
-def fit_frame(rows: Matrix, max_sparse_columns: int | None = None) -> Frame:
+def fit_scaler(rows: Matrix, max_sparse_columns: int | None = None) -> Scaler:
     """Standardise the columns that vary; of sparse rows, keep the most often filled ones.
 
     Sparse columns are only shrunk into [-1, 1]. Centring would fill them, and dividing by their
     deviation would make the rarest words the loudest.
     """
     if not sparse.issparse(rows):
-        return _dense_frame(rows)
+        return _dense_scaler(rows)
     columns, place, filled = np.unique(rows.indices, return_inverse=True, return_counts=True)
     scale = np.ones(len(columns))
     np.maximum.at(scale, place, np.abs(rows.data))
     kept = np.sort(np.argsort(-filled, kind="stable")[:max_sparse_columns])
-    return Frame(columns[kept].astype(np.int64), np.zeros(len(kept)), scale[kept])
+    return Scaler(columns[kept].astype(np.int64), np.zeros(len(kept)), scale[kept])
 
 
-def _dense_frame(rows: Array) -> Frame:
+def _dense_scaler(rows: Array) -> Scaler:
     """Means and deviations that a stray 1e30 or -9999 cannot swamp, whatever the units."""
     sample = np.sort(rows[:: ceil(len(rows) / SAMPLE_ROWS)], axis=0)
     tail = min(ceil(TAIL_SHARE * len(sample)), len(sample) // 2)
@@ -70,7 +70,7 @@ def _dense_frame(rows: Array) -> Frame:
     shifted.clip(-MAX_RANGES, MAX_RANGES, out=shifted)
     mean = np.einsum("ij->j", shifted) / len(rows)
     deviation = np.sqrt(np.einsum("ij,ij->j", shifted, shifted) / len(rows) - mean**2)
-    return Frame(columns, (middle + usual * mean)[columns], (usual * deviation)[columns])
+    return Scaler(columns, (middle + usual * mean)[columns], (usual * deviation)[columns])
 
 
 def dense(rows: Matrix) -> Array:

@@ -12,11 +12,11 @@ from daskmm.compiled import sum_kernel
 _SLAB_VALUES = 2**19
 
 
-class DenseCentred:
-    """``rows - centre``, of shape (n, p)."""
+class DenseCentered:
+    """``rows - center``, of shape (n, p)."""
 
-    def __init__(self, rows: Array, centre: Array, out: Array | None = None) -> None:
-        self.rows = np.subtract(rows, centre, out=out)
+    def __init__(self, rows: Array, center: Array, out: Array | None = None) -> None:
+        self.rows = np.subtract(rows, center, out=out)
 
     def times(self, vectors: Array) -> Array:
         """The (n, k) product with (p, k) ``vectors``."""
@@ -43,20 +43,20 @@ class DenseCentred:
         return np.asarray(weights @ self.rows)
 
 
-class SparseCentred:
-    """As `DenseCentred`, held as CSR ``rows`` minus a dense ``offset``.
+class SparseCentered:
+    """As `DenseCentered`, held as CSR ``rows`` minus a dense ``offset``.
 
     Subtracting after multiplying cancels digits where a column's mean dwarfs its spread. Such a
     column has no zeros, so columns stored in every row are centred beforehand, at no cost in space.
     """
 
-    def __init__(self, rows: Matrix, centre: Array) -> None:
-        self.rows, self.offset = rows.astype(np.float64, copy=False), centre
-        full = np.bincount(rows.indices, minlength=len(centre)) == rows.shape[0]
+    def __init__(self, rows: Matrix, center: Array) -> None:
+        self.rows, self.offset = rows.astype(np.float64, copy=False), center
+        full = np.bincount(rows.indices, minlength=len(center)) == rows.shape[0]
         if not full.any():
             return
-        self.offset = np.where(full, 0.0, centre)
-        values = rows.data - (centre - self.offset)[rows.indices]
+        self.offset = np.where(full, 0.0, center)
+        values = rows.data - (center - self.offset)[rows.indices]
         self.rows = sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
 
     def times(self, vectors: Array) -> Array:
@@ -86,9 +86,9 @@ class SparseCentred:
         return np.asarray(weights @ self.rows - weights.sum() * self.offset)
 
 
-def centred(rows: Matrix, centre: Array) -> DenseCentred | SparseCentred:
-    """``rows - centre``, for a float64 ``centre``."""
-    return SparseCentred(rows, centre) if sparse.issparse(rows) else DenseCentred(rows, centre)
+def centered(rows: Matrix, center: Array) -> DenseCentered | SparseCentered:
+    """``rows - center``, for a float64 ``center``."""
+    return SparseCentered(rows, center) if sparse.issparse(rows) else DenseCentered(rows, center)
 
 
 def first_row(rows: Matrix) -> Array:
@@ -103,7 +103,7 @@ def first_row(rows: Matrix) -> Array:
 def weighted_mean(rows: Matrix, weights: Array) -> Array:
     """The mean, exact on constant columns, so that they get no variance from rounding."""
     anchor = first_row(rows)
-    return np.asarray(anchor + centred(rows, anchor).total(weights) / weights.sum())
+    return np.asarray(anchor + centered(rows, anchor).total(weights) / weights.sum())
 
 
 def slabs(rows: Matrix, most_rows: int) -> Iterator[Matrix]:
@@ -121,21 +121,21 @@ def cached_slabs(rows: Matrix, at_least: int = 1) -> Iterator[Matrix]:
     return slabs(rows, max(fitting, at_least))
 
 
-def centred_slabs(
-    rows: Matrix, centre: Array, at_least: int = 1
-) -> Iterator[DenseCentred | SparseCentred]:
-    """`cached_slabs` minus ``centre``. Each overwrites the one before.
+def centered_slabs(
+    rows: Matrix, center: Array, at_least: int = 1
+) -> Iterator[DenseCentered | SparseCentered]:
+    """`cached_slabs` minus ``center``. Each overwrites the one before.
 
     Dask's workers hand freed memory straight back to the system, so that a new copy for each slab
     would cost as much in page faults as its products do.
     """
     if sparse.issparse(rows):
-        yield SparseCentred(rows, centre)
+        yield SparseCentered(rows, center)
         return
     parts = list(cached_slabs(rows, at_least))
     room = np.empty_like(max(parts, key=len), dtype=np.float64)
     for part in parts:
-        yield DenseCentred(part, centre, room[: len(part)])
+        yield DenseCentered(part, center, room[: len(part)])
 
 
 def used_columns(rows: Matrix, known: Array) -> tuple[Array, Matrix]:
