@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from daskmm.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from daskmm.encoder.estimator import TextEncoder
     from daskmm.ensemble.estimator import IHCEClassifier
     from daskmm.jobs.config.workflow import Workflow
     from daskmm.jobs.engine.running import run
@@ -21,6 +22,7 @@ __all__ = [
     "IHCEClassifier",
     "IMMIsomap",
     "Stream",
+    "TextEncoder",
     "TextVectorizer",
     "Workflow",
     "load",
@@ -35,6 +37,7 @@ _HOMES = {
     "IHCEClassifier": "ensemble.estimator",
     "IMMIsomap": "manifold.estimator",
     "Stream": "store.stream",
+    "TextEncoder": "encoder.estimator",
     "TextVectorizer": "pca.text",
     "Workflow": "jobs.config.workflow",
     "load": "persistence",

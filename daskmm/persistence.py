@@ -18,6 +18,7 @@ from daskmm.store.models import Checkpoint, ModelStore, Step
 # A store names a method, never a class, so that it cannot choose what gets imported.
 _CLASSES = {
     "cipca": "daskmm.pca.estimator:CIPCA",
+    "encode": "daskmm.encoder.estimator:TextEncoder",
     "ihce": "daskmm.ensemble.estimator:IHCEClassifier",
     "imm-isomap": "daskmm.manifold.estimator:IMMIsomap",
     "text": "daskmm.pca.text:TextVectorizer",

@@ -1,6 +1,8 @@
 import pytest
 from distributed import Client, LocalCluster
 
+from tests import tiny_encoder
+
 
 @pytest.fixture(scope="session")
 def cluster():
@@ -15,3 +17,9 @@ def cluster():
 def on_cluster(cluster):
     """Inside `with on_cluster():` Dask work goes to the cluster; outside it, to threads."""
     return lambda: Client(cluster)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a sentence encoder that knows the words of `tests.tiny_encoder`."""
+    return str(tiny_encoder.build(tmp_path_factory.mktemp("encoder")))

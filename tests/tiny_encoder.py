@@ -1,0 +1,68 @@
+"""A sentence encoder small enough to build in a test: one vector for each word of a few topics."""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+TOPICS = {
+    "card": ["card", "lost", "stolen", "blocked", "replacement", "wallet", "missing", "freeze"],
+    "refund": ["refund", "merchant", "purchase", "return", "charged", "twice", "receipt", "order"],
+    "login": ["login", "password", "reset", "locked", "username", "passcode", "forgot", "access"],
+    "crypto": ["crypto", "bitcoin", "token", "exchange", "mining", "ledger", "coins", "staking"],
+}
+COMMON = ["please", "help", "today", "thanks", "urgent", "hello", "account", "issue"]
+WORDS = ["[UNK]", *COMMON, *(word for words in TOPICS.values() for word in words)]
+WIDTH, POSITIONS = 16, 300
+
+
+def word_vectors(seed=0):
+    vectors = np.random.default_rng(seed).normal(0, 0.12, (len(WORDS), WIDTH))
+    for axis, words in enumerate(TOPICS.values()):
+        vectors[[WORDS.index(word) for word in words], axis] += 1
+    return vectors.astype(np.float32)
+
+
+def texts_on(topic, count, seed=0):
+    """Texts whose commonest word is the topic's name."""
+    rng, (name, *others) = np.random.default_rng([seed, WORDS.index(topic)]), TOPICS[topic]
+    return [
+        " ".join([*rng.choice(COMMON, 2), name, *rng.choice(others, rng.integers(2, 5))])
+        for _ in range(count)
+    ]
+
+
+def build(folder, seed=0):
+    """Like a real one, it fails on more tokens than it has positions."""
+    node, tensor = helper.make_node, helper.make_tensor_value_info
+    constants = {
+        "words": word_vectors(seed),
+        "positions": np.zeros((POSITIONS + 1, WIDTH), np.float32),
+        "axis": np.array(1),
+    }
+    graph = helper.make_graph(
+        [
+            node("Gather", ["words", "input_ids"], ["vectors"]),
+            node("CumSum", ["attention_mask", "axis"], ["places"]),
+            node("Gather", ["positions", "places"], ["offsets"]),
+            node("Add", ["vectors", "offsets"], ["last_hidden_state"]),
+        ],
+        "tiny",
+        [tensor(name, TensorProto.INT64, ["n", "t"]) for name in ("input_ids", "attention_mask")],
+        [tensor("last_hidden_state", TensorProto.FLOAT, ["n", "t", WIDTH])],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    (folder / "onnx").mkdir(parents=True, exist_ok=True)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, folder / "onnx/model.onnx")
+    vocabulary = {word: at for at, word in enumerate(WORDS)}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "[UNK]"},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return folder
