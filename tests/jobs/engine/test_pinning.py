@@ -59,7 +59,9 @@ def test_a_turning_stream_is_pinned_anew_and_the_classifier_keeps_up(build, tmp_
     assert load(following.store, step="classify").n_samples_seen_ == 2100
 
 
-def test_a_new_basis_keeps_the_map_and_its_ids(build):
+@pytest.fixture
+def repinned(build):
+    """A workflow whose last run needed a new basis, with that run and the map before and after."""
     workflow = build(MAPPED)
     first = np.vstack([square([0, 0, 0, 0, 0], 200, 0), square([0, 0, 3, 0, 0], 400, 1)])
     Stream(workflow.stream).append(first)
@@ -70,13 +72,23 @@ def test_a_new_basis_keeps_the_map_and_its_ids(build):
     # The pinned basis would lay this square on top of the first.
     Stream(workflow.stream).append(square([0, 0, 0, 0, 9], 600, 2))
     record = run(workflow)
-    new = load(workflow.store, step="map")
+    return workflow, first, record, old, load(workflow.store, step="map")
+
+
+@pytest.mark.xfail(strict=True, reason="The map is fitted afresh, and old rows move by 0.54.")
+def test_a_new_basis_hardly_moves_the_old_rows(repinned):
+    *_, old, new = repinned
+    assert np.linalg.norm(new.embedding_[:600] - old.embedding_, axis=1).mean() < 0.5
+
+
+def test_a_new_basis_keeps_the_map_and_its_ids(repinned):
+    workflow, first, record, old, new = repinned
     assert record.steps["reduce"].repinned
     assert record.steps["map"].novel_rows == 600
     assert [(e.kind, e.results) for e in record.steps["map"].events] == [("birth", (2,))]
     assert_array_equal(new.labels_, np.r_[old.labels_, np.full(600, 2)])
     moved = np.linalg.norm(new.embedding_[:600] - old.embedding_, axis=1)
-    assert moved.mean() < 1  # The old squares lie 3 apart.
+    assert moved.mean() < 1  # They stay on their own side: the old squares lie 3 apart.
     assert np.corrcoef(pdist(new.embedding_[:200]), pdist(first[:200]))[0, 1] > 0.98
     pinned = load(workflow.store, step="reduce.pinned")
     assert_allclose(new.transform(pinned.transform(first)), new.embedding_[:600], atol=1e-4)
