@@ -59,10 +59,10 @@ def export_store(found: Located, out: str, version: int | None, step: str | None
         check_outside(path, progress.stream)
         tables = _workflow_tables(Results(checkpoint, progress, step))
         if as_group:
-            _write_group(path, partial(_put_columns, tables, progress.position.offset))
+            _write_group(path, partial(_put_columns, tables, progress.n_rows))
         else:
             write_table(path, map(_arrow_columns, tables))
-        return progress.position.offset
+        return progress.n_rows
     else:
         source = _map(log, commit, step)
     if as_group:

@@ -80,7 +80,8 @@ def _model_sections(
     image_size = image_size or progress.read.get("image_size")
     stream = open_stream(stream_path or progress.stream)
     if stream.holds(progress.position):
-        return [*_with_rows(chain, stream, image_size).sections(), stream_section("Stream", stream)]
+        chain = _with_rows(chain, stream, image_size, progress.learnt)
+        return [*chain.sections(), stream_section("Stream", stream)]
     problem = f"{stream.log.files.location} does not hold the rows that this version learnt"
     if stream_path:
         raise InputError(f"{problem}.")
@@ -88,8 +89,15 @@ def _model_sections(
     return _with_rows(chain, None, image_size).sections()
 
 
-def _with_rows(chain: "Chain", stream: "Snapshot | None", image_size: str | None) -> "Chain":
+def _with_rows(
+    chain: "Chain",
+    stream: "Snapshot | None",
+    image_size: str | None,
+    learnt: list[range] | None = None,
+) -> "Chain":
     """Add what the stream, and the size of its images, say about the rows that were learnt."""
+    import numpy as np
+
     from daskmm.report.streams import known_rows
 
     width = getattr(next(iter(chain.steps.values())), "n_features_in_", None)
@@ -103,7 +111,8 @@ def _with_rows(chain: "Chain", stream: "Snapshot | None", image_size: str | None
             "--stream takes the stream that it learnt, from the first row on."
         )
     shape = chain.image_shape or stream.image_shape
-    known = known_rows(stream, n_rows, shape) if n_rows else {}
+    rows = np.concatenate([np.arange(run.start, run.stop) for run in learnt or [range(n_rows)]])
+    known = known_rows(stream, rows, shape) if n_rows else {}
     return replace(chain, columns=stream.columns, image_shape=shape, known=known)
 
 

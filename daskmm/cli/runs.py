@@ -65,6 +65,9 @@ def summary(run: "Run") -> str:
         "set aside": run.set_aside,
     }
     inbox = ", ".join(f"{counted(count, 'file')} {fate}" for fate, count in files.items() if count)
+    rows = {"resent": run.resent_rows, "with known ids but other values": run.differing_rows}
+    repeats = [f"{counted(count, 'row')} {fate}" for fate, count in rows.items() if count]
+    inbox = ", ".join(filter(None, [inbox, *repeats]))
     verb = "Rebuilt from" if run.kind == "rebuild" else "Learnt"
     done = (
         f"{verb} {counted(run.rows, 'row')} in {run.seconds:.1f} s" if run.rows else "Nothing new"

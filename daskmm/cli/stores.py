@@ -14,6 +14,9 @@ from daskmm.readers.names import counted, listed
 if TYPE_CHECKING:
     from daskmm.jobs.state.status import Standing
 
+KEPT_VERSIONS = 10
+GRACE_SECONDS = 3600
+
 _JSON_VERSION = 1
 _COLUMNS_SHOWN = 8
 _EXTRA_TITLES = {"y": "labels", "ids": "ids", "times": "times"}
@@ -104,13 +107,15 @@ def verify(path: StorePath) -> None:
 
 def compact(
     path: StorePath,
-    keep: Annotated[int, typer.Option(min=1, metavar="N", help="Versions to keep.")] = 10,
+    keep: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Versions to keep.")
+    ] = KEPT_VERSIONS,
     grace: Annotated[
         int,
         typer.Option(
             min=0, metavar="SECONDS", help="Spare what readers and writers used this recently."
         ),
-    ] = 3600,
+    ] = GRACE_SECONDS,
 ) -> None:
     """Merge small segments, and delete what the last versions do not need."""
     from daskmm.store import upkeep
@@ -181,6 +186,7 @@ def _workflow_lines(standing: "Standing") -> list[tuple[str, str]]:
         lines.append(("last run", f"{_moment(run.started)}: {runs.summary(run)}"))
     if job := standing.job:
         where = f" on {job.host}" if job.host else ""
+        where += f" and set aside {counted(job.set_aside, 'file')}" if job.set_aside else ""
         lines.append(("job", f"{job.id} {job.state}{where}, as of {_moment(job.updated)}"))
         lines += [("cause", job.error)] if job.error else []
     aside = standing.set_aside.items()

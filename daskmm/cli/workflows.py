@@ -1,5 +1,6 @@
 """`daskmm init`, `run` and `submit`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,12 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from daskmm.cli.flags import Scheduler
+from daskmm.cli.locating import locate
 from daskmm.cli.runs import print_run, print_submitted, showing_runs
 from daskmm.cli.scheduling import check_scheduler, scheduling
+from daskmm.cli.stores import GRACE_SECONDS, KEPT_VERSIONS
 from daskmm.errors import InputError
+from daskmm.jobs.logs import tell
+from daskmm.readers.names import counted, listed
 
 if TYPE_CHECKING:
     from daskmm.jobs.config.workflow import Workflow
+    from daskmm.jobs.state.runs import Run
 
 _LOCAL = ("threads", "processes")
 
@@ -58,6 +64,17 @@ def run(
         str | None,
         typer.Option(metavar="WHEN", help="For --watch: a cron line, or an interval such as 10m."),
     ] = None,
+    settle: Annotated[
+        float,
+        typer.Option(min=0, metavar="SECONDS", help="Raise the file's settle to at least this."),
+    ] = 0,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="After learning, compact the stream and the store.")
+    ] = False,
+    fail_on_set_aside: Annotated[
+        bool,
+        typer.Option("--fail-on-set-aside", help="End with status 2 if the run set a file aside."),
+    ] = False,
     as_json: JsonLines = False,
 ) -> None:
     """Append a workflow's new files, and learn its new rows."""
@@ -66,13 +83,23 @@ def run(
         raise InputError("--rebuild is for one run. Do that first, and then --watch.")
     if schedule is not None and not watch:
         raise InputError("--schedule needs --watch.")
+    if watch and fail_on_set_aside:
+        raise InputError("--fail-on-set-aside is for one run. A watch logs each such file.")
     from daskmm.jobs.config.workflow import Workflow
 
     with showing_runs(as_json):
         workflow = Workflow.from_file(path)
         from daskmm.jobs.engine import watching
 
-        once = partial(_run_once, scheduler, rebuild, as_json)
+        def once(workflow: Workflow) -> None:
+            settled = replace(workflow, settle=max(workflow.settle, settle))
+            record = _run_once(settled, scheduler, rebuild)
+            print_run(record, as_json)
+            if compact and record.rows:
+                _compact(workflow)
+            if fail_on_set_aside and record.set_aside:
+                raise InputError(f"The run set aside {listed(record.set_aside_names)}.")
+
         if watch:
             watching.watch(path, once, schedule)
             return
@@ -102,13 +129,19 @@ def submit(
         print_submitted(job, path, as_json)
 
 
-def _run_once(scheduler: str, rebuild: bool, as_json: bool, workflow: "Workflow") -> None:
+def _run_once(workflow: "Workflow", scheduler: str, rebuild: bool) -> "Run":
     """A cluster is checked first. Local processes start only if there are rows to learn."""
     from daskmm.jobs.engine.running import execute
 
     if scheduler in _LOCAL:
-        record = execute(workflow, rebuild, partial(scheduling, scheduler))
-    else:
-        with scheduling(scheduler):
-            record = execute(workflow, rebuild)
-    print_run(record, as_json)
+        return execute(workflow, rebuild, partial(scheduling, scheduler))
+    with scheduling(scheduler):
+        return execute(workflow, rebuild)
+
+
+def _compact(workflow: "Workflow") -> None:
+    from daskmm.store import upkeep
+
+    for path in str(workflow.stream), str(workflow.store):
+        freed = upkeep.compact(locate(path).log, KEPT_VERSIONS, GRACE_SECONDS).freed_bytes
+        tell("compacted", f"Compacted {path}, freeing {counted(freed, 'byte')}.", freed_bytes=freed)

@@ -109,17 +109,17 @@ def _spread(values: Array) -> list[Any]:
 
 
 def known_rows(
-    stream: Snapshot, n_rows: int, image_shape: tuple[int, ...] | None
+    stream: Snapshot, rows: Array, image_shape: tuple[int, ...] | None
 ) -> dict[str, Any]:
-    """The fields of `MapRows` that a stream supplies for its first `n_rows`."""
-    extras = stream.extras(0, n_rows)
+    """The fields of `MapRows` that a stream supplies for those of its `rows`, which rise."""
+    extras = {key: values[rows] for key, values in stream.extras(0, int(rows[-1]) + 1).items()}
     known: dict[str, Any] = {
         field: np.where(extras[key].mask, "", extras[key].data.astype(object))
         for field, key in (("labels", "y"), ("ids", "ids"))
         if key in extras
     }
     if image_shape or stream.schema["layout"] == "text":
-        known["pictures" if image_shape else "texts"] = _Unread(stream, image_shape)
+        known["pictures" if image_shape else "texts"] = _Unread(stream, rows, image_shape)
     return known
 
 
@@ -128,9 +128,11 @@ class _Unread:
     """A stream's texts or pictures, of which only the rows that a map draws are ever kept."""
 
     stream: Snapshot
+    rows: Array
     image_shape: tuple[int, ...] | None
 
-    def __getitem__(self, rows: Array) -> Array:
+    def __getitem__(self, drawn: Array) -> Array:
+        rows = self.rows[drawn]
         wanted, parts, start = np.sort(rows), [], 0
         for block in self.stream.tables(0, int(wanted[-1]) + 1):
             stop = start + len(block)

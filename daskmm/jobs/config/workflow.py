@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -56,6 +56,8 @@ class Workflow:
         How to read those files: the options of ``daskmm append``.
     settle : float, default=1.0
         Seconds for which a file must stay unchanged to count as complete.
+    allow_extremes : list of str, optional
+        Names or patterns of inbox files that may hold cells a million times their usual size.
     sample : {"digits", "sensors", "topics"}, optional
         Example rows to try a workflow on. Each run appends the next batch.
     batch_rows : int, default=10000
@@ -83,6 +85,7 @@ class Workflow:
     inbox: str | os.PathLike[str] | None = None
     read: Mapping[str, Any] = field(default_factory=dict)
     settle: float = 1.0
+    allow_extremes: Sequence[str] = ()
     sample: str | None = None
     batch_rows: int = 10_000
     schedule: str = "1m"
@@ -98,6 +101,8 @@ class Workflow:
             raise mistake("batch_rows", f"expected 1 or more, not {self.batch_rows}.")
         if not 0 <= checked("settle", self.settle, float) < float("inf"):
             raise mistake("settle", f"expected seconds, from 0, not {self.settle}.")
+        allowed = checked("allow_extremes", self.allow_extremes, list)
+        object.__setattr__(self, "allow_extremes", allowed)
         if self.sample not in (None, *SAMPLES):
             raise mistake("sample", f"there is no {self.sample!r}. {advice(self.sample, SAMPLES)}")
         if self.sample and self.inbox:

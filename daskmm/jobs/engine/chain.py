@@ -10,19 +10,31 @@ from typing import Any
 
 from daskmm.errors import InputError
 from daskmm.jobs.config.plan import Plan, readers_of
-from daskmm.jobs.engine.spans import Span, StoredRows, labels_of, spans
+from daskmm.jobs.engine.spans import Batching, Span, StoredRows, labels_of
 from daskmm.jobs.engine.steps import Batch, Learner, Transform, new_learner
 from daskmm.jobs.state.runs import StepRecord
+from daskmm.jobs.state.stored import Refusal
 from daskmm.progress import announce
+from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint, Step
-from daskmm.store.snapshot import Snapshot
+
+
+class RefusedRowsError(InputError):
+    """A step cannot learn some rows."""
+
+    def __init__(self, refusal: Refusal, cause: str) -> None:
+        super().__init__(refusal, cause)
+        self.refusal, self.cause = refusal, cause
+
+    def __str__(self) -> str:
+        return f"steps.{self.refusal.step} refused {self.refusal.rows}: {self.cause}"
 
 
 class Chain:
     """The steps in memory. After an error they may be half changed, and must not be stored."""
 
-    def __init__(self, plan: Plan, stream: Snapshot, batch_rows: int) -> None:
-        self._plan, self._stream, self._batch_rows = plan, stream, batch_rows
+    def __init__(self, plan: Plan, batching: Batching) -> None:
+        self._plan, self._stream, self._spans = plan, batching.stream, batching.spans
         self._steps = {name: new_learner(plan, name) for name in plan}
         self._seconds: dict[str, float] = defaultdict(float)
 
@@ -73,21 +85,33 @@ class Chain:
     ) -> dict[str, StepRecord]:
         steps = {name: new_learner(self._plan, name) for name in readers_of(self._plan, source)}
         announce(f"rebuilding {', '.join(steps)} from {stop:,} rows")
-        for span in spans(self._stream, 0, stop, self._batch_rows):
+        for span in self._spans(0, stop):
             batch = self._batch(source, span, {})
             for name, step in steps.items():
                 with self._working(name, span):
                     step.replay(batch)
         records = {}
         for name, step in steps.items():
-            with self._working(name, range(stop)):
-                records[name] = step.succeed(old.get(name))
+            try:
+                with self._working(name, range(stop)):
+                    records[name] = step.succeed(old.get(name))
+            except RefusedRowsError:
+                self._find_refused_batch(name, stop)
+                raise
         self._steps |= steps
         return records
 
+    def _find_refused_batch(self, name: str, stop: int) -> None:
+        """Have a step that refused all the rows at once take them batch by batch."""
+        step = new_learner(self._plan, name)
+        for span in self._spans(0, stop):
+            batch = self._batch(step.spec.input, span, {})
+            with self._working(name, span):
+                step.learn(batch)
+
     def _batch(self, source: str | None, span: Span, inputs: dict[str | None, Any]) -> Batch:
         def earlier() -> Iterator[Any]:
-            before = spans(self._stream, 0, span.start, self._batch_rows)
+            before = self._spans(0, span.start)
             return (self._output(source, other, {}) for other in before)
 
         labels: Callable[[], Any] = partial(labels_of, self._stream, span)
@@ -112,11 +136,12 @@ class Chain:
         start = time.perf_counter()
         try:
             yield
+        except (StoreError, RefusedRowsError):
+            raise
         except ValueError as error:
             if not isinstance(error, InputError) and self._plan[name].method != "scale":
                 raise  # scikit-learn's scaler alone refuses rows with a plain ValueError.
-            rows = f"rows {span.start + 1:,} to {span.stop:,} of the stream"
-            raise InputError(f"steps.{name} refused {rows}: {error}") from error
+            raise RefusedRowsError(Refusal(span.start, span.stop, name), str(error)) from error
         self._seconds[name] += time.perf_counter() - start
 
     def _timed(self, records: dict[str, StepRecord]) -> dict[str, StepRecord]:

@@ -11,7 +11,7 @@ from scipy import sparse
 from daskmm.errors import InputError
 from daskmm.jobs.config.keys import advice
 from daskmm.jobs.config.plan import readers_of
-from daskmm.jobs.engine.spans import Span, StoredRows
+from daskmm.jobs.engine.spans import Span, StoredRows, pieces
 from daskmm.jobs.engine.steps import Classifier, Learner, Map, Transform, new_learner
 from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.store.errors import StoreError
@@ -88,20 +88,23 @@ class Results:
             elif isinstance(step, Classifier):
                 whole[step.name] = {"prediction": step.predictions()}
 
-        def block(span: Span) -> Columns:
+        def block(span: Span, first: int) -> Columns:
             outputs = {None: StoredRows(stream, span)}
 
             def columns(step: Learner) -> Columns:
                 if step.name not in whole:
                     return _coordinates(self._output(step.name, outputs))
-                return {key: own[span.start : span.stop] for key, own in whole[step.name].items()}
+                return {
+                    key: own[first : first + len(span)] for key, own in whole[step.name].items()
+                }
 
             return self._gathered(columns)
 
-        learnt = range(self.progress.position.offset)
-        for start in learnt[:: stream.block_rows]:
-            span = learnt[start : start + stream.block_rows]
-            yield span, block(span)
+        first = 0
+        for rows in self.progress.learnt:
+            for span in pieces(rows, stream.block_rows):
+                yield span, block(span, first)
+                first += len(span)
 
     def _output(self, name: str | None, known: dict[Any, Any]) -> Any:
         if name not in known:

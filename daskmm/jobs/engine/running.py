@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +66,7 @@ def execute(workflow: Workflow, rebuild: bool, workers: Workers = nullcontext) -
         last = latest_job(store)
         if last is None or last.state == "succeeded":  # Else record that all is well again.
             return _nothing_learnt(workflow, Run(id=job.id, started=now()))
-    with journaled(store, job):
-        return work(workflow, rebuild, job, workers)
+    return journaled(store, job, partial(work, workflow, rebuild, job, workers))
 
 
 def check(workflow: Workflow, rebuild: bool) -> bool:
@@ -127,7 +127,7 @@ def _is_behind(workflow: Workflow, rebuild: bool) -> bool:
 def _nothing_learnt(workflow: Workflow, record: Run) -> Run:
     checkpoint = ModelStore(workflow.store).checkpoint()
     progress = progress_of(checkpoint)
-    learnt = progress.position.offset if progress else 0
+    learnt = progress.n_rows if progress else 0
     return replace(record, total_rows=learnt, version=checkpoint.version)
 
 

@@ -6,22 +6,38 @@ from typing import Any, TypeAlias
 
 import dask.array as da
 
+from daskmm.jobs.state.stored import Refusal, without
 from daskmm.store.rows import blank, segment_rows
 from daskmm.store.snapshot import Snapshot
 
 Span: TypeAlias = range
 
 
-def spans(stream: Snapshot, start: int, stop: int, batch_rows: int) -> Iterator[Span]:
-    """Batches end where an append ended, or after `batch_rows`.
+@dataclass(frozen=True)
+class Batching:
+    """Batches end where an append ended, or after `batch_rows`, and leave out refused rows.
 
     So they depend on the stream alone, and not on when runs happened or where they were cut short.
     """
-    for append in stream.batches(start):
-        end = min(append["stop"], stop)
-        for first in range(start, end, batch_rows):
-            yield range(first, min(first + batch_rows, end))
-        start = end
+
+    stream: Snapshot
+    batch_rows: int
+    refusals: tuple[Refusal, ...]
+
+    def spans(self, start: int, stop: int) -> Iterator[Span]:
+        for append in self.stream.batches(start):
+            end = min(append["stop"], stop)
+            for rows in without(range(start, end), self.refusals):
+                yield from pieces(rows, self.batch_rows)
+            start = end
+
+    def n_rows(self, stop: int) -> int:
+        """How many of the first `stop` rows are in batches."""
+        return sum(map(len, without(range(stop), self.refusals)))
+
+
+def pieces(rows: Span, size: int) -> Iterator[Span]:
+    return (rows[at : at + size] for at in range(0, len(rows), size))
 
 
 @dataclass(frozen=True)

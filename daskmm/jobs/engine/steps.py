@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
+from daskmm.errors import InputError
 from daskmm.inputs import as_rows
 from daskmm.jobs.config.methods import new_estimator
 from daskmm.jobs.config.plan import CLASSIFIER, MAP, Plan, readers_of
@@ -78,7 +79,13 @@ class Transform(Learner):
         return StepRecord(drift=round(behind, _DRIFT_DIGITS), repinned=repinned)
 
     def replay(self, batch: Batch) -> None:
-        self.model.partial_fit(self._suited(batch.X))
+        if self.spec.method != "scale":
+            self.model.partial_fit(batch.X)
+            return
+        with np.errstate(over="ignore", invalid="ignore"):  # scikit-learn would only warn.
+            self.model.partial_fit(self._suited(batch.X))
+        if self.model.var_ is not None and not np.isfinite(self.model.var_).all():
+            raise InputError("X has values so large that their squares overflow.")
 
     def pin(self) -> None:
         self.pinned = deepcopy(self.model) if self.is_read else None

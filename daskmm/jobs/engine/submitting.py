@@ -11,6 +11,7 @@ from daskmm.jobs.engine.running import check, work
 from daskmm.jobs.engine.workers import require_reach
 from daskmm.jobs.ingest.arrivals import inbox_folder
 from daskmm.jobs.state.journal import Job, journaled, read_job, write_job
+from daskmm.jobs.state.runs import Run
 from daskmm.jobs.state.stored import open_stream
 from daskmm.store.log import commit_key
 from daskmm.store.models import ModelStore
@@ -57,6 +58,10 @@ def _check_workers(workflow: Workflow, client: Any, job: Job) -> None:
 
 def _detached(workflow: Workflow, rebuild: bool, job: Job) -> None:
     """If its worker dies, Dask starts this again on another, from the last commit."""
-    # This gives up the task's thread, so that even one worker with one thread can do the work.
-    with journaled(ModelStore(workflow.store).log.files, job), worker_client():
-        work(workflow, rebuild, job)
+
+    def seceded() -> Run:
+        # This gives up the task's thread, so that even one worker with one thread can do the work.
+        with worker_client():
+            return work(workflow, rebuild, job)
+
+    journaled(ModelStore(workflow.store).log.files, job, seceded)

@@ -1,29 +1,50 @@
 """Adding one inbox file, or one batch of a sample, to a workflow's stream."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
+from daskmm.errors import InputError
 from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.workflow import Workflow, in_workflow_terms
 from daskmm.jobs.ingest.arrivals import Arrival, inbox_folder
+from daskmm.jobs.ingest.extremes import ExtremeValueError, refusing_extremes
+from daskmm.jobs.ingest.resent import KnownRows, Repeats
 from daskmm.jobs.logs import tell
+from daskmm.jobs.state.stored import open_stream
+from daskmm.readers import chunks as readers
 from daskmm.readers.appending import append_files
 from daskmm.store.errors import StartOverError
 from daskmm.store.intake import Chunk
 from daskmm.store.stream import Stream
 
 
-def append_arrival(workflow: Workflow, arrival: Arrival, batch_id: str) -> int:
-    """Append all of a file's rows, or none, and count them."""
+def append_arrival(
+    workflow: Workflow, arrival: Arrival, batch_id: str, known: KnownRows
+) -> tuple[int, Repeats]:
+    """Append all of a file's new rows, or none, and count them and the others."""
 
     def note(message: str) -> None:
         tell("note", in_workflow_terms(message), file=arrival.name)
 
-    stream, inbox = _Guarded(workflow, arrival), inbox_folder(str(workflow.inbox))
-    arguments = (stream, [arrival.path], workflow._reading, batch_id, note, inbox)
-    with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
-        return append_files(*arguments)
-    return append_files(*arguments)
+    def screen(chunks: Iterator[readers.Chunk]) -> Iterator[readers.Chunk]:
+        is_allowed = any(
+            arrival.name == name or fnmatchcase(arrival.name, name)
+            for name in workflow.allow_extremes
+        )
+        yield from chunks if is_allowed else refusing_extremes(open_stream(workflow.stream), chunks)
+        arrival.require_unchanged()
+
+    stream, inbox = _Sifted(workflow, known), inbox_folder(str(workflow.inbox))
+    arguments = (stream, [arrival.path], workflow._reading, batch_id, note, inbox, screen)
+    try:
+        with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
+            return append_files(*arguments), stream.repeats
+        return append_files(*arguments), stream.repeats
+    except ExtremeValueError as error:
+        allow = f"allow_extremes = {json.dumps([arrival.name], ensure_ascii=False)}"
+        raise InputError(f"{error} Mend it, or if it is right, set {allow}.") from None
 
 
 def append_sample(workflow: Workflow, batch: int) -> None:
@@ -35,16 +56,14 @@ def append_sample(workflow: Workflow, batch: int) -> None:
     tell("appended", message, rows=rows)
 
 
-class _Guarded(Stream):
-    """Commits a file's rows only if the file is still as it was before they were read."""
+class _Sifted(Stream):
+    """Appends only the rows that it does not have. ``repeats`` is of the last append."""
 
-    def __init__(self, workflow: Workflow, arrival: Arrival) -> None:
+    def __init__(self, workflow: Workflow, known: KnownRows) -> None:
         super().__init__(workflow.stream)
-        self._arrival = arrival
+        self._known, self.repeats = known, Repeats()
 
     def _append_chunks(self, chunks: Iterable[Chunk], batch_id: str | None = None) -> int:
-        def checked() -> Iterator[Chunk]:
-            yield from chunks
-            self._arrival.require_unchanged()
-
-        return super()._append_chunks(checked(), batch_id)
+        self.repeats = Repeats()
+        new = self._known.sift(self._snapshot(), chunks, self.repeats)
+        return super()._append_chunks(new, batch_id)

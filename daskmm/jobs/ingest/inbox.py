@@ -5,8 +5,11 @@ appended.
 """
 
 import logging
+import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from daskmm.errors import InputError
 from daskmm.jobs.config.workflow import Workflow, in_workflow_terms
@@ -18,17 +21,24 @@ from daskmm.readers.names import counted, listed
 from daskmm.store.checked import digest, to_json
 from daskmm.store.errors import StoreError
 from daskmm.store.files import open_files
+from daskmm.store.snapshot import Position, Snapshot
 
-_PREFIX = "inbox:"
+if TYPE_CHECKING:
+    from daskmm.jobs.ingest.resent import KnownRows, Repeats
+
+_BATCH_ID = re.compile(r"inbox:(?P<hash>[^:]*):(?P<name>.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Intake:
-    """How many files a run appended, left waiting, and newly set aside."""
+    """What a run found in the inbox, as fields of `Run`."""
 
     appended: int = 0
     waiting: int = 0
     set_aside: int = 0
+    set_aside_names: tuple[str, ...] = ()
+    resent_rows: int = 0
+    differing_rows: int = 0
 
 
 class Inbox:
@@ -38,6 +48,7 @@ class Inbox:
         self._workflow, self._store = workflow, open_files(workflow.store)
         self._arrivals = find_arrivals(str(workflow.inbox))
         basis, self._noted = read_notes(self._store)
+        self._repeats: list[Repeats] = []
         self._notes_hold = basis == self._basis()
         self._notes = {
             arrival.name: note
@@ -55,14 +66,15 @@ class Inbox:
 
     def append_new(self) -> Intake:
         """Append what is new and complete. The store must exist."""
-        ids = (batch["id"] or "" for batch in open_stream(self._workflow.stream).batches())
-        pairs = [id.removeprefix(_PREFIX).split(":", 1) for id in ids if id.startswith(_PREFIX)]
-        taken = {pair[-1]: pair[0] for pair in pairs}
-        notes = {
-            name: note
-            for name, note in self._notes.items()
-            if (self._notes_hold if note.reason else taken.get(name) == note.hash)
-        }
+        stream = open_stream(self._workflow.stream)
+        taken = _taken(stream)
+
+        def holds(name: str, note: Note) -> bool:
+            if note.within:
+                return stream.holds(Position(**note.within))
+            return self._notes_hold if note.reason else taken.get(name) == note.hash
+
+        notes = {name: note for name, note in self._notes.items() if holds(name, note)}
         new = [arrival for arrival in self._arrivals if arrival.name not in notes]
         before = len(taken)
         for arrival in complete(new, self._workflow.settle):
@@ -79,7 +91,20 @@ class Inbox:
             message = f"Set aside {listed([name])}: {reason}"
             tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
         write_notes(self._store, self._basis(), notes)
-        return Intake(len(taken) - before, len(waiting), len(refused))
+        return Intake(
+            appended=len(taken) - before,
+            waiting=len(waiting),
+            set_aside=len(refused),
+            set_aside_names=tuple(refused),
+            resent_rows=sum(found.resent_rows for found in self._repeats),
+            differing_rows=sum(found.differing_rows for found in self._repeats),
+        )
+
+    @cached_property
+    def _known(self) -> "KnownRows":
+        from daskmm.jobs.ingest.resent import KnownRows  # Late: most runs find no new file.
+
+        return KnownRows()
 
     def _take(self, arrival: Arrival, taken: dict[str, str]) -> Note:
         """Append one file if it is new, and add it to `taken`, the hashes by name."""
@@ -91,15 +116,23 @@ class Inbox:
             return Note(arrival.stamp, reason=f"It cannot be read: {error.strerror}.")
         if taken.get(arrival.name) == note.hash:
             return note
+        batch_id = f"inbox:{note.hash}:{arrival.name}"
         try:
             _require_new(arrival.name, note.hash, taken)
-            rows = append_arrival(self._workflow, arrival, f"{_PREFIX}{note.hash}:{arrival.name}")
+            rows, repeats = append_arrival(self._workflow, arrival, batch_id, self._known)
         except StoreError:
             raise  # No fault of the file's.
         except InputError as error:
             arrival.require_unchanged()
+            if _taken(open_stream(self._workflow.stream)).get(arrival.name) == note.hash:
+                return note  # A run that overlaps this one has just appended it.
             reason = in_workflow_terms(error).replace(str(arrival.path), arrival.name)
             return replace(note, reason=reason)
+        self._repeats.append(repeats)
+        _tell_repeats(arrival.name, repeats)
+        if repeats.resent_rows and not rows:
+            stream = open_stream(self._workflow.stream)
+            return replace(note, within=asdict(stream.position(len(stream))))
         taken[arrival.name] = note.hash
         message = f"Appended {counted(rows, 'row')} from {listed([arrival.name])}."
         tell("appended", message, file=arrival.name, rows=rows)
@@ -108,7 +141,38 @@ class Inbox:
     def _basis(self) -> str:
         """All that decides, beside the file itself, whether it is refused."""
         head = open_stream(self._workflow.stream).commit.hash
-        return digest(to_json([head, asdict(self._workflow._reading)]))
+        allowed = self._workflow.allow_extremes
+        return digest(to_json([head, asdict(self._workflow._reading), *allowed]))
+
+
+def file_of(batch_id: str | None) -> str | None:
+    """The name of the inbox file behind one of the stream's batch ids."""
+    match = _BATCH_ID.fullmatch(batch_id or "")
+    return match["name"] if match else None
+
+
+def _taken(stream: Snapshot) -> dict[str, str]:
+    """The hash of each file that was appended, by its name."""
+    matches = (_BATCH_ID.fullmatch(batch["id"] or "") for batch in stream.batches())
+    return {match["name"]: match["hash"] for match in matches if match}
+
+
+def _tell_repeats(name: str, found: "Repeats") -> None:
+    if rows := found.resent_rows:
+        message = f"{listed([name])}: left out {counted(rows, 'row')} with known ids and values."
+        tell("resent", message, file=name, rows=rows)
+    if rows := found.differing_rows:
+        ids = listed(found.differing_ids) + ", ..." * (rows > len(found.differing_ids))
+        kept = f"kept {counted(rows, 'row')} with known ids but other values"
+        message = f"{listed([name])}: {kept}: {ids}"
+        tell(
+            "differing",
+            message,
+            level=logging.WARNING,
+            file=name,
+            rows=rows,
+            ids=found.differing_ids,
+        )
 
 
 def _require_new(name: str, content_hash: str, taken: dict[str, str]) -> None:

@@ -8,13 +8,14 @@ import secrets
 import socket
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
 from daskmm.jobs.logs import cause_of
+from daskmm.jobs.state.runs import Run
 from daskmm.store.checked import to_json
 from daskmm.store.files import Files
 
@@ -45,6 +46,7 @@ class Job:
     host: str | None = None
     error: str | None = None
     traceback: str | None = None
+    set_aside: int = 0
 
     @property
     def key(self) -> str:
@@ -76,9 +78,8 @@ def latest_job(store: Files) -> Job | None:
     return next(filter(None, jobs), None)
 
 
-@contextmanager
-def journaled(store: Files, job: Job) -> Iterator[None]:
-    """Mark a job as running for as long as the block lasts, and then record how it ended."""
+def journaled(store: Files, job: Job, work: Callable[[], Run]) -> Run:
+    """Mark a job as running while it does its `work`, and then record how it ended."""
     job, done = replace(job, state="running", host=socket.gethostname()), threading.Event()
 
     def beat() -> None:
@@ -89,9 +90,10 @@ def journaled(store: Files, job: Job) -> Iterator[None]:
     write_job(store, job)
     heart = threading.Thread(target=beat, name="daskmm-heartbeat", daemon=True)
     heart.start()
-    ending = replace(job, state="succeeded")
     try:
-        yield
+        record = work()
+        ending = replace(job, state="succeeded", set_aside=record.set_aside)
+        return record
     except BaseException as error:
         ending = replace(
             job, state="failed", error=cause_of(error), traceback=traceback.format_exc()

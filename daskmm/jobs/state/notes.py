@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from daskmm.store.checked import to_json
+from daskmm.store.checked import Json, to_json
 from daskmm.store.files import Files
 
 _NOTES = "inbox.json"
@@ -15,11 +15,15 @@ _NOTES = "inbox.json"
 
 @dataclass(frozen=True)
 class Note:
-    """What became of a file as it was at ``stamp``. With a ``reason``, it is set aside."""
+    """What became of a file as it was at ``stamp``. With a ``reason``, it is set aside.
+
+    ``within`` is the stream's `Position` if all of the file's rows were there already.
+    """
 
     stamp: str
     hash: str = ""
     reason: str | None = None
+    within: Json | None = None
 
 
 def read_notes(store: Files) -> tuple[str, dict[str, Note]]:

@@ -71,6 +71,10 @@ class Run:
         From its start until it began to write its last commit.
     appended, waiting, set_aside : int
         Inbox files that it added, that were still being written, and that it newly refused.
+        Batches of the stream that it passed over, since a step refused them, count as refused.
+    set_aside_names : tuple of str
+    resent_rows, differing_rows : int
+        Inbox rows with known ids: those left out, and those kept since their values differ.
     steps : dict of str to StepRecord
     """
 
@@ -85,6 +89,9 @@ class Run:
     appended: int = 0
     waiting: int = 0
     set_aside: int = 0
+    set_aside_names: tuple[str, ...] = ()
+    resent_rows: int = 0
+    differing_rows: int = 0
     steps: dict[str, StepRecord] = field(default_factory=dict)
 
 
@@ -108,6 +115,7 @@ def from_commit(commit: Commit) -> Run:
         )
         steps[name] = StepRecord(**_known(StepRecord, step | {"events": events}))
     own = {"kind": commit.kind, "version": commit.version, "steps": steps}
+    own["set_aside_names"] = tuple(commit.record.get("set_aside_names", ()))
     return Run(**_known(Run, commit.record | own))
 
 

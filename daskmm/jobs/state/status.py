@@ -36,19 +36,22 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
     if progress is None and job is None and stream is None:
         return None
     stream = stream or (progress.stream if progress else None)
-    learnt = progress.position.offset if progress else 0
+    learnt, offset = (progress.n_rows, progress.position.offset) if progress else (0, 0)
     behind = problem = None
     try:
         if stream is not None:
             rows = open_stream(stream)
             if progress is None or rows.holds(progress.position):
-                behind = len(rows) - learnt
+                behind = len(rows) - offset
             else:
                 problem = "The stream was moved, replaced or rolled back."
     except (InputError, OSError) as error:
         problem = str(error)
     last_run = next(iter(runs(log, last=1)), None)
-    return Standing(stream, learnt, behind, problem, job, last_run, set_aside_files(log.files))
+    aside = set_aside_files(log.files)
+    for refusal in progress.refusals if progress else ():
+        aside[refusal.rows] = f"steps.{refusal.step} refused them. --rebuild tries them again."
+    return Standing(stream, learnt, behind, problem, job, last_run, aside)
 
 
 def follow(store: Files, changed: Callable[[Job], None] = lambda _: None) -> Job | None:

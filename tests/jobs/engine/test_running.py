@@ -199,3 +199,17 @@ def test_json_output_is_json_on_both_streams(toml, drop, cli):
     assert (
         "x: there is no such key" in json.loads(cli("run", toml, "--json", status=2).err)["error"]
     )
+
+
+def test_a_run_can_compact_both_stores(toml, drop, cli, monkeypatch):
+    monkeypatch.setattr("daskmm.cli.workflows.GRACE_SECONDS", 0)
+    for day in range(12):
+        drop(f"{day}.csv")
+    cli("run", toml, "--compact")
+    stream, store = (
+        json.loads(cli("status", path, "--json").out)
+        for path in (toml.parent / "stream.zarr", toml)
+    )
+    assert (stream["segments"], store["oldest_version"]) == (1, 3)
+    drop("next.csv")
+    assert run(toml).total_rows == 130

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import time
@@ -176,3 +177,23 @@ def test_hints_speak_of_the_workflows_keys(toml, inbox, cli):
     assert "column 'id' varies far more" in notes
     toml.write_text(toml.read_text() + 'input = "scale"\n[steps.scale]\nmethod = "scale"\n')
     assert "varies far more" not in cli("run", toml, "--rebuild").err
+
+
+def test_a_run_that_sets_a_file_aside_says_so_and_can_fail(toml, drop, inbox, cli):
+    drop("a.csv")
+    (inbox / "b.csv").write_text("a,b,z\n1,2,3\n")
+    printed = cli("run", toml, "--fail-on-set-aside", status=2)
+    assert "Learnt 10 rows" in printed.out
+    assert "The run set aside b.csv" in printed.err
+    assert json.loads(cli("history", toml, "--json").out)["runs"][0]["set_aside_names"] == ["b.csv"]
+    cli("run", toml, "--fail-on-set-aside")
+    for name in "cd":
+        (inbox / f"{name}.csv").write_text("")
+    assert "Nothing new (2 files set aside)" in cli("run", toml).out
+    assert "and set aside 2 files" in cli("status", toml).out
+
+
+def test_a_command_can_raise_the_settling_time(toml, drop, cli):
+    drop("a.csv")
+    assert "1 file still being written" in cli("run", toml, "--settle", 600).out
+    assert "Learnt 10 rows" in cli("run", toml, "--settle", 60).out
