@@ -55,7 +55,16 @@ services:
 
   workflow:
     <<: *daskmm
-    command: [daskmm, run, workflow.toml, "--scheduler=tcp://scheduler:8786", --watch]
+    command:
+      - daskmm
+      - run
+      - workflow.toml
+      - --scheduler=tcp://scheduler:8786
+      - --watch
+      - --compact
+      # A container cannot see that a process on the host has a file open, so files must stay
+      # unchanged this long. A writer that may pause for longer must rename a .part file.
+      - --settle=60
     depends_on:
       worker: { condition: service_started }
 

@@ -49,6 +49,7 @@ spec:
                 - run
                 - /workflow/workflow.toml
                 - --scheduler=tls://daskmm-scheduler:8786
+                - --compact
                 - --json
               envFrom:
                 - configMapRef: { name: daskmm-settings }

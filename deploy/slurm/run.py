@@ -9,6 +9,8 @@ Other users can reach a cluster's nodes, so every connection is TLS, with keys m
 
 import argparse
 import logging
+import subprocess
+import sys
 from pathlib import Path
 
 from dask_jobqueue import SLURMCluster
@@ -52,7 +54,11 @@ def main() -> None:
         cluster.scale(jobs=arguments.jobs)
         with Client(cluster) as client:
             client.wait_for_workers(1)
-            print(f"Learnt {daskmm.run(workflow).rows:,} rows.")
+            rows = daskmm.run(workflow).rows
+    print(f"Learnt {rows:,} rows.")
+    if rows:
+        for store in workflow.stream, workflow.store:
+            subprocess.run([Path(sys.executable).with_name("daskmm"), "compact", store], check=True)
 
 
 if __name__ == "__main__":

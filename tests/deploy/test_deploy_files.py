@@ -72,6 +72,17 @@ def test_each_command_line_parses(command):
     assert command[0] == "daskmm" or given["dashboard_address"].startswith("127.0.0.1:")
 
 
+def test_every_scheduled_run_compacts():
+    unit = (DEPLOY / "systemd/daskmm.service").read_text()
+    commands = [line.split() for line in re.findall(r"(?m)^ExecStart=(.*)", unit)]
+    commands += [container["command"] for container in CONTAINERS]
+    assert ["--compact" in command for command in commands if command[1] == "run"] == [True] * 3
+
+
+def test_the_composed_watch_outwaits_writers_that_it_cannot_see():
+    assert "--settle=60" in COMPOSE["services"]["workflow"]["command"]
+
+
 def test_the_cronjobs_workflow_is_valid(tmp_path):
     (text,) = (
         c["data"]["workflow.toml"] for c in of_kind("ConfigMap") if "workflow.toml" in c["data"]
