@@ -155,8 +155,10 @@ def _estimated(make, options):
     with open("/proc/self/clear_refs", "w") as peaks:
         peaks.write("5")
     before, model = psutil.Process().memory_info().rss, fit(X, **options)._model
-    plain = int((model.scale_of("radius", np.arange(len(model.anchors))) == 0).sum())
-    estimate = memory.for_rows(model, len(X), len(model.rows)) + memory.for_anchors(model, plain)
+    anchors, points = model.engine.geometry, model.rows.point
+    plain = int((anchors.scale_of("radius", np.arange(len(anchors))) == 0).sum())
+    estimate = memory.for_rows(points, len(X), len(points))
+    estimate += memory.for_anchors(model.settings, points, plain)
     return estimate / 1e9, peak_gb() - before / 1e9
 
 

@@ -87,7 +87,7 @@ def digits(options):
         trust = trustworthiness(shape.rows[:5000], embedding[:5000], n_neighbors=10)
         return float(recall), float(trust), float(votes.mean())
 
-    state = model._model
+    state = model._model.engine
     first = scores(mapped, state.anchors.row[state.anchors.near[state.rows.anchor[:1000], :10]])
     rows = [["daskmm", seconds, 1.0, *first]]
     for name, default in UMAPS.items():

@@ -24,8 +24,7 @@ from daskmm.inputs import (
     restore_columns,
 )
 from daskmm.manifold import tasks
-from daskmm.manifold.atlas.diagnostics import describe
-from daskmm.manifold.extend.placing import judge, labels_of, locate, positions_of
+from daskmm.manifold.extend.answers import classify, describe, labels_of, locate, positions_of
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import follow
 from daskmm.manifold.neighbors.distances import prepare
@@ -34,11 +33,10 @@ from daskmm.manifold.state import stored
 from daskmm.manifold.state.model import Model
 from daskmm.manifold.state.options import settings_from
 from daskmm.manifold.state.settings import Settings
-from daskmm.manifold.update import learn
+from daskmm.manifold.update import ENGINES, learn
 from daskmm.outputs import LazyTransformerMixin
 from daskmm.state import State
 
-_STATE_VERSION = 1
 _DENSE_COLUMNS = 1024  # Sparse rows up to this wide are kept dense, and so get tangents.
 _SPREAD_ROWS = 4096  # Fewer rows are answered sooner here than through Dask.
 
@@ -156,9 +154,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         """Forget all, and map ``X``. ``y`` is ignored."""
         settings, rows = settings_from(self.get_params()), as_rows(X)
         require_rows(self._begin(settings, rows))
-        charts = self._model.charts.values()
-        used = int(np.any([chart.projection.any(axis=0) for chart in charts], axis=0).sum())
-        if used < self.n_components:
+        if (used := self._model.engine.n_axes) < self.n_components:
             warnings.warn(
                 f"The geodesics span only {used} of the {self.n_components} axes asked for. "
                 "The other axes are zeros.",
@@ -199,7 +195,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
                 f"intrinsic_dim={settings.intrinsic_dim} exceeds the {rows.n_columns} columns of X."
             )
         nothing = prepare(np.empty((0, rows.n_columns)), rows.dtype, keep_sparse, unit=False)
-        model = Model.empty(settings, nothing)
+        model = Model.empty(settings, nothing, ENGINES[0])
         batch = Batch(model, rows)
         if batch.count:
             learn(model, batch)
@@ -245,7 +241,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         return self._answer(rows, _novelty, None, rows.dtype)
 
     def _answer(self, rows: Rows, question: "_Question", width: int | None, dtype: Any) -> Any:
-        self._model.index.built()
+        self._model.engine.build_index()
         if rows.in_memory and rows.data.shape[0] > _SPREAD_ROWS:
             answers = tasks.by_rows(_ask, (question, self._model), rows.collect())
             return answers.astype(dtype, copy=False)
@@ -283,7 +279,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     @property
     def n_manifolds_(self) -> int:
         check_is_fitted(self)
-        return 0 if self._model.provisional else len(self._model.groups)
+        return len(self._model.engine.ids)
 
     @property
     def events_(self) -> tuple[Event, ...]:
@@ -310,19 +306,19 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
             options["random_state"] = None  # A fitted map keeps the seed that it drew.
         options = {name: np.asarray(value).item() for name, value in options.items()}
         if not self.__sklearn_is_fitted__():
-            return State(_STATE_VERSION, {"options": options}, {})
+            return State(stored.VERSION, {"options": options}, {})
         meta, arrays = stored.pack(self._model)
         return State(
-            _STATE_VERSION, meta | {"options": options, "columns": columns_state(self)}, arrays
+            stored.VERSION, meta | {"options": options, "columns": columns_state(self)}, arrays
         )
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        if state.version != _STATE_VERSION:
+        if state.version > stored.VERSION:
             raise InputError(f"This IMMIsomap was saved in layout {state.version}. Upgrade daskmm.")
         estimator = cls(**state.meta["options"])
         if state.arrays:
-            estimator._adopt(stored.unpack(state.meta, state.arrays))
+            estimator._adopt(stored.unpack(state.version, state.meta, state.arrays, ENGINES))
             restore_columns(estimator, state.meta["columns"])
         return estimator
 
@@ -332,15 +328,15 @@ _Question = Callable[[Model, Matrix], Array]
 
 def _ask(question: _Question, model: Model, block: Matrix) -> Array:
     with one_blas_thread():
-        return question(model, model.prepared(block))
+        return question(model, model.prepare(block))
 
 
 def _labels(model: Model, points: Matrix) -> Array:
-    return judge(model, points)[0]
+    return classify(model, points)[0]
 
 
 def _novelty(model: Model, points: Matrix) -> Array:
-    return judge(model, points)[1]
+    return classify(model, points)[1]
 
 
 def _embedding(model: Model) -> Array:

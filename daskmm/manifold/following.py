@@ -1,50 +1,37 @@
-"""Giving a map's sub-manifolds other ids, and laying it over an earlier map of its first rows."""
+"""Giving a map's groups other ids, and laying it over an earlier map of its first rows."""
 
 import numpy as np
 
-from daskmm.arrays import Array
 from daskmm.manifold.cluster.identity import carry_ids
 from daskmm.manifold.embed.mds import procrustes
-from daskmm.manifold.extend.placing import labels_of, positions_of
+from daskmm.manifold.extend.answers import labels_of, positions_of
 from daskmm.manifold.indexing import evenly
 from daskmm.manifold.records import UNPLACED, Event
 from daskmm.manifold.state.model import Model
 
-_WITNESSES = 20_000
+_CONTROL_POINTS = 20_000  # More rows would not change a rigid fit.
 
 
 def number_afresh(model: Model) -> None:
-    """Make the ids consecutive, as if each sub-manifold had been born as it is."""
-    ids = np.arange(len(model.groups))
-    _rename(model, ids)
-    model.events, model.next_id = tuple(Event("birth", 0, (), (i,)) for i in ids.tolist()), len(ids)
+    """Make the ids consecutive, as if each group had been born as it is."""
+    ids = {old: new for new, old in enumerate(model.engine.ids)}
+    model.engine.rename(ids)
+    model.events, model.next_id = tuple(Event("birth", 0, (), (i,)) for i in ids.values()), len(ids)
 
 
 def follow(model: Model, old: Model) -> None:
     """Take over the ids and the orientation of ``old``, whose rows are this map's first rows."""
     count = min(len(old.arrivals), len(model.arrivals))
-    rows, old_rows = model.arrivals.row[:count], old.arrivals.row[:count]
-    if not model.provisional:
-        groups, labels = np.array(list(model.groups)), labels_of(model, model.arrivals.row)
+    codes, old_codes = model.arrivals.row[:count], old.arrivals.row[:count]
+    if groups := model.engine.ids:
+        labels = labels_of(model, model.arrivals.row)
         part = np.where(labels == UNPLACED, UNPLACED, np.searchsorted(groups, labels))
         former = np.full(len(part), UNPLACED)
-        former[:count] = labels_of(old, old_rows)
+        former[:count] = labels_of(old, old_codes)
         ids, events = carry_ids(former, part, np.ones(len(part)), {}, old.next_id, 0)
-        _rename(model, ids)
+        model.engine.rename(dict(zip(groups, ids.tolist(), strict=True)))
         model.events, model.next_id = tuple(events), max(old.next_id, int(ids.max()) + 1)
     if old.settings.n_components == model.settings.n_components:
-        witnesses = evenly(np.arange(count), _WITNESSES)
-        motion = procrustes(
-            positions_of(model, rows[witnesses]), positions_of(old, old_rows[witnesses])
-        )
-        model.move(dict.fromkeys(model.charts, motion))
-
-
-def _rename(model: Model, ids: Array) -> None:
-    """``ids`` has the new id of each group, in the order of the present ones."""
-    names = dict(zip(model.groups, ids.tolist(), strict=True))
-    group = model.anchors.group
-    renamed = np.where(group == UNPLACED, UNPLACED, ids[np.searchsorted(list(names), group)])
-    model.anchors.write("group", np.arange(len(group)), renamed)
-    model.groups = dict(sorted((names[g], tally) for g, tally in model.groups.items()))
-    model.charts = dict(sorted((names[g], chart) for g, chart in model.charts.items()))
+        some = evenly(np.arange(count), _CONTROL_POINTS)
+        ours, theirs = positions_of(model, codes[some]), positions_of(old, old_codes[some])
+        model.engine.move(*procrustes(ours, theirs))

@@ -6,6 +6,7 @@ import numpy as np
 
 from daskmm.arrays import Array
 
+MEDIAN_SAMPLE = 500  # Enough items for a median or a mean, at a cost that does not grow.
 _SPARSE = 16  # Where numbers are rarer than one in this many, sorting them is cheaper.
 
 

@@ -3,40 +3,38 @@
 import psutil
 from scipy import sparse
 
+from daskmm.arrays import Matrix
 from daskmm.errors import InputError
-from daskmm.manifold.state.model import Model
+from daskmm.manifold.state.settings import Settings
 
 # Bytes at the peak, set a little above what `benchmarks.map_scale estimates` measures.
-_PER_ARRIVAL = 190
+_PER_ARRIVAL = 206
 _PER_KEPT_ROW, _ROW_COPIES = 300, 2.6
 _PER_CANDIDATE, _PER_LANDMARK, _ANCHOR_COPIES = 120, 14, 0.5
 _PER_PAIR = 42  # With every row a landmark: the table, its undo log, and squares for the solver.
 _SLIGHT = 2**28  # Any machine that has loaded the libraries has this much.
 
 
-def for_rows(model: Model, n_rows: int, n_kept: int) -> float:
+def for_rows(points: Matrix, n_rows: int, n_kept: int) -> float:
     """Bytes to take in a batch and keep ``n_kept`` of its rows, before any is an anchor."""
-    return n_rows * _PER_ARRIVAL + n_kept * (_PER_KEPT_ROW + _ROW_COPIES * _row_bytes(model))
+    return n_rows * _PER_ARRIVAL + n_kept * (_PER_KEPT_ROW + _ROW_COPIES * _row_bytes(points))
 
 
-def for_anchors(model: Model, count: int) -> float:
+def for_anchors(settings: Settings, points: Matrix, count: int) -> float:
     """Further bytes for the neighborhoods and geodesics of ``count`` anchors."""
-    settings = model.settings
-    each = _PER_CANDIDATE * settings.n_candidates(0, False) + _ANCHOR_COPIES * _row_bytes(model)
+    each = _PER_CANDIDATE * settings.n_candidates(0, False) + _ANCHOR_COPIES * _row_bytes(points)
     paths = _PER_LANDMARK * settings.n_landmarks if settings.n_landmarks else _PER_PAIR * count
     return count * (each + paths)
 
 
-def require_memory(model: Model, n_rows: int, n_kept: int) -> None:
-    needed = for_rows(model, n_rows, n_kept)
-    if model.settings.exact:
-        needed += for_anchors(model, len(model.anchors) + n_kept) - model.anchors.geodesic.nbytes
-    _require(model, needed, n_kept)
+def require_memory(settings: Settings, points: Matrix, n_rows: int, n_kept: int) -> None:
+    needed = for_rows(points, n_rows, n_kept)
+    _require(settings, needed + settings.exact * for_anchors(settings, points, n_kept), n_kept)
 
 
-def require_anchor_memory(model: Model, count: int) -> None:
-    """How many rows become anchors is known once the scale is chosen."""
-    _require(model, for_anchors(model, count), count)
+def require_anchor_memory(settings: Settings, points: Matrix, count: int, held: int = 0) -> None:
+    """How many rows become anchors is known once the scale is chosen. ``held`` bytes are reused."""
+    _require(settings, for_anchors(settings, points, count) - held, count)
 
 
 def available() -> int:
@@ -47,11 +45,11 @@ def available() -> int:
     return int(min(psutil.virtual_memory().available, unused))
 
 
-def _require(model: Model, needed: float, n_kept: int) -> None:
+def _require(settings: Settings, needed: float, n_kept: int) -> None:
     if needed < _SLIGHT or needed <= (free := available()):
         return
     remedy = f"Set sample_size well below {n_kept:,}, or reduce the columns with CIPCA."
-    if model.settings.exact:
+    if settings.exact:
         remedy = "n_landmarks='all' takes memory quadratic in the rows: set n_landmarks='auto'."
     raise InputError(
         f"This needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
@@ -59,8 +57,7 @@ def _require(model: Model, needed: float, n_kept: int) -> None:
     )
 
 
-def _row_bytes(model: Model) -> float:
-    points = model.rows.point
+def _row_bytes(points: Matrix) -> float:
     if sparse.issparse(points):
         return float((points.dtype.itemsize + 4) * points.nnz / max(1, points.shape[0]))
     return float(points.shape[1] * points.itemsize)

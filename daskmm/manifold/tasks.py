@@ -4,7 +4,7 @@ Work is cut by the size of the data alone, so any number of workers gives the sa
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
@@ -16,8 +16,10 @@ from scipy import sparse
 from daskmm.arrays import Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.inputs import Rows, constant, task
-from daskmm.manifold.neighbors.search import Index
-from daskmm.manifold.neighbors.searchers import Found
+
+if TYPE_CHECKING:
+    from daskmm.manifold.neighbors.search import Index
+    from daskmm.manifold.neighbors.searchers import Found
 
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.
@@ -105,11 +107,11 @@ def by_rows(function: Callable[..., Any], shared: Sequence[Any], rows: Matrix) -
     return np.concatenate(results)
 
 
-def nearest(index: Index, queries: Matrix, k: int) -> Found:
+def nearest(index: "Index", queries: Matrix, k: int) -> "Found":
     """`Index.query` on the workers."""
     found: Found = by_rows(_query, (index.built(), k), queries)
     return found
 
 
-def _query(index: Index, k: int, queries: Matrix) -> Found:
+def _query(index: "Index", k: int, queries: Matrix) -> "Found":
     return index.query(queries, k)

@@ -1,192 +1,115 @@
-"""One batch through IMM-ISOMAP. The first batch is DC-ISOMAP: the same steps on an empty model."""
-
-from dataclasses import replace
+"""One batch through a map. Here alone do rows enter the durable state."""
 
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.manifold import tasks
-from daskmm.manifold.atlas.charting import Before, settle
-from daskmm.manifold.atlas.covering import admit, admit_guests, build_anchors, extend_anchors
-from daskmm.manifold.cluster.borders import release_rows
-from daskmm.manifold.cluster.decomposition import decompose
-from daskmm.manifold.embed import landmarks
-from daskmm.manifold.embed.arrangement import Witnesses, movement
-from daskmm.manifold.extend.placing import judge, labels_of, locate_rows
-from daskmm.manifold.extend.sampling import Batch
+from daskmm.manifold.atlas.engine import Atlas
+from daskmm.manifold.embed.stillness import movement
+from daskmm.manifold.extend.answers import classify
+from daskmm.manifold.extend.sampling import Batch, Supported
 from daskmm.manifold.following import number_afresh
-from daskmm.manifold.geometry.scales import choose_scales
-from daskmm.manifold.indexing import by_label
-from daskmm.manifold.memory import require_anchor_memory, require_memory
+from daskmm.manifold.memory import require_memory
 from daskmm.manifold.neighbors.duplicates import UNSEEN, KeyIndex, fingerprints
 from daskmm.manifold.records import UNPLACED, Update
-from daskmm.manifold.state.model import Model, Scale
+from daskmm.manifold.state.engine import Engine
+from daskmm.manifold.state.model import Model, unsampled_code
 from daskmm.progress import announce
 
-# Work on all rows waits until they have grown by a factor, so its cost per row stays constant.
-_SURVEY_GROWTH = 1.5  # The scale is chosen again.
-_REBUILD_GROWTH = 1.1  # One sub-manifold's need for another scale may rebuild all anchors.
-_DECOMPOSE_GROWTH = 1.08  # Groups are decomposed afresh, which mends early mistakes.
-_SMALL_MODEL = 2000  # Up to this many rows, each decomposition of all comes with a survey.
-_LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange the map.
-_WITNESSES_PER_CHANGE = 50  # Looking at this many anchors costs about as much as changing one.
-_MOVEMENT_SAMPLE = 400
+ENGINES: tuple[type[Engine], ...] = (Atlas,)
+"""The first starts a map, and takes over from one whose cache is unknown."""
+
+_MOVEMENT_SAMPLE = 400  # Old rows that are watched: enough for two digits, at a constant cost.
 
 
 def learn(model: Model, batch: Batch) -> None:
     """Add rows to the model, in place. On any failure it is left as it was."""
     with model.transaction(), one_blas_thread():
-        n_old, start = len(model.rows), len(model.arrivals)
-        require_memory(model, batch.count, batch.n_sampled)
-        rng = np.random.default_rng([model.settings.seed, n_old + len(model.guests)])
-        sample = np.unique(rng.integers(n_old, size=_MOVEMENT_SAMPLE)) if n_old else np.arange(0)
-        sample = sample[model.anchors.group[model.rows.anchor[sample]] != UNPLACED]
-        before = locate_rows(model, sample)
-        model.arrivals.append(batch.count)
+        require_memory(model.settings, model.rows.point, batch.count, batch.n_sampled)
+        rng = np.random.default_rng([model.settings.seed, len(model.rows) + len(model.unsampled)])
+        watched = _watched(model, rng)
+        before = model.engine.positions(model.rows.point, watched)
+
+        start, numbers = len(model.arrivals), model.n_arrived + np.arange(batch.count)
+        model.arrivals.append(batch.count, number=numbers)
+        model.n_arrived += batch.count
         take = _take_whole if batch.n_sampled == batch.count else _take_sample
         model.arrivals.row[start:], novelty = take(model, batch, rng)
         model.arrivals.novelty[start:] = novelty
-        if not start and any(event.kind != "birth" for event in model.events):
+
+        if not model.updates and any(event.kind != "birth" for event in model.events):
             number_afresh(model)
-        moved = movement(before, locate_rows(model, sample))
+        moved = movement(before, model.engine.positions(model.rows.point, watched))
         model.updates += (Update(batch.count, int((novelty > 1).sum()), moved),)
 
 
+def _watched(model: Model, rng: np.random.Generator) -> Array:
+    if not len(model.rows):
+        return np.arange(0)
+    rows = np.unique(rng.integers(len(model.rows), size=_MOVEMENT_SAMPLE))
+    return rows[model.engine.labels(rows) != UNPLACED] if model.engine.ids else rows
+
+
 def _take_whole(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Learn a batch. Return its rows as `Model.find` gives them, and their novelty."""
+    """Learn a batch. Return its rows' codes and novelty."""
     points, novelty = batch.whole(), np.zeros(batch.count)
-    if batch.count and not model.provisional:
-        model.index.built()
-        _, novelty = tasks.by_rows(judge, (model,), points)
+    if batch.count and model.engine.ids:
+        model.engine.build_index()
+        _, novelty = tasks.by_rows(classify, (model,), points)
     return _keep(model, points, rng), novelty
 
 
 def _take_sample(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[Array, Array]:
     """As `_take_whole`, keeping only a sample and the rows that would extend the map."""
     announce("Drawing a sample")
-    kept, novelty = batch.sample(rng)
-    n_rows = len(model.rows) + len(model.guests) + batch.count
+    sample, novelty = batch.sample(rng)
+    n_rows = len(model.rows) + len(model.unsampled) + batch.count
     model.kept_share = (len(model.rows) + batch.n_sampled) / n_rows
-    _keep(model, kept.points, rng)
+    _keep(model, sample.points, rng)
     announce("Placing the other rows")
-    kept, hosted = batch.host()
-    _keep(model, kept.points, rng)
-    model.guests.reserve(batch.count)
-    just_kept, rows = KeyIndex().grown(fingerprints(kept.points)), []
-    while hosted:
-        block = hosted.pop(0)
-        copies = just_kept.find(block.columns["print"]) != UNSEEN
-        block.row[copies] = model.find(block.columns["print"][copies])
-        rows.append(admit_guests(model, block.row, **block.columns))
-    model.seen_guests = model.seen_guests.grown(model.guests.print)
-    return np.concatenate(rows), novelty
+    needed, blocks = batch.support()
+    _keep(model, needed.points, rng)
+    model.unsampled.reserve(batch.count)
+    just_kept, codes = KeyIndex().grown(fingerprints(needed.points)), []
+    while blocks:
+        codes.append(_record_unsampled(model, blocks.pop(0), just_kept))
+    model.unsampled_keys = model.unsampled_keys.grown(model.unsampled.key)
+    return np.concatenate(codes), novelty
 
 
 def _keep(model: Model, points: Matrix, rng: np.random.Generator) -> Array:
-    rows, added = admit(model, points)
-    if len(added) or (len(rows) and model.provisional):
-        _learn_rows(model, added, rng)
-    return rows
+    """Keep the rows that are new, and have the engine learn them. Return the codes of all."""
+    n_old, keys = len(model.rows), fingerprints(points)
+    codes = model.find(keys)
+    unseen = np.flatnonzero(codes == UNSEEN)
+    _, first, copy_of = np.unique(keys[unseen], return_index=True, return_inverse=True)
+    is_first = np.zeros(len(unseen), bool)
+    is_first[first] = True
+    codes[unseen] = n_old + (np.cumsum(is_first) - 1)[first][copy_of]
+    fresh = unseen[is_first]
+    distinct = points if len(fresh) == len(codes) else points[fresh]
+    model.rows.start_with("point", distinct)
+    model.rows.append(len(fresh), point=distinct, key=keys[fresh])
+    model.row_keys = model.row_keys.grown(model.rows.key)
+
+    if len(fresh) or (len(codes) and not model.engine.ids):  # Copies may make a first group.
+        events = model.engine.learn(model.kept(n_old), rng)
+        model.events += events
+        model.next_id = max([model.next_id, *(new + 1 for e in events for new in e.results)])
+    return codes
 
 
-def _learn_rows(model: Model, rows: Array, rng: np.random.Generator) -> None:
-    n_old = len(model.rows) - len(rows)
-    large = len(rows) > _LARGE_BATCH * n_old
-    if scales := _new_scales(model, rng):
-        _rebuild(model, n_old, *scales, large, rng)
-        return
-    changed = extend_anchors(model, rows, rng)
-    announce("Finding sub-manifolds")
-    cut = landmarks.remove_short_circuits(model, changed)
-    _tally_rows(model, rows)
-    if thorough := len(model.anchors) >= _DECOMPOSE_GROWTH * model.anchors_decomposed:
-        loose, model.anchors_decomposed = set(model.groups), len(model.anchors)
-    else:
-        near = np.intersect1d(model.anchors.group[changed], list(model.groups)).tolist()
-        groups = model.groups
-        loose = cut | {
-            g
-            for g in near
-            if groups[g].n_anchors >= _DECOMPOSE_GROWTH * groups[g].anchors_decomposed
-        }
-    # An unplaced anchor that gained rows may now be enough for a sub-manifold.
-    owners = np.unique(model.rows.anchor[rows])
-    changed = np.union1d(changed, owners[model.anchors.group[owners] == UNPLACED])
-    if not len(changed):
-        return
-    parts = decompose(model, changed, loose, wary=not thorough)
-    redone = (model.anchors.group[parts.free] != UNPLACED).any()
-    shown = labels_of(model, np.arange(n_old if redone else 0))
-    release_rows(model, parts.free)
-    former = model.anchors.group[parts.free]
-    groups_met = sorted({*former.tolist(), *parts.whole} - {UNPLACED})
-    if complete := bool(redone or len(model.anchors) <= _WITNESSES_PER_CHANGE * len(changed)):
-        witnesses = np.flatnonzero(np.isin(model.anchors.group, groups_met))
-    else:
-        witnesses = np.concatenate([np.arange(0), *(model.charts[g].landmarks for g in groups_met)])
-    seen = Witnesses(
-        witnesses, model.anchors.group[witnesses], model.positions(witnesses), complete
-    )
-    settle(model, parts, Before(former, shown, seen), cut, large, rng)
-
-
-def _new_scales(model: Model, rng: np.random.Generator) -> tuple[list[Scale], Array] | None:
-    """The scales to rebuild at, if a survey is due and finds that the present ones will not do."""
-    count, due = len(model.rows), model.provisional
-    due |= (
-        count
-        >= (_SURVEY_GROWTH if count > _SMALL_MODEL else _DECOMPOSE_GROWTH) * model.rows_surveyed
-    )
-    if count >= _REBUILD_GROWTH * max(model.rows_built, model.rows_surveyed):
-        due |= any(group.n_rows >= 2 * group.rows_surveyed for group in model.groups.values())
-    if not due:
-        return None
-    announce("Choosing the scale")
-    scales, scale_of = choose_scales(model.rows.point, model.settings, rng)
-    model.rows_surveyed = count
-    model.groups = {
-        g: replace(group, rows_surveyed=group.n_rows) for g, group in model.groups.items()
-    }
-    if model.provisional:
-        return scales, scale_of
-    alike = np.array([[old.resembles(new) for new in scales] for old in model.scales])
-    served = alike[model.anchors.scale, scale_of[model.anchors.row]]
-    return None if np.average(served, weights=model.anchors.size) > 0.98 else (scales, scale_of)
-
-
-def _tally_rows(model: Model, rows: Array) -> None:
-    """Count the new rows that went to anchors of known groups."""
-    groups = dict(model.groups)
-    for group, own in by_label(model.anchors.group[model.rows.anchor[rows]]):
-        if group != UNPLACED:
-            groups[group] = replace(groups[group], n_rows=groups[group].n_rows + len(own))
-    model.groups = groups
-
-
-def _rebuild(
-    model: Model,
-    n_old: int,
-    scales: list[Scale],
-    scale_of: Array,
-    large: bool,
-    rng: np.random.Generator,
-) -> None:
-    """Make the anchors afresh. Ids and positions carry over through the rows."""
-    labels = np.full(len(model.rows), UNPLACED)
-    if not model.provisional:
-        labels[:n_old] = labels_of(model, np.arange(n_old))
-    positions = locate_rows(model, np.arange(0 if model.provisional else n_old))
-    plain = np.array([scale.radius == 0 for scale in scales])[scale_of]
-    require_anchor_memory(model, int(plain.sum()))
-    build_anchors(model, scales, scale_of, rng)
-    model.groups, model.charts, model.anchors_decomposed = {}, {}, len(model.anchors)
-    announce("Finding sub-manifolds")
-    former = np.full(len(model.anchors), UNPLACED)
-    former[model.rows.anchor[labels != UNPLACED]] = labels[labels != UNPLACED]
-    parts = decompose(model, np.arange(len(model.anchors)), set(), wary=False)
-    old = np.flatnonzero(labels[model.anchors.row] != UNPLACED)
-    rows = model.anchors.row[old]
-    # A mean of rows was never shown, and its own row lay only near it.
-    seen = Witnesses(old, labels[rows], positions[rows], not any(s.blurred for s in scales))
-    settle(model, parts, Before(former, labels[:n_old], seen), set(), large, rng)
+def _record_unsampled(model: Model, block: Supported, just_kept: KeyIndex) -> Array:
+    """Record the rows of a block that are still unknown. Return the codes of all."""
+    codes, keys = block.codes, block.columns["key"]
+    copies = just_kept.find(keys) != UNSEEN
+    codes[copies] = model.find(keys[copies])
+    unseen = np.flatnonzero(codes == UNSEEN)
+    if model.unsampled_keys.runs:
+        known = model.unsampled_keys.find(keys[unseen])
+        codes[unseen] = np.where(known == UNSEEN, UNSEEN, unsampled_code(known))
+        unseen = unseen[known == UNSEEN]
+    fresh = {name: column.take(unseen, axis=0) for name, column in block.columns.items()}
+    codes[unseen] = unsampled_code(model.unsampled.append(len(unseen), **fresh))
+    return codes

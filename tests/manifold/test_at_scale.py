@@ -21,7 +21,7 @@ def sampled():
     return IMMIsomap(sample_size=5000).fit(ROLL.rows)
 
 
-def test_guests_are_placed_as_well_as_kept_rows(sampled):
+def test_unsampled_rows_are_placed_as_well_as_kept_rows(sampled):
     assert len(sampled._model.rows) < 12_000
     assert accuracy(ROLL.groups, sampled.labels_) >= 0.999
     assert disparity(ROLL.flat, sampled.embedding_) <= 0.002
@@ -30,7 +30,7 @@ def test_guests_are_placed_as_well_as_kept_rows(sampled):
     np.testing.assert_array_equal(sampled.predict(ROLL.rows), sampled.labels_)
 
 
-def test_close_guests_keep_their_distances(sampled):
+def test_close_unsampled_rows_keep_their_distances(sampled):
     order = np.lexsort((ROLL.flat[:, 1], np.round(ROLL.flat[:, 0] * 4)))
     true, mapped = (
         np.linalg.norm(np.diff(points[order], axis=0), axis=1)
@@ -55,7 +55,7 @@ def test_copies_do_not_use_up_the_sample():
     assert accuracy(ROLL.groups[:10_000], model.labels_[:10_000]) >= 0.99
 
 
-def test_guests_follow_the_map_through_a_fusion():
+def test_unsampled_rows_follow_the_map_through_a_fusion():
     shape = shapes.roll(30_000)
     strip = np.abs(shape.flat[:, 0] - 45) < 3
     model = IMMIsomap(sample_size=4000).fit(shape.rows[~strip]).partial_fit(shape.rows[strip])
@@ -63,7 +63,7 @@ def test_guests_follow_the_map_through_a_fusion():
     assert disparity(np.vstack([shape.flat[~strip], shape.flat[strip]]), model.embedding_) <= 0.002
 
 
-def test_copies_of_guests_share_their_place():
+def test_copies_of_unsampled_rows_share_their_place():
     rows = ROLL.rows[:10_000]
     model = IMMIsomap(sample_size=3000).fit(np.vstack([rows, rows])).partial_fit(rows)
     first, second, third = np.split(model.embedding_, 3)
@@ -112,7 +112,7 @@ def test_any_scheduler_gives_the_same_map(options, rows, on_cluster):
         np.testing.assert_equal(learnt(), alone)
 
 
-def test_guests_of_a_thin_sample_stay_on_the_map():
+def test_unsampled_rows_of_a_thin_sample_stay_on_the_map():
     X = make_swiss_roll(3000, random_state=0)[0]
     model = IMMIsomap(sample_size=300).fit(X[:1500])
     for batch in np.array_split(X[1500:], 3):

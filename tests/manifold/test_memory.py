@@ -25,5 +25,6 @@ def test_the_memory_estimate_is_near_the_peak(rows, options):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    estimate = memory.for_rows(model, len(rows), len(rows)) + memory.for_anchors(model, len(rows))
+    estimate = memory.for_rows(rows, len(rows), len(rows))
+    estimate += memory.for_anchors(model.settings, rows, len(rows))
     assert 0.5 < estimate / peak < 2

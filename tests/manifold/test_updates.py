@@ -12,7 +12,7 @@ from benchmarks.shapes import accuracy, disparity
 from daskmm import IMMIsomap, load, save
 from daskmm.errors import InputError
 from daskmm.manifold import update
-from daskmm.manifold.embed.arrangement import movement
+from daskmm.manifold.embed.stillness import movement
 
 ROLL = shapes.roll(1400, 5)
 BLOB = np.random.default_rng(0).normal(size=(600, 10))
@@ -59,18 +59,18 @@ def test_a_missing_strip_fuses_two_parts(count, start):
 
 @pytest.mark.parametrize("later", [False, True])
 def test_rows_between_layers_do_not_fold_the_roll(later):
-    shape, strays = shapes.roll(1000), between_layers(3)
-    model = fed([shape.rows, strays] if later else [np.vstack([shape.rows, strays])])
+    shape, outliers = shapes.roll(1000), between_layers(3)
+    model = fed([shape.rows, outliers] if later else [np.vstack([shape.rows, outliers])])
     assert disparity(shape.flat, model.embedding_[:1000]) <= 0.01
 
 
 @pytest.mark.parametrize("count", [1, 3, 5])
-def test_stray_rows_fuse_nothing(count):
+def test_outliers_fuse_nothing(count):
     gap = (shapes.ROLL_LENGTH + 4) / 5 - 4 * (np.arange(count) + 0.5) / count
-    strays = shapes.rolled(np.column_stack([gap, np.full(count, 10)]))
-    assert not kinds(fed([ROLL.rows, strays]))
+    outliers = shapes.rolled(np.column_stack([gap, np.full(count, 10)]))
+    assert not kinds(fed([ROLL.rows, outliers]))
     if count == 5:
-        assert kinds(fed([ROLL.rows, strays], IMMIsomap.paper())) == ["fusion"]
+        assert kinds(fed([ROLL.rows, outliers], IMMIsomap.paper())) == ["fusion"]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_without_tolerance_distances_equal_dijkstra(seed):
     model = IMMIsomap(tolerance=0, neighborhood=["robust", "knn", "growth"][seed % 3])
     cuts = np.sort(rng.choice(np.arange(100, 1200), 25, replace=False))
     for batch in np.split(rows, cuts):
-        state = model.partial_fit(batch)._model
+        state = model.partial_fit(batch)._model.engine
         ends, length, group = state.edges.ends, state.edges.length, state.anchors.group
         usable = np.isfinite(length) & (group[ends[:, 0]] == group[ends[:, 1]])
         graph = sparse.csr_array((length[usable], tuple(ends[usable].T)), (len(group),) * 2)

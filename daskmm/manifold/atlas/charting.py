@@ -1,131 +1,150 @@
-"""Adopting a decomposition: ids and events, then geodesics, embeddings and the layout."""
+"""The steps that write the geodesics, the charts and the lags."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from daskmm.arrays import Array
-from daskmm.manifold.cluster.borders import hold_rows
-from daskmm.manifold.cluster.decomposition import Parts
-from daskmm.manifold.cluster.identity import carry_ids
-from daskmm.manifold.embed import landmarks
-from daskmm.manifold.embed.arrangement import STILL, Witnesses, rearrange
-from daskmm.manifold.embed.stillness import STEP, set_lags
+from daskmm.manifold.atlas.sorting import Change
+from daskmm.manifold.atlas.tables import Tables
+from daskmm.manifold.embed import landmarks, stillness
+from daskmm.manifold.embed.arrangement import rearrange
+from daskmm.manifold.embed.charts import Chart, Motion, embed
+from daskmm.manifold.embed.geodesics import repair_conflict_paths
 from daskmm.manifold.indexing import by_label, distinct
-from daskmm.manifold.records import UNPLACED
-from daskmm.manifold.state.model import Chart, Group, Model
-from daskmm.progress import announce
+from daskmm.manifold.records import UNPLACED, Event
+from daskmm.manifold.state.engine import KeptRows
 
 
 @dataclass(frozen=True)
-class Before:
-    """The free anchors' former ids, the old rows' labels if any may change, and some positions."""
+class Measured:
+    """The groups whose geodesics ``changed``, and the charts of those measured ``afresh``."""
 
-    ids: Array
-    labels: Array
-    witnesses: Witnesses
-
-
-def settle(
-    model: Model,
-    parts: Parts,
-    before: Before,
-    cut: set[int],
-    large: bool,
-    rng: np.random.Generator,
-) -> None:
-    """``cut`` has the groups that lost edges. A ``large`` batch may rearrange the map."""
-    anchors, rebuilt = model.anchors, not model.charts
-    stored = anchors.group[parts.free]
-    n_events = len(model.events)
-    ids = _adopt(model, parts, before.ids)
-    if len(before.labels) and not large and len(model.events) == n_events:
-        hold_rows(model, before.labels)
-    events = model.events[n_events:]
-    witnesses = before.witnesses.staying(model, events)
-    added = model.graph.add(parts.pairs, model.settings.path_length(parts.length))
-
-    announce("Measuring geodesics")
-    whole = witnesses.complete or rebuilt
-    moved = (stored != ids) & (stored != UNPLACED)
-    touched = {*ids.tolist(), *anchors.group[distinct(added)[0]].tolist(), *cut} & set(model.groups)
-    repick = {
-        g for g in touched if g not in model.charts or (whole and landmarks.outgrown(model, g))
-    }
-    afresh = (repick | cut | {*stored[moved].tolist(), *ids[moved].tolist()}) & set(model.groups)
-    if extended := list(touched - afresh):
-        joined = parts.free[(stored == UNPLACED) & np.isin(ids, extended)]
-        within = added[np.isin(anchors.group[added], extended).all(axis=1)]
-        repick |= landmarks.extend_geodesics(model, joined, within)
-    afresh |= repick
-    members = np.flatnonzero(np.isin(anchors.group, list(afresh))) if afresh else np.arange(0)
-    own_members = {group: members[own] for group, own in by_label(anchors.group[members])}
-    charts = model.charts | landmarks.compute_geodesics(model, own_members, repick, rng)
-
-    announce("Laying out the map")
-    steady = _embed(model, charts, touched | afresh, afresh, witnesses, large)
-    if large or events or len(steady) < len(model.groups):
-        # Between rough sub-manifolds no arrangement is the true one, so the known one stays.
-        rough = not anchors.dim[[chart.landmarks[0] for chart in model.charts.values()]].all()
-        changed = {group for event in events for group in event.results}
-        rearrange(model, steady, steady - changed if rough and not large else None)
-    elif rebuilt:
-        rearrange(model, steady, None, most=STILL / 2)
+    changed: set[int]
+    afresh: dict[int, Chart]
 
 
-def _embed(
-    model: Model,
-    charts: dict[int, Chart],
-    changed: set[int],
-    afresh: set[int],
-    witnesses: Witnesses,
-    large: bool,
-) -> set[int]:
-    """Embed the ``changed`` groups where they lay. Return all groups that have a place."""
-    anchors, former = model.anchors, witnesses.positions
-    seen_by = dict(by_label(anchors.group[witnesses.anchors]))
-    members = dict(by_label(anchors.group)) if witnesses.complete else {}
-    radius = np.sqrt(former.var(axis=0).sum()) if len(former) else 0.0
-    steady = set(model.groups) - (afresh - set(seen_by))
-    for group in sorted(changed & (afresh | set(seen_by))):
-        own = seen_by.get(group, np.arange(0))
-        old = witnesses.anchors[own]
-        lag = 0 if witnesses.complete else anchors.lag[old]
-        charts[group] = landmarks.embed(model, charts[group], old, former[own] - lag)
-        if witnesses.complete:
-            most = np.inf if large else STEP * radius
-            set_lags(model, charts[group], members[group], old, former[own], most)
-    model.charts = {group: charts[group] for group in sorted(model.groups)}
-    return steady
-
-
-def _adopt(model: Model, parts: Parts, former: Array) -> Array:
-    """Write the parts' ids, tallies and events into the model. Return the free anchors' ids."""
-    anchors, settings = model.anchors, model.settings
-    sizes = anchors.size[parts.free]
-    # Rows that are all alike, or all far apart, are one sub-manifold once there are enough.
-    enough = not settings.min_manifold_size and len(model.arrivals) >= settings.smallest
-    model.provisional = parts.provisional and not enough and not (former != UNPLACED).any()
-    part_ids, events = carry_ids(
-        former, parts.part, sizes, parts.whole, model.next_id, len(model.updates)
+def measure_geodesics(
+    atlas: Tables, change: Change, cut: set[int], rng: np.random.Generator
+) -> Measured:
+    """Repair the paths of groups that only grew. Measure the others, as those ``cut``, afresh."""
+    group, alive, left, entered = (
+        atlas.anchors.group,
+        set(atlas.groups),
+        change.left,
+        change.entered,
     )
-    if not model.provisional:
-        model.next_id = max(model.next_id, int(part_ids.max(initial=UNPLACED)) + 1)
-        model.events += tuple(events)
-    ids: Array = np.append(part_ids, UNPLACED)[parts.part]
-    dissolved = set(anchors.group[parts.free].tolist())
-    groups = {group: tally for group, tally in model.groups.items() if group not in dissolved}
-    for part, own in by_label(parts.part):
-        if part == UNPLACED:
-            continue
-        group, n_rows = int(part_ids[part]), int(sizes[own].sum())
-        if whole := groups.get(group):
-            groups[group] = replace(
-                whole, n_anchors=whole.n_anchors + len(own), n_rows=whole.n_rows + n_rows
+    touched = {*entered.tolist(), *group[distinct(change.edges)[0]].tolist(), *cut} & alive
+    repick = {
+        g
+        for g in touched
+        if g not in atlas.charts
+        or (
+            change.controls.complete
+            and landmarks.outgrown(atlas.charts[g], atlas.groups[g].n_anchors)
+        )
+    }
+    moved = (left != entered) & (left != UNPLACED)
+    afresh = (repick | cut | {*left[moved].tolist(), *entered[moved].tolist()}) & alive
+    if extended := list(touched - afresh):
+        joined = change.free[(left == UNPLACED) & np.isin(entered, extended)]
+        _repair(atlas, joined, change.edges[np.isin(group[change.edges], extended).all(axis=1)])
+        repick |= landmarks.outreached(atlas.embedding, joined)
+    afresh |= repick
+    return Measured(touched | afresh, _measure_afresh(atlas, afresh, repick, rng) if afresh else {})
+
+
+def _repair(atlas: Tables, joined: Array, edges: Array) -> None:
+    """Reach the ``joined`` anchors, and repair the paths that the new ``edges`` shorten."""
+    anchors, graph = atlas.anchors, atlas.graph
+    anchors.write("geodesic", joined, landmarks.unreached(atlas.embedding, joined))
+    anchors.write("lag", joined, stillness.inherited_lags(atlas.embedding, anchors.near, joined))
+    # An anchor that waited unplaced may have older edges into its group.
+    edges = np.concatenate([edges, graph.ends[graph.touching(joined)]])
+    table, tolerance = anchors.writable("geodesic"), atlas.settings.tolerance
+    changed, former = repair_conflict_paths(graph.chains, anchors.group, table, edges, tolerance)
+    anchors.remember("geodesic", changed, former)
+
+
+def _measure_afresh(
+    atlas: Tables, groups: set[int], repick: set[int], rng: np.random.Generator
+) -> dict[int, Chart]:
+    anchors = atlas.anchors
+    inside = np.flatnonzero(np.isin(anchors.group, list(groups)))
+    members = {group: inside[own] for group, own in by_label(anchors.group[inside])}
+    charts, geodesics = landmarks.compute_geodesics(
+        atlas.geometry, atlas.graph, atlas.embedding, members, repick, rng
+    )
+    anchors.widen("geodesic", max(len(chart.landmarks) for chart in charts.values()))
+    for group, own in members.items():
+        spare = anchors.geodesic.shape[1] - len(charts[group].landmarks)
+        anchors.write("geodesic", own, np.pad(geodesics.pop(group), ((0, 0), (0, spare))))
+    return charts
+
+
+def embed_groups(
+    atlas: Tables, measured: Measured, controls: stillness.ControlPoints, large: bool
+) -> set[int]:
+    """Embed the changed groups where they lay. Return all groups that have a place."""
+    anchors, charts, former = atlas.anchors, atlas.charts | measured.afresh, controls.positions
+    held = dict(by_label(anchors.group[controls.anchors]))
+    members = dict(by_label(anchors.group)) if controls.complete else {}
+    radius = np.sqrt(former.var(axis=0).sum()) if len(former) else 0.0
+    most = np.inf if large else stillness.STEP * radius
+    for group in sorted(measured.changed & {*measured.afresh, *held}):
+        own = held.get(group, np.arange(0))
+        old = controls.anchors[own]
+        target = former[own] - (0 if controls.complete else anchors.lag[old])
+        chart = charts[group] = embed(charts[group], anchors.geodesic, old, target)
+        if controls.complete:
+            inside = members[group]
+            lag = stillness.choose_lags(
+                chart, anchors.geodesic, anchors.near, inside, old, target, most
             )
-        else:
-            surveyed = model.groups[group].rows_surveyed if group in model.groups else n_rows
-            groups[group] = Group(len(own), n_rows, float(parts.strength[part]), len(own), surveyed)
-    model.groups = dict(sorted(groups.items()))
-    anchors.write("group", parts.free, ids)
-    return ids
+            differs = (lag != anchors.lag[inside]).any(axis=1)
+            anchors.write("lag", inside[differs], lag[differs])
+    atlas.charts, atlas.pinned = (
+        {g: charts[g] for g in sorted(atlas.groups)},
+        atlas.pinned[:0].copy(),
+    )
+    return set(atlas.groups) - (set(measured.afresh) - set(held))
+
+
+def arrange(
+    atlas: Tables, steady: set[int], events: tuple[Event, ...], large: bool, rebuilt: bool
+) -> None:
+    """Stitch the charts if the map is changing anyway, or after a rebuild if that hardly shows."""
+    fixed, most = None, np.inf
+    if large or events or len(steady) < len(atlas.groups):
+        # Between rough sub-manifolds no arrangement is the true one, so the known one stays.
+        smooth = atlas.anchors.dim[[chart.landmarks[0] for chart in atlas.charts.values()]].all()
+        if not smooth and not large:
+            fixed = steady - {group for event in events for group in event.results}
+    elif rebuilt:
+        most = stillness.STILL / 2
+    else:
+        return
+    sizes = {group: counts.n_rows for group, counts in atlas.groups.items()}
+    move(atlas, rearrange(atlas.geometry, atlas.graph, atlas.embedding, sizes, steady, fixed, most))
+
+
+def move(atlas: Tables, motions: dict[int, Motion]) -> None:
+    """Turn and shift sub-manifolds on the map."""
+    anchors = atlas.anchors
+    atlas.charts = atlas.charts | {g: atlas.charts[g].moved(*to) for g, to in motions.items()}
+    lagging = np.flatnonzero(anchors.lag.any(axis=1))
+    for group, own in by_label(anchors.group[lagging]):
+        if group in motions:
+            anchors.write("lag", lagging[own], anchors.lag[lagging[own]] @ motions[group][0])
+
+
+def pin(atlas: Tables, kept: KeptRows, positions: Array) -> None:
+    """Show the rows at ``positions``, and lag the anchors so that the charts agree with that."""
+    anchors, each = atlas.anchors, np.arange(len(atlas.anchors))
+    misses = positions - atlas.positions(kept.points, np.arange(len(positions)))
+    sums = np.column_stack([np.bincount(atlas.rows.anchor, axis) for axis in misses.T])
+    averaged = atlas.geometry.scale_of("averaged", each)[:, None]
+    anchors.write(
+        "lag", each, np.where(averaged, sums / anchors.size[:, None], misses[anchors.row])
+    )
+    atlas.pinned = positions

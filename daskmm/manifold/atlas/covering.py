@@ -1,125 +1,149 @@
-"""Taking in a batch: its distinct rows, their scales, and the anchors that they need."""
+"""The steps that write the anchors and their neighborhoods."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from daskmm.arrays import Array, Matrix
-from daskmm.manifold import tasks
-from daskmm.manifold.extend.placing import uncovered
-from daskmm.manifold.extend.unsampled import guest_code
-from daskmm.manifold.geometry.anchoring import attach, cover, list_candidates
-from daskmm.manifold.geometry.neighborhoods import update_neighborhoods
+from daskmm.arrays import Array
+from daskmm.manifold.atlas.tables import Tables, no_anchors, no_edges
+from daskmm.manifold.geometry import anchoring, neighborhoods
+from daskmm.manifold.geometry.anchors import Scale
+from daskmm.manifold.geometry.nets import Cover, cover
 from daskmm.manifold.geometry.scales import choose_scales
-from daskmm.manifold.neighbors.connectivity import components
-from daskmm.manifold.neighbors.duplicates import UNSEEN, fingerprints
-from daskmm.manifold.neighbors.graph import Graph
+from daskmm.manifold.indexing import by_label, distinct
+from daskmm.manifold.memory import require_anchor_memory
 from daskmm.manifold.neighbors.search import Index
 from daskmm.manifold.records import UNPLACED
-from daskmm.manifold.state.model import Model, Scale, no_anchors
+from daskmm.manifold.state.engine import KeptRows
 from daskmm.progress import announce
 
-_TOUCHING = 2.0  # New rows within this many reaches of an anchor share its scale.
+# Work on all rows waits until they have grown by a factor, so its cost per row stays constant.
+DECOMPOSE_GROWTH = 1.08  # Groups are decomposed afresh, which mends early mistakes.
+_SURVEY_GROWTH = 1.5  # The scale is chosen again.
+_REBUILD_GROWTH = 1.1  # One sub-manifold that has doubled may have the scale chosen again.
+_SMALL_MODEL = 2000  # Up to this many rows, each decomposition of all comes with a survey.
+_SERVED = 0.98  # The anchors stay if their scales still suit this share of the rows.
 
 
-def admit(model: Model, points: Matrix) -> tuple[Array, Array]:
-    """Keep those rows that are new. Return what `Model.find` now gives for each, and the added."""
-    keys = fingerprints(points)
-    rows = model.find(keys)
-    unseen = np.flatnonzero(rows == UNSEEN)
-    _, first, copy_of = np.unique(keys[unseen], return_index=True, return_inverse=True)
-    is_first = np.zeros(len(unseen), bool)
-    is_first[first] = True
-    rows[unseen] = len(model.rows) + (np.cumsum(is_first) - 1)[first][copy_of]
-    fresh = unseen[is_first]
-    distinct = points if len(fresh) == len(rows) else points[fresh]
-    model.rows.start_with("point", distinct)
-    added = model.rows.append(len(fresh), point=distinct, print=keys[fresh])
-    model.seen = model.seen.grown(model.rows.print)
-    return rows, added
+def survey(
+    atlas: Tables, kept: KeptRows, rng: np.random.Generator
+) -> tuple[list[Scale], Array] | None:
+    """The scales to rebuild at, if a survey is due and finds that the present ones will not do."""
+    count, anchors = len(atlas.rows), atlas.anchors
+    growth = _SURVEY_GROWTH if count > _SMALL_MODEL else DECOMPOSE_GROWTH
+    due = atlas.provisional or count >= growth * atlas.rows_surveyed
+    if count >= _REBUILD_GROWTH * max(atlas.rows_built, atlas.rows_surveyed):
+        due |= any(group.n_rows >= 2 * group.rows_surveyed for group in atlas.groups.values())
+    if not due:
+        return None
+    announce("Choosing the scale")
+    scales, scale_of = choose_scales(kept.points, kept.settings, rng)
+    atlas.rows_surveyed = count
+    atlas.groups = {g: replace(old, rows_surveyed=old.n_rows) for g, old in atlas.groups.items()}
+    if atlas.provisional:
+        return scales, scale_of
+    alike = np.array([[old.resembles(new) for new in scales] for old in atlas.scales])
+    served = alike[anchors.scale, scale_of[anchors.row]]
+    return None if np.average(served, weights=anchors.size) > _SERVED else (scales, scale_of)
 
 
-def admit_guests(model: Model, rows: Array, **columns: Array) -> Array:
-    """Record as guests those that are still unknown, and fill in their codes among ``rows``."""
-    unseen = np.flatnonzero(rows == UNSEEN)
-    if model.seen_guests.runs:
-        known = model.seen_guests.find(columns["print"][unseen])
-        rows[unseen] = np.where(known == UNSEEN, UNSEEN, guest_code(known))
-        unseen = unseen[known == UNSEEN]
-    fresh = {name: column.take(unseen, axis=0) for name, column in columns.items()}
-    rows[unseen] = guest_code(model.guests.append(len(unseen), **fresh))
-    return rows
+def cover_all(
+    atlas: Tables, kept: KeptRows, scales: list[Scale], scale_of: Array, rng: np.random.Generator
+) -> Array:
+    """Make the anchors afresh at these scales, and return them."""
+    settings, points = kept.settings, kept.points
+    plain = np.array([scale.radius == 0 for scale in scales])[scale_of]
+    require_anchor_memory(settings, points, int(plain.sum()))
+    atlas.scales, atlas.groups, atlas.charts = tuple(scales), {}, {}
+    atlas.anchors, atlas.edges = no_anchors(settings, points, atlas.scales), no_edges()
+    atlas.index, atlas.rows_built = Index(settings.manhattan, settings.exact), len(scale_of)
+    return _cover(atlas, kept, np.arange(len(scale_of)), scale_of, np.ones(len(plain), bool), rng)
 
 
-def build_anchors(
-    model: Model, scales: list[Scale], scale_of: Array, rng: np.random.Generator
-) -> None:
-    """Cover all rows afresh, at these scales."""
-    settings, points = model.settings, model.rows.point
-    model.scales, model.edges = tuple(scales), Graph.no_edges()
-    model.anchors = no_anchors(settings, points, model.scales)
-    model.index = Index(settings.manhattan, settings.exact)
-    model.rows_built = len(model.rows)
-    _add(model, np.arange(len(model.rows)), points, scale_of, np.ones(len(scale_of), bool), rng)
+def cover_new(atlas: Tables, kept: KeptRows, rng: np.random.Generator) -> Array:
+    """Cover the new rows. Return the anchors that are new, or have new candidates."""
+    rows, points = kept.new, kept.points[kept.n_old :]
+    if kept.settings.exact:
+        count, held = len(atlas.anchors) + len(rows), atlas.anchors.geodesic.nbytes
+        require_anchor_memory(kept.settings, points, count, held)
+    atlas.scales, scale_of, needy = anchoring.extend_scales(
+        atlas.geometry, atlas.index, points, rng
+    )
+    atlas.anchors.widen("tangent", max(scale.high for scale in atlas.scales))
+    changed = _cover(atlas, kept, rows, scale_of, needy, rng)
+    groups = dict(atlas.groups)
+    for group, own in by_label(atlas.anchors.group[atlas.rows.anchor[rows]]):
+        if group != UNPLACED:
+            groups[group] = replace(groups[group], n_rows=groups[group].n_rows + len(own))
+    atlas.groups = groups
+    return changed
 
 
-def extend_anchors(model: Model, rows: Array, rng: np.random.Generator) -> Array:
-    """Cover new distinct rows. Return the anchors that are new, or have new candidates."""
-    points = model.rows.point[rows]
-    near, gap = (found[:, 0] for found in tasks.nearest(model.index, points, 1))
-    scale_of = model.anchors.scale[near].astype(np.int64)
-    needy = uncovered(model, points, near)
-    if model.settings.neighborhood == "robust":
-        foreign = _foreign(model, points, gap > _TOUCHING * model.reach(near))
-        if len(foreign):
-            scales, own = choose_scales(points[foreign], model.settings, rng)
-            scales = [replace(scale, width=round(scale.width, 1)) for scale in scales]
-            model.scales += tuple(dict.fromkeys(s for s in scales if s not in model.scales))
-            scale_of[foreign] = np.array([model.scales.index(scale) for scale in scales])[own]
-            model.anchors.widen("tangent", max(scale.high for scale in scales))
-    return _add(model, rows, points, scale_of, needy, rng)
+def separate(atlas: Tables, kept: KeptRows, labels: Array) -> None:
+    """Make an anchor of each row whose label is not that of its anchor's row."""
+    rows = np.flatnonzero(labels != labels[atlas.anchors.row[atlas.rows.anchor]])
+    _add(atlas, Cover(rows, kept.points[rows]), atlas.anchors.scale[atlas.rows.anchor[rows]])
+    atlas.anchors.write("size", np.arange(len(atlas.anchors)), np.bincount(atlas.rows.anchor))
 
 
-def _foreign(model: Model, points: Matrix, far: Array) -> Array:
-    """Those of the ``far`` rows that no chain of close neighbors leads to from the others."""
-    if not far.any() or far.all():
-        return np.flatnonzero(far)
-    near, gap = tasks.nearest(Index(model.settings.manhattan).grown(points), points, 9)
-    spacing = gap[:, min(4, len(gap) - 1)]
-    rows, slots = np.nonzero((near >= 0) & (gap <= 3 * np.minimum(spacing[:, None], spacing[near])))
-    # Among a few new rows, even the nearest neighbors may be far away.
-    chained = ~(far[rows] ^ far[near[rows, slots]]) | (len(gap) > 16)
-    part = components(len(far), rows[chained], near[rows, slots][chained])
-    return np.flatnonzero(~np.isin(part, part[~far]))
-
-
-def _add(
-    model: Model,
+def _cover(
+    atlas: Tables,
+    kept: KeptRows,
     rows: Array,
-    points: Matrix,
     scale_of: Array,
     is_needy: Array,
     rng: np.random.Generator,
 ) -> Array:
-    anchors, needy = model.anchors, np.flatnonzero(is_needy)
-    radius = np.array([scale.radius for scale in model.scales])[scale_of[needy]]
-    blurred = np.array([scale.blurred for scale in model.scales])[scale_of[needy]]
+    """Cast a net over the needy among the last ``rows``, and attach the rest of them."""
+    points, needy = kept.points[rows[0] :], np.flatnonzero(is_needy)
+    radius = np.array([scale.radius for scale in atlas.scales])[scale_of[needy]]
+    averaged = np.array([scale.averaged for scale in atlas.scales])[scale_of[needy]]
     announce("Finding neighbors")
-    net = cover(points if is_needy.all() else points[needy], radius, blurred, rng)
+    net = cover(points if is_needy.all() else points[needy], radius, averaged, rng)
     sources = needy[net.rows]
-    anchors.start_with("point", net.points)
-    new = anchors.append(
-        len(sources),
-        point=net.points,
-        row=rows[sources],
-        size=1,
-        scale=scale_of[sources],
-        head=-1,
-        group=UNPLACED,
-    )
-    changed = list_candidates(model, new)
-    announce("Fitting neighborhoods")
-    update_neighborhoods(model, changed)
-    model.rows.write("anchor", rows[sources], new)
-    attach(model, np.delete(rows, sources))
+    changed = _add(atlas, Cover(rows[sources], net.points), scale_of[sources])
+    if len(others := np.delete(rows, sources)):
+        owners = anchoring.choose_owners(atlas.geometry, atlas.index, kept.points[others])
+        atlas.rows.write("anchor", others, owners)
+        gaining, places = distinct(owners)
+        atlas.anchors.write("size", gaining, atlas.anchors.size[gaining] + np.bincount(places))
     return changed
+
+
+def _add(atlas: Tables, net: Cover, scale_of: Array) -> Array:
+    """Append anchors. Return them, with the old ones whose neighborhoods they change."""
+    anchors = atlas.anchors
+    if not len(net.rows):
+        return net.rows
+    anchors.start_with("point", net.points)
+    columns = {"point": net.points, "row": net.rows, "scale": scale_of}
+    new = anchors.append(len(net.rows), **columns, size=1, head=-1, group=UNPLACED)
+    atlas.rows.write("anchor", net.rows, new)
+    atlas.index = atlas.index.grown(anchors.point)
+    found = anchoring.list_candidates(atlas.geometry, atlas.index, new)
+    anchors.write("near", found.which, found.near)
+    anchors.write("gap", found.which, found.gap)
+    announce("Fitting neighborhoods")
+    if atlas.settings.neighborhood == "growth":
+        _grow_tangents(atlas, found.which)
+    elif len(smooth := found.which[atlas.geometry.scale_of("high", found.which) > 0]):
+        _fit_tangents(atlas, smooth)
+    return found.which
+
+
+def _grow_tangents(atlas: Tables, which: Array) -> None:
+    tangents, taken = neighborhoods.grow(atlas.geometry, which)
+    atlas.anchors.write("tangent", which, tangents)
+    atlas.anchors.write("grown", which, taken)
+    atlas.anchors.write("dim", which, atlas.scales[0].high)
+
+
+def _fit_tangents(atlas: Tables, which: Array) -> None:
+    tangents, dims = neighborhoods.fit(atlas.geometry, which)
+    atlas.anchors.write("tangent", which, tangents)
+    atlas.anchors.write("dim", which, dims)
+    for _ in range(1 + any(scale.crowded for scale in atlas.scales)):
+        atlas.anchors.write("tangent", which, neighborhoods.borrow(atlas.geometry, which))
+    curvature, horizon = neighborhoods.measure(atlas.geometry, which)
+    atlas.anchors.write("curvature", which, curvature)
+    atlas.anchors.write("horizon", which, horizon)

@@ -7,37 +7,32 @@ rows would cross, they do, and that is recorded as a split.
 
 import numpy as np
 
-from daskmm.arrays import Array
+from daskmm.arrays import Array, Matrix
 from daskmm.manifold import tasks
-from daskmm.manifold.extend.placing import labels_of
+from daskmm.manifold.cluster.groups import Grouping
+from daskmm.manifold.neighbors.search import Index
 from daskmm.manifold.records import UNPLACED, Event
-from daskmm.manifold.state.model import Model
 
 _FEW = 0.02  # The share of a sub-manifold's rows that may be held back from another.
-_LOOKED_AT = 24
+_LOOKED_AT = 24  # A row with no anchor of its former sub-manifold among so many has left it.
 
 
-def release_rows(model: Model, anchors: Array) -> None:
-    """Give these anchors their own rows again."""
-    anchors = anchors[model.rows.anchor[model.anchors.row[anchors]] != anchors]
-    model.rows.write("anchor", model.anchors.row[anchors], anchors)
-
-
-def hold_rows(model: Model, former: Array) -> None:
-    """Keep the first rows in the sub-manifolds ``former``, or record that they left."""
-    labels = labels_of(model, np.arange(len(former)))
+def find_crossings(
+    grouping: Grouping, former: Array, labels: Array, update: int
+) -> tuple[Array, tuple[Event, ...]]:
+    """The rows whose ``labels`` left a group that lives on, and the splits that they amount to."""
     rows = np.flatnonzero((labels != former) & (former != UNPLACED) & (labels != UNPLACED))
-    rows = rows[np.isin(former[rows], list(model.groups))]
+    rows = rows[np.isin(former[rows], list(grouping.tallies))]
     moves, counts = np.unique([former[rows], labels[rows]], axis=1, return_counts=True)
-    splits = tuple(
-        Event("split", len(model.updates), (source,), (source, target))
+    return rows, tuple(
+        Event("split", update, (source,), (source, target))
         for (source, target), count in zip(moves.T.tolist(), counts, strict=True)
-        if count >= max(model.smallest, _FEW * model.groups[source].n_rows)
+        if count >= max(grouping.smallest, _FEW * grouping.tallies[source].n_rows)
     )
-    model.events += splits
-    if len(rows) and not splits:
-        near, _ = tasks.nearest(model.index, model.rows.point[rows], _LOOKED_AT)
-        suits = (near >= 0) & (model.anchors.group[near] == former[rows, None])
-        held = suits.any(axis=1)
-        # Anchors' sizes stay as they are, so the next decomposition sees the same evidence.
-        model.rows.write("anchor", rows[held], near[held, suits[held].argmax(axis=1)])
+
+
+def nearest_in_group(index: Index, group: Array, points: Matrix, wanted: Array) -> Array:
+    """For each point, the nearest anchor of the group ``wanted``, or -1 if none is near."""
+    near, _ = tasks.nearest(index, points, _LOOKED_AT)
+    suits = (near >= 0) & (group[near] == wanted[:, None])
+    return np.where(suits.any(axis=1), near[np.arange(len(near)), suits.argmax(axis=1)], -1)

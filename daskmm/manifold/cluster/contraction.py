@@ -20,7 +20,7 @@ SUPPORT, AGAINST, CONTACT = range(3)
 NECK = 0.072  # Support below this share of the blend of contact and strength is a neck.
 CONTACT_WEIGHT = 0.58  # Contact's weight in that geometric blend.
 STRONGER_WEIGHT = 0.1  # The stronger part's weight in the strength. The weaker matters most.
-WARY = 3.0  # Known sub-manifolds need this many times the support, so that strays fuse none.
+WARY = 3.0  # Known sub-manifolds need this many times the support, so that outliers fuse none.
 KNOWN_ROWS = 50  # A part with fewer rows of one is not yet that sub-manifold.
 SPECK = 3.8  # The test fades for small parts, and those under this many rows skip it.
 

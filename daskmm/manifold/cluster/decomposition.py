@@ -1,80 +1,70 @@
 """Sorting anchors into sub-manifolds."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.manifold.cluster.contraction import SUPPORT, contract, pool
+from daskmm.manifold.cluster.evidence import Links, weigh_links
 from daskmm.manifold.cluster.fragments import absorb, absorb_enclosed, absorb_outlying
-from daskmm.manifold.geometry.neighborhoods import Links, weigh_links
+from daskmm.manifold.cluster.groups import Grouping, Parts
+from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.indexing import by_label
 from daskmm.manifold.neighbors.connectivity import components, spanning
 from daskmm.manifold.neighbors.gaps import gap_tree
+from daskmm.manifold.neighbors.graph import Graph
 from daskmm.manifold.records import UNPLACED
-from daskmm.manifold.state.model import Model
+from daskmm.manifold.state.settings import Settings
+
+_Ties = list[tuple[Array, Array]]
+"""Further edges: pairs of anchors, and their lengths."""
 
 
-@dataclass(frozen=True)
-class Parts:
-    """The outcome of a decomposition.
-
-    ``part`` numbers the part of each ``free`` anchor, or is -1. ``whole`` maps the ids of the
-    groups that took part as wholes to their parts. ``pairs`` and ``length`` are the edges that the
-    graph should have: the passable links, and ties that keep each part connected.
-    """
-
-    free: Array
-    part: Array
-    whole: dict[int, int]
-    strength: Array
-    pairs: Array
-    length: Array
-    provisional: bool
-
-
-def decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Parts:
+def decompose(
+    anchors: Anchors, graph: Graph, grouping: Grouping, changed: Array, loose: set[int], wary: bool
+) -> Parts:
     """Assign the unplaced anchors near ``changed``, and those of the ``loose`` groups afresh.
 
     Other groups count as wholes. If two of them would join, they too are decomposed afresh, so
     that a fusion rests on all the evidence between them. If ``wary``, it takes more than usual.
     """
     while True:
-        parts = _decompose(model, changed, loose, wary)
+        parts = _decompose(anchors, graph, grouping, changed, loose, wary)
         ids, numbers = np.array(list(parts.whole)), np.array(list(parts.whole.values()), int)
         fusing = ids[np.bincount(numbers)[numbers] > 1]
         born = np.setdiff1d(parts.part, [UNPLACED, *numbers])
-        miscounted = model.settings.n_manifolds and (len(born) != len(loose) or len(fusing))
-        if miscounted and len(loose) < len(model.groups):
-            loose = set(model.groups)
+        miscounted = anchors.settings.n_manifolds and (len(born) != len(loose) or len(fusing))
+        if miscounted and len(loose) < len(grouping.tallies):
+            loose = set(grouping.tallies)
             continue
         if not len(fusing):
             return parts
         loose = loose | set(fusing.tolist())
 
 
-def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Parts:
-    anchors, everything = model.anchors, len(loose) == len(model.groups)
+def _decompose(
+    anchors: Anchors, graph: Graph, grouping: Grouping, changed: Array, loose: set[int], wary: bool
+) -> Parts:
+    settings, everything = anchors.settings, len(loose) == len(grouping.tallies)
     if everything:
         free = np.arange(len(anchors))
     else:
         around = np.union1d(changed, anchors.near[changed])
-        free = around[(around >= 0) & (anchors.group[around] == UNPLACED)]
+        free = around[(around >= 0) & (grouping.group[around] == UNPLACED)]
         if loose:
-            free = np.union1d(free, np.flatnonzero(np.isin(anchors.group, list(loose))))
-    links = weigh_links(model, np.union1d(free, changed))
+            free = np.union1d(free, np.flatnonzero(np.isin(grouping.group, list(loose))))
+    links = weigh_links(anchors, np.union1d(free, changed))
 
     # Nodes are the free anchors, then the whole groups. Unplaced anchors elsewhere are left out.
-    groups = anchors.group[links.pairs]
+    groups = grouping.group[links.pairs]
     position = np.full(len(anchors), -1)
     position[free] = np.arange(len(free))
     ends = position[links.pairs]
     in_whole = (ends < 0) & (groups != UNPLACED)
     ids, slot = np.unique(groups[in_whole], return_inverse=True)
     ends[in_whole] = len(free) + slot
-    inside = (ends >= 0).all(axis=1)
-    ends, links = ends[inside], Links(*(column[inside] for column in vars(links).values()))
-    wholes = [model.groups[group] for group in ids.tolist()]
+    inside = np.flatnonzero((ends >= 0).all(axis=1))
+    ends, links = ends[inside], links.of(inside)
+    wholes = [grouping.tallies[group] for group in ids.tolist()]
     rows = np.concatenate([anchors.size[free], [group.n_rows for group in wholes]])
     strength = np.concatenate([np.zeros(len(free)), [group.strength for group in wholes]])
     support = np.repeat(links.evidence[:, SUPPORT], 2)
@@ -85,25 +75,58 @@ def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Par
     known = np.full(len(rows), UNPLACED)
     if wary:
         # One row may rightly close a gap in a curve, and so in rough data, which may be curves.
-        thick = (anchors.dim[free] > 1) | (model.scale_of("width", free) > 1)
-        known[: len(free)] = np.where(thick, anchors.group[free], UNPLACED)
-    joins = _join(model, ends, links, rows, volume, strength, known)
-    wanted = model.settings.n_manifolds if everything else None
-    part = absorb(model, joins, ends, links, rows, len(free))
-    if _by_evidence(model) and not model.settings.min_manifold_size:
-        part = absorb_enclosed(model, part, free, position, rows)
-        part = absorb_outlying(model, part, ends, links, rows)
+        thick = (anchors.dim[free] > 1) | (anchors.scale_of("width", free) > 1)
+        known[: len(free)] = np.where(thick, grouping.group[free], UNPLACED)
+    joins = _join(settings, ends, links, rows, volume, strength, known)
+    wanted = settings.n_manifolds if everything else None
+    part = absorb(anchors, grouping, joins, ends, links, rows, len(free))
+    if _by_evidence(settings) and not settings.min_manifold_size:
+        part = absorb_enclosed(anchors, part, free, position, rows)
+        part = absorb_outlying(anchors, part, ends, links, rows)
     if wanted and _count(part) < wanted:
-        joins = _undo_joins(joins, rows, model.smallest, wanted)
-        part = absorb(model, joins, ends, links, rows, len(free), satellites=False)
+        joins = _undo_joins(joins, rows, grouping.smallest, wanted)
+        part = absorb(anchors, grouping, joins, ends, links, rows, len(free), satellites=False)
     provisional = everything and _count(part) == 0
-    pairs, length = links.pairs[links.passable], links.length[links.passable]
-    bridges = _ties(model, free, position, part, ends, links)
+    bridges = _ties(graph, free, position, part, ends, links)
     if provisional:
-        part, bridges = _join_nearest(model, np.arange(len(free)), links, [], 1)
+        part, bridges = _join_nearest(anchors, np.arange(len(free)), links, [], 1)
     elif wanted and _count(part) > wanted:
-        part, bridges = _join_nearest(model, part, links, bridges, wanted)
+        part, bridges = _join_nearest(anchors, part, links, bridges, wanted)
 
+    return _parts(free, part, ids, strength, links, bridges, provisional)
+
+
+def connect(anchors: Anchors, graph: Graph, group: Array) -> Parts:
+    """The parts that ``group`` dictates for all anchors, each with edges to hold it together."""
+    each, settings = np.arange(len(anchors)), anchors.settings
+    links, strength = weigh_links(anchors, each), np.zeros(len(each))
+    inner = links.of(np.ptp(group[links.pairs], axis=1) == 0)
+    volume = np.bincount(inner.pairs.ravel(), np.repeat(inner.evidence[:, SUPPORT], 2), len(each))
+    known = np.full(len(each), UNPLACED)
+    _join(settings, inner.pairs, inner, anchors.size, volume.astype(np.float64), strength, known)
+    ties, piece = (
+        _ties(graph, each, each, group, links.pairs, links),
+        components(len(each), *inner.pairs.T),
+    )
+    for label, own in by_label(group):
+        if label != UNPLACED and np.ptp(piece[own]):
+            pieces = [own[some] for _, some in by_label(piece[own])]
+            ties += [
+                (c.bridges, c.length) for c in gap_tree(anchors.point, pieces, settings.manhattan)
+            ]
+    return _parts(each, group.copy(), each[:0], strength, links, ties, provisional=False)
+
+
+def _parts(
+    free: Array,
+    part: Array,
+    ids: Array,
+    strength: Array,
+    links: Links,
+    ties: _Ties,
+    provisional: bool,
+) -> Parts:
+    """``part`` and ``strength`` describe the free anchors, and then the whole groups ``ids``."""
     placed = part != UNPLACED
     _, part[placed] = np.unique(part[placed], return_inverse=True)
     strongest = np.zeros(_count(part))
@@ -113,14 +136,14 @@ def _decompose(model: Model, changed: Array, loose: set[int], wary: bool) -> Par
         part[: len(free)],
         dict(zip(ids.tolist(), part[len(free) :].tolist(), strict=True)),
         strongest,
-        np.concatenate([pairs, *(ties for ties, _ in bridges)]),
-        np.concatenate([length, *(lengths for _, lengths in bridges)]),
+        np.concatenate([links.pairs[links.passable], *(pairs for pairs, _ in ties)]),
+        np.concatenate([links.length[links.passable], *(length for _, length in ties)]),
         provisional,
     )
 
 
-def _by_evidence(model: Model) -> bool:
-    return model.settings.assignment == "evidence" and model.settings.neighborhood != "knn"
+def _by_evidence(settings: Settings) -> bool:
+    return settings.assignment == "evidence" and settings.neighborhood != "knn"
 
 
 def _count(part: Array) -> int:
@@ -128,7 +151,7 @@ def _count(part: Array) -> int:
 
 
 def _join(
-    model: Model,
+    settings: Settings,
     ends: Array,
     links: Links,
     rows: Array,
@@ -137,7 +160,7 @@ def _join(
     known: Array,
 ) -> Array:
     """The joins between nodes, in order. Leaves each part's strength in ``strength``."""
-    if not _by_evidence(model):
+    if not _by_evidence(settings):
         # Expansion takes in every neighbor, so whatever its order it ends at the connected parts.
         supported = np.flatnonzero(links.evidence[:, SUPPORT] > 0)
         pairs = ends[supported[np.argsort(links.length[supported], kind="stable")]]
@@ -164,14 +187,11 @@ def _undo_joins(joins: Array, rows: Array, smallest: int, wanted: int) -> Array:
     return joins[: np.flatnonzero(np.array(counts) >= min(wanted, max(counts)))[-1]]
 
 
-_Ties = list[tuple[Array, Array]]
-
-
 def _ties(
-    model: Model, free: Array, position: Array, part: Array, ends: Array, links: Links
+    graph: Graph, free: Array, position: Array, part: Array, ends: Array, links: Links
 ) -> _Ties:
     """The fewest and shortest further links that connect each part. They never close a cycle."""
-    stored = position[model.edges.ends[model.graph.touching(free)]]
+    stored = position[graph.ends[graph.touching(free)]]
     stored = stored[(stored >= 0).all(axis=1)]
     spare = np.flatnonzero(~links.passable)
     spare = spare[np.argsort(links.length[spare], kind="stable")]
@@ -184,7 +204,7 @@ def _ties(
 
 
 def _join_nearest(
-    model: Model, part: Array, links: Links, ties: _Ties, wanted: int
+    anchors: Anchors, part: Array, links: Links, ties: _Ties, wanted: int
 ) -> tuple[Array, _Ties]:
     """Join parts of all the anchors until ``wanted`` are left: by support, then across gaps."""
     placed = part != UNPLACED
@@ -206,9 +226,8 @@ def _join_nearest(
     part[placed], count = merged[part[placed]], count - len(joins)
     if count > wanted:
         members = [own for number, own in by_label(part) if number != UNPLACED]
-        crossings = gap_tree(model.anchors.point, members, model.settings.manhattan)[
-            : count - wanted
-        ]
+        crossings = gap_tree(anchors.point, members, anchors.settings.manhattan)
+        crossings = crossings[: count - wanted]
         ties += [(crossing.bridges, crossing.length) for crossing in crossings]
         part[placed] = components(count, *np.array([c.parts for c in crossings]).T)[part[placed]]
     return part, ties

@@ -4,13 +4,13 @@ import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.manifold.cluster.contraction import SUPPORT
-from daskmm.manifold.geometry.neighborhoods import Links
-from daskmm.manifold.geometry.noise import is_stray
+from daskmm.manifold.cluster.evidence import Links
+from daskmm.manifold.cluster.groups import Grouping
+from daskmm.manifold.geometry.anchors import FARTHEST, Anchors
+from daskmm.manifold.geometry.noise import is_noise
 from daskmm.manifold.neighbors.connectivity import components
 from daskmm.manifold.records import UNPLACED
-from daskmm.manifold.state.model import Model
 
-FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
 _ABSORB_ROUNDS = 4  # A fragment may reach a sub-manifold through this many others.
 # A part is enclosed by one this many times larger that holds this share of its rows' nearest few.
 _ENCLOSING_SIZE, _ENCLOSING_SHARE, _ENCLOSING_RANK = 8, 0.4, 5
@@ -20,7 +20,8 @@ _SATELLITE = 0.3  # A part with under this × √rows that touches a larger one 
 
 
 def absorb(
-    model: Model,
+    anchors: Anchors,
+    grouping: Grouping,
     joins: Array,
     ends: Array,
     links: Links,
@@ -29,44 +30,46 @@ def absorb(
     satellites: bool = True,
 ) -> Array:
     """Each node's part. Fragments join a neighboring part, or are unplaced if far from all."""
-    settings, part = model.settings, components(len(rows), *joins.T)
+    settings, part = anchors.settings, components(len(rows), *joins.T)
     size = np.bincount(part, rows)
     size[part[n_free:]] = np.inf
     crossing = np.flatnonzero(part[ends[:, 0]] != part[ends[:, 1]])
     source = np.concatenate([ends[crossing, 0], ends[crossing, 1]])
     target = np.concatenate([ends[crossing, 1], ends[crossing, 0]])
     both = np.tile(crossing, 2)
-    remoteness = links.length[both] / model.reach(links.pairs[crossing, ::-1].T.ravel())
-    remoteness[is_stray(model, links.pairs[crossing, ::-1].T.ravel())] = np.inf
+    remoteness = links.length[both] / anchors.reach(links.pairs[crossing, ::-1].T.ravel())
+    remoteness[is_noise(anchors, links.pairs[crossing, ::-1].T.ravel())] = np.inf
     order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
     source, target, remoteness = source[order], target[order], remoteness[order]
 
-    stages = [(float(model.smallest), FARTHEST)]
+    stages = [(float(grouping.smallest), FARTHEST)]
     if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
-        stages.insert(0, (_SATELLITE * np.sqrt(len(model.rows)), 1.0))
+        stages.insert(0, (_SATELLITE * np.sqrt(grouping.n_rows), 1.0))
     for least, farthest in stages:
-        small = size < max(least, model.smallest)
+        small = size < max(least, grouping.smallest)
         for _ in range(_ABSORB_ROUNDS):
             usable = small[part[source]] & ~small[part[target]] & (remoteness <= farthest)
             home = np.arange(len(size))
             home[part[source[usable]]] = part[target[usable]]
             part = home[part]
-    left = size[part] < model.smallest
+    left = size[part] < grouping.smallest
     if left.any() and not left.all() and not settings.min_manifold_size:
         part = _gather_isolated(part, left, ends, links.length)
-        left &= np.bincount(part, rows)[part] < model.smallest
+        left &= np.bincount(part, rows)[part] < grouping.smallest
     return np.where(left, UNPLACED, part)
 
 
-def absorb_enclosed(model: Model, part: Array, free: Array, position: Array, rows: Array) -> Array:
+def absorb_enclosed(
+    anchors: Anchors, part: Array, free: Array, position: Array, rows: Array
+) -> Array:
     """Without tangents, a part joins a far larger one that holds many of its rows' neighbors.
 
     In many dimensions, ranks alone cut chance pockets out of one cloud.
     """
-    rough = np.flatnonzero((model.anchors.dim[free] == 0) & (part[: len(free)] != UNPLACED))
+    rough = np.flatnonzero((anchors.dim[free] == 0) & (part[: len(free)] != UNPLACED))
     if not len(rough):
         return part
-    near = model.anchors.near[free[rough], :_ENCLOSING_RANK]
+    near = anchors.near[free[rough], :_ENCLOSING_RANK]
     own = np.broadcast_to(part[rough, None], near.shape)
     other = np.where((near >= 0) & (position[near] >= 0), part[position[near]], UNPLACED)
     size = np.bincount(part + 1, rows)[1:]
@@ -76,16 +79,16 @@ def absorb_enclosed(model: Model, part: Array, free: Array, position: Array, row
     return _rehouse(part, moves[0, enclosed], moves[1, enclosed], counts[enclosed])
 
 
-def absorb_outlying(model: Model, part: Array, ends: Array, links: Links, rows: Array) -> Array:
+def absorb_outlying(anchors: Anchors, part: Array, ends: Array, links: Links, rows: Array) -> Array:
     """On thinly sampled surfaces, a small part joins a far larger one that it touches."""
     sides, size = part[ends], np.bincount(part + 1, rows)[1:]
     usable = (sides != UNPLACED).all(axis=1) & (sides[:, 0] != sides[:, 1])
     sides, pairs = sides[usable], links.pairs[usable]
     order = size[sides].argsort(axis=1)
     small, large = np.take_along_axis(sides, order, axis=1).T
-    host = np.take_along_axis(pairs, order, axis=1)[:, 1]
+    outer = np.take_along_axis(pairs, order, axis=1)[:, 1]
     joins = (size[small] < _OUTLYING_ROWS) & (size[large] >= _OUTLYING_SIZE * size[small])
-    joins &= (model.anchors.dim[host] > 1) & (links.length[usable] <= model.reach(host))
+    joins &= (anchors.dim[outer] > 1) & (links.length[usable] <= anchors.reach(outer))
     return _rehouse(part, small[joins], large[joins], links.evidence[usable, SUPPORT][joins])
 
 

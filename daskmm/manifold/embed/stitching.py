@@ -14,7 +14,9 @@ from daskmm.manifold.indexing import evenly
 from daskmm.manifold.neighbors.gaps import Crossing
 
 _FRAME_POINTS = 16  # Landmarks of each chart that hold it in the frame.
-_FRAME_LANDMARKS = 96
+_FRAME_LANDMARKS = 96  # Of all those, the ones that the frame's own Isomap measures to.
+_HUBS = 64  # Edges within a part start at so many points, or many bridges would make a huge clique.
+_CLEARANCE = 0.2  # The room left between parted outlines, in radii of the smaller.
 _TOUCH = 0.05  # Outlines may overlap by this share of the smaller one's width.
 
 
@@ -34,7 +36,7 @@ def stitch(
     starts = np.cumsum([0, *map(len, anchors)])
     first, second, length = [], [], []
     for start, own in zip(starts, positions, strict=False):
-        hubs = evenly(np.arange(len(own)), 64)  # A part with many bridges is no full clique.
+        hubs = evenly(np.arange(len(own)), _HUBS)
         a, b = np.repeat(hubs, len(own)), np.tile(np.arange(len(own)), len(hubs))
         once = (a < b) | ~np.isin(b, hubs)
         first.append(start + a[once])
@@ -90,7 +92,8 @@ def push_apart(outlines: list[Array], n_fixed: int) -> Array:
             if heading is None:
                 heading = _unit(moved[part] - moved[other])
             own, theirs = ((spokes[each] + moved[each]) @ heading for each in (part, other))
-            moved[part] += (theirs.max() - own.min() + 0.2 * radii[[part, other]].min()) * heading
+            room = _CLEARANCE * radii[[part, other]].min()
+            moved[part] += (theirs.max() - own.min() + room) * heading
         for at in cells(part):
             placed[at].append(part)
     shifts: Array = moved - centers

@@ -1,51 +1,56 @@
-"""Extending the map linearly from an anchor, with the slope that its neighbors show."""
+"""Extending the map linearly from an anchor, with the Jacobian that its neighbors show."""
 
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
+from daskmm.manifold.embed.charts import Embedding
+from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.geometry.tangents import tangent_coordinates
 from daskmm.manifold.indexing import distinct
-from daskmm.manifold.state.model import Model
 
-_NEIGHBORS = 12
-_RIDGE = 1e-4  # Keeps the slope small across neighbors that nearly line up.
+_NEIGHBORS = 12  # Enough to average out the error of geodesics, and still local.
+_FOLD = 4  # One whose squared distance grows this many times on the map lies across a fold.
+_RIDGE = 1e-4  # Keeps the Jacobian small across neighbors that nearly line up.
 
 
-def along_tangents(model: Model, points: Matrix, rows: Array, owners: Array) -> Array:
+def along_tangents(
+    anchors: Anchors, embedding: Embedding, points: Matrix, rows: Array, owners: Array
+) -> Array:
     """The positions of ``points[rows]``, each from its anchor in ``owners``."""
     if not len(rows):
-        return np.empty((0, model.settings.n_components))
-    anchors = model.anchors
+        return np.empty((0, anchors.settings.n_components))
     hubs, hub_of = distinct(owners)
     near = np.column_stack([hubs, anchors.near[hubs, :_NEIGHBORS]])
     near = np.where(
-        (near >= 0) & (anchors.group[near] == anchors.group[near[:, :1]]), near, near[:, :1]
+        (near >= 0) & (embedding.group[near] == embedding.group[near[:, :1]]), near, near[:, :1]
     )
     needed, slots = distinct(near)
     along, squares = tangent_coordinates(
         anchors.point, near.ravel(), anchors.point, anchors.tangent, np.repeat(hubs, near.shape[1])
     )
-    intercepts, slopes = fit_slopes(
+    intercepts, jacobians = fit_jacobians(
         along.reshape(*near.shape, -1),
         squares.reshape(near.shape),
-        model.positions(needed).take(slots, axis=0),
-        model.scale_of("blurred", hubs),
+        embedding.positions(needed).take(slots, axis=0),
+        anchors.scale_of("averaged", hubs),
     )
     offsets, _ = tangent_coordinates(points, rows, anchors.point, anchors.tangent, owners)
-    return _extend(intercepts, slopes, hub_of, offsets)
+    return _extend(intercepts, jacobians, hub_of, offsets)
 
 
 @kernel
-def fit_slopes(along: Array, squares: Array, mapped: Array, blurred: Array) -> tuple[Array, Array]:
+def fit_jacobians(
+    along: Array, squares: Array, mapped: Array, averaged: Array
+) -> tuple[Array, Array]:
     """Per hub, the ridge regression of ``mapped`` (k, axes) on ``along`` (k, d). Slot 0 is the hub.
 
     A neighborhood's mean is steadier than its hub, so the fit passes through that where the hub
-    is ``blurred``. A plain hub is a row itself, and the fit passes through it.
+    is ``averaged``. A plain hub is a row itself, and the fit passes through it.
     """
     count, k, dim = along.shape
     width = dim + mapped.shape[2]
-    intercepts, slopes = np.empty((count, width - dim)), np.empty((count, dim, width - dim))
+    intercepts, jacobians = np.empty((count, width - dim)), np.empty((count, dim, width - dim))
     pairs, center, system = np.empty((k, width)), np.empty(width), np.empty((dim, width))
     for hub in range(count):
         used = 0
@@ -56,13 +61,13 @@ def fit_slopes(along: Array, squares: Array, mapped: Array, blurred: Array) -> t
             for axis in range(width - dim):
                 pairs[used, dim + axis] = mapped[hub, slot, axis]
                 apart += (mapped[hub, slot, axis] - mapped[hub, 0, axis]) ** 2
-            used += apart <= 4 * squares[hub, slot]  # One much farther on the map is across a fold.
-        averaged = used if blurred[hub] else 1
+            used += apart <= _FOLD * squares[hub, slot]
+        pooled = used if averaged[hub] else 1
         for column in range(width):
             total = 0.0
-            for slot in range(averaged):
+            for slot in range(pooled):
                 total += pairs[slot, column]
-            center[column] = total / averaged
+            center[column] = total / pooled
             for slot in range(used):
                 pairs[slot, column] -= center[column]
         for line in range(dim):
@@ -75,9 +80,9 @@ def fit_slopes(along: Array, squares: Array, mapped: Array, blurred: Array) -> t
         for axis in range(width - dim):
             intercepts[hub, axis] = center[dim + axis]
             for line in range(dim):
-                slopes[hub, line, axis] = system[line, dim + axis]
+                jacobians[hub, line, axis] = system[line, dim + axis]
                 intercepts[hub, axis] -= center[line] * system[line, dim + axis]
-    return intercepts, slopes
+    return intercepts, jacobians
 
 
 @kernel
@@ -99,12 +104,12 @@ def _solve(system: Array) -> None:
 
 
 @kernel
-def _extend(intercepts: Array, slopes: Array, hubs: Array, offsets: Array) -> Array:
+def _extend(intercepts: Array, jacobians: Array, hubs: Array, offsets: Array) -> Array:
     positions = np.empty((len(hubs), intercepts.shape[1]))
     for row, hub in enumerate(hubs):
         for column in range(intercepts.shape[1]):
             total = intercepts[hub, column]
             for axis in range(offsets.shape[1]):
-                total += offsets[row, axis] * slopes[hub, axis, column]
+                total += offsets[row, axis] * jacobians[hub, axis, column]
             positions[row, column] = total
     return positions

@@ -10,10 +10,8 @@ from scipy import sparse
 from daskmm.arrays import Array, Matrix
 from daskmm.inputs import Rows
 from daskmm.manifold import tasks
-from daskmm.manifold.cluster.fragments import FARTHEST
-from daskmm.manifold.extend.placing import Sighting, sight, uncovered
-from daskmm.manifold.extend.unsampled import choose_hosts, interpolate
-from daskmm.manifold.neighbors.duplicates import UNSEEN, fingerprints
+from daskmm.manifold.neighbors.duplicates import UNSEEN, KeyIndex, fingerprints
+from daskmm.manifold.state.engine import Coverage, Probe
 from daskmm.manifold.state.model import Model
 
 # A stored batch sends the coordinator at most this much, unless that is under `_LEAST_SAMPLE` rows.
@@ -25,7 +23,7 @@ _LEAST_NOVEL, _LEAST_NOVEL_PER_BLOCK = 5000, 32
 
 
 @dataclass(frozen=True)
-class Kept:
+class Drawn:
     """Rows for the model to keep, and their places in the batch."""
 
     places: Array
@@ -33,11 +31,21 @@ class Kept:
 
 
 @dataclass(frozen=True)
-class Hosted:
-    """Per row of a block: the kept row that it copies or `UNSEEN`, and its record as a guest."""
+class Supported:
+    """Per row of a block: the kept row that it copies or `UNSEEN`, and its record if unsampled."""
 
-    row: Array
+    codes: Array
     columns: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """What a worker needs of the model. A block may add ``share`` of its rows to the sample."""
+
+    prepare: Callable[[Matrix], Matrix]
+    keys: KeyIndex
+    probe: Probe | None
+    share: float
 
 
 class Batch:
@@ -50,31 +58,34 @@ class Batch:
         self.n_sampled = _n_sampled(model, rows, self.count)
 
     def whole(self) -> Matrix:
-        return self._model.prepared(self._rows.collect())
+        return self._model.prepare(self._rows.collect())
 
-    def sample(self, rng: np.random.Generator) -> tuple[Kept, Array]:
+    def sample(self, rng: np.random.Generator) -> tuple[Drawn, Array]:
         """A random sample and the rows that the map does not cover; and every row's novelty."""
         kept, novelty = self._draw(self.n_sampled, rng)
         if 2 * len(kept.places) < self.n_sampled:  # Copies took up most of the sample.
             return self._draw(min(self.count, self.n_sampled**2 // len(kept.places)), rng)
         return kept, novelty
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Kept, Array]:
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, Array]:
         drawn = np.sort(rng.choice(self.count, count, replace=False, shuffle=False))
         drawn_by_block = np.split(drawn, np.searchsorted(drawn, self._starts[1:-1]))
-        kept, novelty = zip(*self._ask(_sample, drawn_by_block), strict=True)
+        answers = self._ask(_sample, drawn_by_block, probed=bool(self._model.engine.ids))
+        kept, novelty = zip(*answers, strict=True)
         return _distinct(_joined(kept)), np.concatenate(novelty)
 
-    def host(self) -> tuple[Kept, list[Hosted]]:
-        """The rows that the map still does not cover, and the hosts of all."""
-        kept, hosted = zip(*self._ask(_host, [None] * (len(self._starts) - 1)), strict=True)
-        return _joined(kept), list(hosted)
+    def support(self) -> tuple[Drawn, list[Supported]]:
+        """The rows that the map still does not cover, and the supports of all."""
+        answers = self._ask(_support, [None] * (len(self._starts) - 1), probed=True)
+        kept, blocks = zip(*answers, strict=True)
+        return _joined(kept), list(blocks)
 
-    def _ask(self, function: Callable[..., Any], extras: list[Any]) -> list[Any]:
-        share = max(self.n_sampled, _LEAST_NOVEL) / self.count
+    def _ask(self, function: Callable[..., Any], extras: list[Any], probed: bool) -> list[Any]:
+        model, share = self._model, max(self.n_sampled, _LEAST_NOVEL) / self.count
+        probe = model.engine.probe(model.rows.point) if probed else None
+        reader = _Reader(model.prepare, model.row_keys, probe, share)
         details = list(zip(self._starts.tolist(), extras, strict=False))
-        self._model.index.built()
-        return tasks.by_blocks(function, (self._model.for_search(), share), self._rows, details)
+        return tasks.by_blocks(function, (reader,), self._rows, details)
 
 
 def _n_sampled(model: Model, rows: Rows, count: int) -> int:
@@ -82,72 +93,59 @@ def _n_sampled(model: Model, rows: Rows, count: int) -> int:
     settings, kept = model.settings, model.rows.point
     if settings.sample_size == "all" or (settings.exact and settings.sample_size is None):
         return count
-    total = len(model.rows) + len(model.guests) + count
+    total = len(model.rows) + len(model.unsampled) + count
     wanted = min(count, -(-count * int(settings.sample_size or _SAMPLE) // max(total, 1)))
     if settings.sample_size or rows.in_memory or sparse.issparse(kept):
         return wanted
     return min(wanted, max(_LEAST_SAMPLE, _SAMPLE_BYTES // (kept.shape[1] * kept.itemsize)))
 
 
-def _joined(pieces: tuple[Kept, ...]) -> Kept:
+def _joined(pieces: tuple[Drawn, ...]) -> Drawn:
     points = [piece.points for piece in pieces]
     stacked = sparse.vstack(points, "csr") if sparse.issparse(points[0]) else np.vstack(points)
-    return Kept(np.concatenate([piece.places for piece in pieces]), stacked)
+    return Drawn(np.concatenate([piece.places for piece in pieces]), stacked)
 
 
-def _distinct(kept: Kept) -> Kept:
+def _distinct(kept: Drawn) -> Drawn:
     keys = fingerprints(kept.points)
     if np.diff(np.sort(keys)).all():
         return kept
     first = np.sort(np.unique(keys, return_index=True)[1])
-    return Kept(kept.places[first], kept.points[first])
+    return Drawn(kept.places[first], kept.points[first])
 
 
-def _needed(model: Model, share: float, points: Matrix, novel: Array, seen: Sighting) -> Array:
-    """The rows that would extend the map. Of too many, the strays and then any."""
-    nearest = seen.near[np.arange(len(novel)), seen.gap.argmin(axis=1)]
-    thinned = model.scale_of("radius", nearest) > 0
-    needed = np.flatnonzero(novel | (thinned & uncovered(model, points, nearest)))
+def _needed(points: Matrix, novel: Array, coverage: Coverage, share: float) -> Array:
+    """The rows that would extend the map. Of too many, the outlying ones and then any."""
+    needed = np.flatnonzero(novel | coverage.thin)
     quota = max(_LEAST_NOVEL_PER_BLOCK, int(np.ceil(share * len(novel))))
     if len(needed) <= quota:
         return needed
-    order = np.lexsort((fingerprints(points[needed]), seen.novelty[needed] <= FARTHEST))
+    order = np.lexsort((fingerprints(points[needed]), ~coverage.outlying[needed]))
     return np.sort(needed[order[:quota]])
 
 
-def _sample(
-    model: Model, share: float, block: Matrix, detail: tuple[int, Array]
-) -> tuple[Kept, Array]:
+def _sample(reader: _Reader, block: Matrix, detail: tuple[int, Array]) -> tuple[Drawn, Array]:
     start, drawn = detail
-    if model.provisional or not block.shape[0]:
+    if reader.probe is None or not block.shape[0]:
         novelty = np.zeros(block.shape[0], np.float32)
-        return _distinct(Kept(drawn, model.prepared(block[drawn - start]))), novelty
-    points = model.prepared(block)
-    seen = sight(model, points)
-    kept = np.union1d(drawn - start, _needed(model, share, points, seen.novelty > 1, seen))
-    return _distinct(Kept(start + kept, points[kept])), seen.novelty.astype(np.float32)
+        return _distinct(Drawn(drawn, reader.prepare(block[drawn - start]))), novelty
+    points = reader.prepare(block)
+    coverage = reader.probe(points, False)
+    kept = np.union1d(drawn - start, _needed(points, coverage.novelty > 1, coverage, reader.share))
+    return _distinct(Drawn(start + kept, points[kept])), coverage.novelty.astype(np.float32)
 
 
-def _host(
-    model: Model, share: float, block: Matrix, detail: tuple[int, None]
-) -> tuple[Kept, Hosted]:
-    points, anchors = model.prepared(block), model.anchors
-    keys, seen = fingerprints(points), sight(model, points)
-    row = model.seen.find(keys)
-    novel = (seen.novelty > 1) & (row == UNSEEN)
-    hosts, weights = choose_hosts(seen, anchors.group)
-    if anchors.tangent.shape[1]:
-        # Unless anchors are means, they are their own rows.
-        kept, at = (
-            (model.rows.point, anchors.row[hosts]) if len(model.rows) else (anchors.point, hosts)
-        )
-        interpolate(points, kept, at, anchors.tangent, seen.anchor, weights)
+def _support(reader: _Reader, block: Matrix, detail: tuple[int, None]) -> tuple[Drawn, Supported]:
+    assert reader.probe is not None
+    points = reader.prepare(block)
+    keys, coverage = fingerprints(points), reader.probe(points, True)
+    codes = reader.keys.find(keys)
     columns = {
-        "print": keys,
-        "hosts": anchors.row[hosts].astype(np.int32),
-        "weights": weights.astype(np.float32),
-        "stray": seen.novelty > FARTHEST,
+        "key": keys,
+        "supports": np.asarray(coverage.supports, np.int32),
+        "weights": np.asarray(coverage.weights, np.float32),
+        "outlying": coverage.outlying,
     }
-    needed = _needed(model, share, points, novel, seen)
-    needed = needed[row[needed] == UNSEEN]
-    return Kept(detail[0] + needed, points[needed]), Hosted(row, columns)
+    needed = _needed(points, (coverage.novelty > 1) & (codes == UNSEEN), coverage, reader.share)
+    needed = needed[codes[needed] == UNSEEN]
+    return Drawn(detail[0] + needed, points[needed]), Supported(codes, columns)

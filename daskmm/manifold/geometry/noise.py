@@ -3,34 +3,32 @@
 import numpy as np
 
 from daskmm.arrays import Array
-from daskmm.manifold.indexing import evenly
-from daskmm.manifold.state.model import Model
+from daskmm.manifold.geometry.anchors import Anchors
+from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
+from daskmm.manifold.neighbors.graph import Graph
 
-# A stray's third neighbor is this many times farther than is usual, and even its better edges cost
-# this much. Sparse sheets have cheap edges, and crossings are not sparse.
+# In noise the third neighbor is this many times farther than is usual, and even the better edges
+# cost this much. Sparse sheets have cheap edges, and crossings are not sparse.
 _SPARSE, _ROUGH = 1.6, 0.6
+_FIRM_DEGREE = 3  # With fewer edges, a smooth anchor merely hangs on.
 
 
-def is_stray(model: Model, which: Array) -> Array:
-    anchors = model.anchors
-    sample = evenly(np.arange(len(anchors)), 500)
+def is_noise(anchors: Anchors, which: Array) -> Array:
+    sample = evenly(np.arange(len(anchors)), MEDIAN_SAMPLE)
     if not len(sample := sample[anchors.dim[sample] > 0]):
         return np.zeros(np.shape(which), bool)
-    rank = min(2, anchors.gap.shape[1] - 1)
-    sparse = anchors.gap[which, rank] > _SPARSE * np.median(anchors.gap[sample, rank])
-    stray: Array = sparse & (anchors.curvature[which] * _finite(anchors.gap[which, rank]) > _ROUGH)
-    return stray
+    gaps = anchors.gap[:, min(2, anchors.gap.shape[1] - 1)]
+    gap = gaps[which]
+    rough = anchors.curvature[which] * np.where(np.isfinite(gap), gap, 0) > _ROUGH
+    noise: Array = (gap > _SPARSE * np.median(gaps[sample])) & rough
+    return noise
 
 
-def core(model: Model, members: Array) -> Array:
-    """Marks the members fit to be landmarks or ends of bridges: not those that merely hang on."""
-    smooth = model.anchors.dim[members] > 0
-    if not smooth.any() or model.settings.neighborhood != "robust":
+def core(anchors: Anchors, graph: Graph, members: Array) -> Array:
+    """Marks the members that are fit to be landmarks or ends of bridges."""
+    smooth = anchors.dim[members] > 0
+    if not smooth.any() or anchors.settings.neighborhood != "robust":
         return np.ones(len(members), bool)
-    hanging = smooth & (model.graph.degrees(members) < 3)
-    fit: Array = ~(hanging | is_stray(model, members))
+    hanging = smooth & (graph.degrees(members) < _FIRM_DEGREE)
+    fit: Array = ~(hanging | is_noise(anchors, members))
     return fit if 2 * fit.sum() > len(members) else np.ones(len(members), bool)
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)

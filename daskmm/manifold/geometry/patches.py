@@ -12,8 +12,9 @@ from daskmm.manifold.neighbors.distances import squared
 LEVELS = 64  # Radii that grow by √2 from level 1. Level 0 is the rows themselves.
 CLEAR = 0.85  # A share that no higher dimension, and no much coarser level, needs to beat.
 _ANCHORS = 56  # In a patch: enough that the inner ones have whole neighborhoods.
-_FITTED = 32
-_JUDGED = 12
+_FITTED, _MEASURED = 32, 12  # The inner ones that get tangents, and the innermost of those.
+THINNED = 1.25  # With fewer rows per anchor, a level is no different from the rows themselves.
+LINE_BY_CHANCE = 0.45  # The best line through rows on a plane holds less than this share.
 _FEWEST = 16  # Fewer anchors than this may line up by chance.
 _FEWEST_APART = 12  # If fewer of their means lie apart, whole clusters have shrunk to points.
 CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
@@ -68,14 +69,14 @@ def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: A
             if len(anchors) < _FEWEST or _separate(anchors, radius_at(level, base)) < _FEWEST_APART:
                 break
             crowd[patch, level] = used / len(anchors) * len(points) / count
-            if level and crowd[patch, level] < 1.25:
+            if level and crowd[patch, level] < THINNED:
                 roughness[patch, level], share[patch, level] = roughness[patch, 0], share[patch, 0]
                 continue
-            roughness[patch, level], share[patch, level] = _judge(anchors, dims, trials)
+            roughness[patch, level], share[patch, level] = _measure(anchors, dims, trials)
             if was_clear and crowd[patch, level] > max(most_crowd, 8):
                 break
             was_clear |= share[patch, level, : min(3, points.shape[1])].max() > CLEAR and (
-                share[patch, level, 1] > CLEAR or share[patch, level, 1] < 0.45
+                share[patch, level, 1] > CLEAR or share[patch, level, 1] < LINE_BY_CHANCE
             )
     return Profile(roughness, share, crowd)
 
@@ -137,7 +138,7 @@ def _separate(means: Array, radius: float) -> int:
     return int(kept.sum())
 
 
-def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:
+def _measure(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:
     """Per dimension d, the inner anchors' median (d + 1)-th smallest edge cost, and share."""
     roughness, share = np.full(wanted_dims.stop, np.inf), np.zeros(wanted_dims.stop)
     fitted = np.arange(min(len(anchors), _FITTED))
@@ -145,12 +146,12 @@ def _judge(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Ar
     for dim in wanted_dims:
         near, wanted = np.ascontiguousarray(order[:, : 8 * dim + 4]), np.full(len(fitted), dim)
         tangents, dims, shares = fit_tangents(anchors, near, fitted, wanted, wanted, trials)
-        ends = np.where(near[:_JUDGED] < len(fitted), near[:_JUDGED], np.int64(-1))
-        starts = np.repeat(fitted[:_JUDGED], ends.shape[1])
+        ends = np.where(near[:_MEASURED] < len(fitted), near[:_MEASURED], np.int64(-1))
+        starts = np.repeat(fitted[:_MEASURED], ends.shape[1])
         costs = edge_costs(anchors, tangents, dims, starts, ends.ravel()).reshape(ends.shape)
         ranked: Array = np.sort(costs, axis=1)
-        roughness[dim:] = np.sort(ranked[:, min(dim, ends.shape[1] - 1)])[_JUDGED // 2]
-        share[dim:] = shares[:_JUDGED].sum() / _JUDGED
+        roughness[dim:] = np.sort(ranked[:, min(dim, ends.shape[1] - 1)])[_MEASURED // 2]
+        share[dim:] = shares[:_MEASURED].sum() / _MEASURED
         if share[dim] > CLEAR:
             break
     return roughness, share

@@ -5,11 +5,19 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold import tasks
+from daskmm.manifold.geometry.anchors import Scale
 from daskmm.manifold.geometry.ordering import shuffled
-from daskmm.manifold.geometry.patches import CLEAR, LEVELS, Profile, profile, radius_at
+from daskmm.manifold.geometry.patches import (
+    CLEAR,
+    LEVELS,
+    LINE_BY_CHANCE,
+    THINNED,
+    Profile,
+    profile,
+    radius_at,
+)
 from daskmm.manifold.neighbors.connectivity import components
 from daskmm.manifold.neighbors.search import Index
-from daskmm.manifold.state.model import Scale
 from daskmm.manifold.state.settings import Settings
 
 SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
@@ -18,13 +26,21 @@ _SMOOTH_SOLID = 0.85  # A coarse net over any small cloud comes close to this in
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
 _GAIN = 0.035  # A coarser level must add this much to the share.
 # Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
-_BY_CHANCE = np.array([1, 0.45, 0.62])
+_BY_CHANCE = np.array([1, LINE_BY_CHANCE, 0.62])
 FEWEST_ROWS = 24  # Fewer rows cannot tell their scale.
 _MAX_DIM = 3  # Higher dimensions need more rows for good tangents than ranks need for good groups.
 _SKETCH_COLUMNS = 64  # A random projection this wide keeps small angles small.
-_SAMPLE_ROWS = 1500
-_PATCHES = 20
-_REGIONS = 6
+_SAMPLE_ROWS, _PATCHES = 1500, 20  # Enough for the medians over patches to be steady.
+_REGIONS, _REGIONS_SHARE = 6, 0.8  # If so many hold this share of the rows, each may have a scale.
+_DENSEST = 0.05  # The quantile of the spacing that the levels start below.
+_RANK_DIM, _MOST_WIDTH = 3.6, 3.0  # Below this dimension ranks must reach farther, up to a limit.
+_WIDTH_ERROR = 1.15  # A smaller width is within the error of its estimate.
+_STALL_GROWTH, _STALL_CROWD = 1.3, 6  # Two levels that add so few rows have used up a cluster.
+_THINNED_SHARE, _FALL = 0.7, 0.15  # Thinning stops where the share is below this, or falls so far.
+_LAYERED = 0.75  # A lower share on a smooth surface means that other sheets lie close by.
+_BEST = 0.9  # A share that is taken without looking at coarser levels.
+_ROUGHER, _SMOOTHER = 0.1, 0.08  # Margins past the threshold, so that chance makes no scale.
+_FINER = 4.1  # A region gets its own radius if that is over four levels finer.
 
 
 def choose_scales(
@@ -48,7 +64,7 @@ def choose_scales(
     else:
         dims = range(1, min(_MAX_DIM, points.shape[1]) + 1)
     # Below the spacing where rows are densest, even if they lie on a curve.
-    base = float(np.quantile(gaps[:, -1], 0.05)) / 3 * len(scanned) / count
+    base = float(np.quantile(gaps[:, -1], _DENSEST)) / 3 * len(scanned) / count
     most_crowd = 0 if settings.exact else count / _enough_anchors(count)
     parts = tasks.spread(profile, (mixed, base, dims, most_crowd), np.array_split(seeds, 4))
     found = Profile(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
@@ -103,8 +119,8 @@ def _seeds(regions: Array) -> Array:
     """Rows of the sample: a share of the patches for each large region, and at least four."""
     sizes = np.bincount(regions)
     large = np.argsort(-sizes, kind="stable")[:_REGIONS]
-    if sizes[large].sum() < 0.8 * len(regions):
-        regions[:] = 0  # Many small regions are judged together.
+    if sizes[large].sum() < _REGIONS_SHARE * len(regions):
+        regions[:] = 0  # Many small regions are measured together.
         return np.arange(_PATCHES)
     counts = np.maximum(4, _PATCHES * sizes // len(regions))
     return np.concatenate([np.flatnonzero(regions == region)[: counts[region]] for region in large])
@@ -114,8 +130,8 @@ def _rank_width(gaps: Array) -> float:
     """Rows scattered at random in few dimensions leave gaps that only a wide reach bridges."""
     ratios = np.log(gaps[:, 2] / np.maximum(gaps[:, 1], 1e-300))
     two_nearest_dim = 1 / max(float(ratios.mean()), 1e-9)
-    width = min(3.0, (3.6 / two_nearest_dim) ** 1.5)
-    return float(width) if width > 1.15 else 1.0  # Less is within the estimate's error.
+    width = min(_MOST_WIDTH, (_RANK_DIM / two_nearest_dim) ** 1.5)
+    return float(width) if width > _WIDTH_ERROR else 1.0
 
 
 def _typical(values: Array, missing: float) -> Array:
@@ -131,9 +147,9 @@ def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tup
     """
     share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
     # Where a larger radius gathers no more rows, whole clusters have shrunk to points.
-    stalled = (crowd[2:] < 1.3 * crowd[:-2]) & (crowd[2:] > 6)
+    stalled = (crowd[2:] < _STALL_GROWTH * crowd[:-2]) & (crowd[2:] > _STALL_CROWD)
     share[1 + int(stalled.argmax()) if stalled.any() else LEVELS :] = 0
-    levels = np.flatnonzero((crowd >= 1.25) | (np.arange(LEVELS) == 0))
+    levels = np.flatnonzero((crowd >= THINNED) | (np.arange(LEVELS) == 0))
     peak = _first_peak(share[levels], _typical(found.roughness, np.inf)[levels], highest)
     if peak is None:
         return Scale(), 0
@@ -141,10 +157,11 @@ def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tup
     thinned = level
     for coarser in levels[peak[0] + 1 :].tolist():
         # A fall in the share means that bends or other sheets come into view.
-        if crowd[coarser] > most_crowd or share[coarser, dim] < max(0.7, share[level, dim] - 0.15):
+        least = max(_THINNED_SHARE, share[level, dim] - _FALL)
+        if crowd[coarser] > most_crowd or share[coarser, dim] < least:
             break
         thinned = coarser
-    width = 2.0 if dim > 1 and share[level, dim] < 0.75 else 1.0
+    width = 2.0 if dim > 1 and share[level, dim] < _LAYERED else 1.0
     return Scale(radius_at(thinned, base), level > 0, *_dimensions(found, level, dim), width), level
 
 
@@ -164,7 +181,7 @@ def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int]
     smooth[1:, 3:] &= share[1:, 3:] > _SMOOTH_SOLID
     for level, dim in np.argwhere(smooth[:, : highest + 1]).tolist():
         ahead = share[level : level + 3, dim].max()
-        if share[level, dim] > 0.9 or ahead < share[level, dim] + _GAIN:
+        if share[level, dim] > _BEST or ahead < share[level, dim] + _GAIN:
             return level, dim
     return None
 
@@ -186,10 +203,10 @@ def _needs_its_own(
     share = _typical(own.share, 0)
     served = share[common_level, common.low : common.high + 1].max() if common.high else 0.0
     if not scale.high:
-        return bool(common.high and served < (_SMOOTH_CURVE if common.low == 1 else SMOOTH) - 0.1)
+        return bool(
+            common.high and served < (_SMOOTH_CURVE if common.low == 1 else SMOOTH) - _ROUGHER
+        )
     best = share[level, scale.high]
-    if not common.high:
-        return bool(best > SMOOTH + 0.08)
-    if not common.low <= scale.low <= scale.high <= common.high:
-        return bool(best > SMOOTH + 0.08)
-    return bool(common.radius > 4.1 * scale.radius > 0 or served < best - 0.15)
+    if not common.high or not common.low <= scale.low <= scale.high <= common.high:
+        return bool(best > SMOOTH + _SMOOTHER)
+    return bool(common.radius > _FINER * scale.radius > 0 or served < best - _FALL)

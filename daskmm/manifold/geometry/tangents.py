@@ -18,6 +18,8 @@ _NEARLY = 0.65  # Or this much of what the next does, as a line does where it pi
 BASE_ALLOWANCE = 0.2  # What any edge may cost, as the sine of an angle.
 CURVATURE_MARGIN = 3.0  # How much more than the usual bend an edge may have.
 _TRIALS = 40  # Planes tried per point: all that d of the nearest 2d + 3 span, for d up to 2.
+_PERFECT, _GOOD = 0.97, 0.9  # Shares at which further trials, or lenders, are not worth their time.
+_ALONG_DISCOUNT = 0.97  # So a row prefers a far anchor of its own sheet to a near one of another.
 _BORROWED = 10  # Neighbors whose tangents a point tries.
 
 
@@ -144,7 +146,7 @@ def fit_tangents(
         for dim in range(low[at], high[at] + 1):
             best, winner = -1.0, 0
             for trial in range(trials.shape[1]):
-                if trials[dim, trial, 0] < 0 or best > 0.97:
+                if trials[dim, trial, 0] < 0 or best > _PERFECT:
                     break
                 _span(cosines, count, trials[dim, trial], dim, along)
                 share = _vote(along, dim, count, votes)
@@ -180,7 +182,7 @@ def borrow_tangents(
         best, winner = -1.0, point
         for slot in range(-1, min(count, _BORROWED)):
             lender = point if slot < 0 else np.int64(near[point, slot])
-            if dims[lender] == dim and best < 0.9:
+            if dims[lender] == dim and best < _GOOD:
                 _project(chords, count, tangents[lender], dim, along)
                 share = _vote(along, dim, count, votes)
                 if share > best:
@@ -229,14 +231,6 @@ def edge_costs(points: Array, tangents: Array, dims: Array, first: Array, second
                 off = max(off, 1 - flat / length)
         costs[edge] = max(2 * np.sqrt(off), deviation(tangents[a], tangents[b]))
     return costs
-
-
-def candidate_costs(
-    points: Array, tangents: Array, dims: Array, which: Array, near: Array
-) -> Array:
-    """`edge_costs` from each of ``which`` to its row of ``near``."""
-    first, second = np.repeat(which, near.shape[1]), near.ravel().astype(np.int64)
-    return edge_costs(points, tangents, dims, first, second).reshape(near.shape)
 
 
 def allowance(curvature: Array, length: Array, max_angle: float | None) -> Array:
@@ -291,6 +285,6 @@ def _least_misfit(queries: Array, near: Array, points: Array, tangents: Array) -
                     along += step * tangents[anchor, axis, column]
                     length += step * step
                 flat += along * along
-            if best[row] < 0 or length - 0.97 * flat < least:
-                least, best[row] = length - 0.97 * flat, near[row, slot]
+            if best[row] < 0 or length - _ALONG_DISCOUNT * flat < least:
+                least, best[row] = length - _ALONG_DISCOUNT * flat, near[row, slot]
     return best

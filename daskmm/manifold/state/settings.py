@@ -5,6 +5,9 @@ from typing import Literal
 
 from daskmm.arrays import Array
 
+FEWEST_IN_GROUP = 6  # Five rows or fewer are more likely outliers than a sub-manifold.
+_CANDIDATES = 20  # Enough to fit a plane through noise. Twice as many see past other sheets.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -43,14 +46,14 @@ class Settings:
 
     @property
     def smallest(self) -> int:
-        """The fewest distinct rows in a sub-manifold. Five or fewer are more likely strays."""
-        return self.min_manifold_size or 6
+        """The fewest distinct rows in a sub-manifold."""
+        return self.min_manifold_size or FEWEST_IN_GROUP
 
     def n_candidates(self, max_dim: int, crowded: bool) -> int:
         """How many nearest anchors each lists."""
         if self.neighborhood == "knn":
             return self.n_neighbors
-        return max(40 if crowded else 20, 8 * max_dim + 4)
+        return max(_CANDIDATES * (1 + crowded), 8 * max_dim + 4)
 
     def path_length(self, distance: Array) -> Array:
         """What an edge adds to a path. Cosine distance is the chord between unit rows, except in

@@ -1,9 +1,10 @@
 """A model as JSON values and named arrays, and back.
 
-Search indexes and the points of anchors that are plain rows are rebuilt, not stored. The anchors,
-edges and charts could be made again from ``rows.point``, with ids and positions carried over.
+The durable part has the tables, and each kept row's label and position. The engine's part is a
+cache: a release that does not know its name and version restores an engine from the durable part.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from typing import Any
 
@@ -11,96 +12,97 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array
+from daskmm.blas import one_blas_thread
 from daskmm.manifold.neighbors.duplicates import KeyIndex
-from daskmm.manifold.neighbors.search import Index
 from daskmm.manifold.records import Event, Update
-from daskmm.manifold.state.model import Chart, Group, Model, Scale
+from daskmm.manifold.state.engine import Engine
+from daskmm.manifold.state.model import Model
 from daskmm.manifold.state.settings import Settings
-from daskmm.manifold.state.table import Table
+from daskmm.manifold.state.table import Table, prefixed, unprefixed
 
-_TABLES = ("arrivals", "rows", "anchors", "edges", "guests")
-_COUNTERS = (
-    "provisional",
-    "next_id",
-    "rows_built",
-    "rows_surveyed",
-    "anchors_decomposed",
-    "kept_share",
-)
+VERSION = 2
+_TABLES = ("arrivals", "rows", "unsampled")
+_COUNTERS = ("n_arrived", "next_id", "kept_share")
 _CSR = ("data", "indices", "indptr")
 
+_Packed = tuple[dict[str, Any], dict[str, Array]]
 
-def pack(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
-    arrays = {
-        f"{table}.{name}": column
-        for table in _TABLES
-        for name, column in getattr(model, table).columns().items()
-    }
-    points, blurred = (
-        arrays.pop("anchors.point"),
-        model.scale_of("blurred", np.arange(len(model.anchors))),
-    )
-    if sparse.issparse(points):
-        rows = arrays.pop("rows.point")
-        arrays |= {f"sparse.{part}": getattr(rows, part) for part in _CSR}
-    else:
-        arrays["means"] = points[blurred]
-    charts = [model.charts[group] for group in model.groups]
-    arrays |= {
-        "groups": np.array([(g, *astuple(tally)) for g, tally in model.groups.items()], float),
-        "charts": np.array([(len(c.landmarks), c.cover, c.n_anchors, *c.offset) for c in charts]),
-        "landmarks": np.concatenate([chart.landmarks for chart in charts]),
-        "projections": np.vstack([chart.projection for chart in charts]),
+
+def pack(model: Model) -> _Packed:
+    engine, points, each = model.engine, model.rows.point, np.arange(len(model.rows))
+    cache, cached = engine.pack()
+    arrays = prefixed("cache", cached) | {
+        "labels": engine.labels(each),
+        "positions": engine.positions(points, each),
         "updates": np.array([astuple(update) for update in model.updates], float),
     }
+    for table in _TABLES:
+        arrays |= prefixed(table, getattr(model, table).columns())
+    if sparse.issparse(points):
+        del arrays["rows.point"]
+        arrays |= prefixed("sparse", {part: getattr(points, part) for part in _CSR})
     meta = {name: getattr(model, name) for name in _COUNTERS} | {
         "settings": asdict(model.settings),
         "width": points.shape[1],
-        "runs": list(model.index.bounds),
-        "scales": [asdict(scale) for scale in model.scales],
         "events": [[e.kind, e.update, list(e.sources), list(e.results)] for e in model.events],
+        "cache": {"engine": engine.name, "version": engine.version, "meta": cache},
     }
     return meta, arrays
 
 
-def unpack(meta: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    settings, scales = Settings(**meta["settings"]), tuple(Scale(**s) for s in meta["scales"])
-    columns: dict[str, dict[str, Any]] = {table: {} for table in _TABLES}
-    for key, array in arrays.items():
-        table, _, name = key.partition(".")
-        if table in columns and name:
-            columns[table][name] = np.require(array, requirements=["C", "W"])
-    rows, anchors = columns["rows"], columns["anchors"]
-    if "means" not in arrays:
-        parts = tuple(arrays[f"sparse.{part}"] for part in _CSR)
-        rows["point"] = sparse.csr_array(parts, shape=(len(rows["print"]), meta["width"]))
-    anchors["point"] = rows["point"][anchors["row"]]
-    if "means" in arrays:
-        anchors["point"][np.array([s.blurred for s in scales])[anchors["scale"]]] = arrays["means"]
-
-    groups, charts, start = {}, {}, 0
-    for tally, chart in zip(arrays["groups"].tolist(), arrays["charts"], strict=True):
-        group, n_anchors, n_rows, _, decomposed, surveyed = map(int, tally)
-        groups[group] = Group(n_anchors, n_rows, tally[3], decomposed, surveyed)
-        own = slice(start, start := start + int(chart[0]))
-        charts[group] = Chart(
-            arrays["landmarks"][own],
-            arrays["projections"][own],
-            chart[3:],
-            float(chart[1]),
-            int(chart[2]),
-        )
-    tables: dict[str, Any] = {table: Table(**columns[table]) for table in _TABLES}
-    return Model(
-        settings,
+def unpack(
+    version: int, meta: dict[str, Any], arrays: dict[str, Array], engines: Sequence[type[Engine]]
+) -> Model:
+    """If the cache is that of none of ``engines``, the first is restored in its place."""
+    if version == 1:
+        meta, arrays = _from_version_1(meta, arrays)
+    arrays = {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
+    if csr := unprefixed("sparse", arrays):
+        shape = len(arrays["rows.key"]), meta["width"]
+        arrays["rows.point"] = sparse.csr_array(tuple(csr[part] for part in _CSR), shape=shape)
+    tables: dict[str, Any] = {table: Table(**unprefixed(table, arrays)) for table in _TABLES}
+    model = Model(
+        Settings(**meta["settings"]),
         **tables,
-        index=Index(settings.manhattan, settings.exact).over(anchors["point"], tuple(meta["runs"])),
-        seen=KeyIndex().grown(rows["print"]),
-        seen_guests=KeyIndex().grown(columns["guests"]["print"]),
-        scales=scales,
-        groups=groups,
-        charts=charts,
+        **{name: meta[name] for name in _COUNTERS},
         events=tuple(Event(kind, at, tuple(a), tuple(b)) for kind, at, a, b in meta["events"]),
         updates=tuple(Update(int(a), int(b), moved) for a, b, moved in arrays["updates"].tolist()),
-        **{name: meta[name] for name in _COUNTERS},
+        row_keys=KeyIndex().grown(arrays["rows.key"]),
+        unsampled_keys=KeyIndex().grown(arrays["unsampled.key"]),
     )
+    durable = model.kept(len(model.rows)), arrays["labels"], arrays["positions"]
+    cache = meta["cache"]
+    known = {(engine.name, engine.version): engine for engine in engines}
+    if engine := known.get((cache["engine"], cache["version"])):
+        model.engine = engine.unpack(cache["meta"], unprefixed("cache", arrays), *durable)
+    else:
+        with one_blas_thread():
+            model.engine = engines[0].restore(*durable, np.random.default_rng(model.settings.seed))
+    return model
+
+
+_RENAMED_SINCE_1 = {
+    "rows.print": "rows.key",
+    "rows.anchor": "cache.rows.anchor",
+    "guests.print": "unsampled.key",
+    "guests.hosts": "unsampled.supports",
+    "guests.weights": "unsampled.weights",
+    "guests.stray": "unsampled.outlying",
+}
+
+
+def _from_version_1(meta: dict[str, Any], arrays: dict[str, Array]) -> _Packed:
+    """It mixed the durable part with version 1 of the atlas, which alone knows the positions."""
+    renamed = {}
+    for name, array in arrays.items():
+        durable = name.partition(".")[0] in ("arrivals", "rows", "sparse", "updates")
+        renamed[_RENAMED_SINCE_1.get(name, name if durable else f"cache.{name}")] = array
+    count = len(arrays["arrivals.row"])
+    renamed |= {
+        "arrivals.number": np.arange(count),
+        "labels": np.empty(0),
+        "positions": np.empty(0),
+    }
+    scales = [[s["radius"], s["blurred"], s["low"], s["high"], s["width"]] for s in meta["scales"]]
+    cache = {"engine": "atlas", "version": 1, "meta": meta | {"scales": scales, "n_pinned": 0}}
+    return meta | {"n_arrived": count, "cache": cache}, renamed

@@ -1,5 +1,7 @@
 """Columns that grow at the cost of the new rows, and can take their last changes back."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -34,9 +36,6 @@ class Table:
 
     def columns(self) -> dict[str, Matrix]:
         return {name: getattr(self, name) for name in self._buffers}
-
-    def without(self, *names: str) -> "Table":
-        return Table(**{name: getattr(self, name) for name in self._buffers if name not in names})
 
     def append(self, count: int, **values: Any) -> Array:
         """Add ``count`` rows and return their numbers. Columns that are not given get zeros."""
@@ -95,3 +94,36 @@ class Table:
             column[rows] = former
         self._buffers, self._length = self._committed
         self.commit()
+
+
+@contextmanager
+def undoable(holder: Any) -> Iterator[None]:
+    """Undo every change to ``holder`` if the block fails, at the cost of the changes alone.
+
+    Its tables may change in place, and its other attributes only by replacement.
+    """
+
+    def each_table(action: Callable[[Table], None]) -> None:
+        for value in vars(holder).values():
+            if isinstance(value, Table):
+                action(value)
+
+    before = dict(vars(holder))
+    each_table(Table.commit)
+    try:
+        yield
+    except BaseException:
+        vars(holder).update(before)
+        each_table(Table.rollback)
+        raise
+    each_table(Table.commit)
+
+
+def prefixed(prefix: str, columns: dict[str, Array]) -> dict[str, Array]:
+    return {f"{prefix}.{name}": column for name, column in columns.items()}
+
+
+def unprefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """The arrays that `prefixed` named so."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

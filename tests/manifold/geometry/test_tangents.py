@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import subspace_angles
 from scipy.spatial.distance import cdist
 
-from daskmm.manifold.geometry import anchoring, tangents
+from daskmm.manifold.geometry import nets, tangents
 from daskmm.manifold.geometry.growth import grow_neighborhoods
 from daskmm.manifold.geometry.tangents import best_fitting
 
@@ -48,9 +48,9 @@ def test_edge_costs_are_sines(rng):
 
 def test_a_net_covers_the_rows_and_means_are_means(rng):
     points, radius = rng.random((2000, 2)), np.full(2000, 0.05)
-    net = anchoring.cover(points, radius, np.zeros(2000, bool), rng).points
+    net = nets.cover(points, radius, np.zeros(2000, bool), rng).points
     assert cdist(points, net).min(axis=1).max() <= 0.05
     assert np.quantile(cdist(net, net)[~np.eye(len(net), dtype=bool)], 0.001) > 0.05
-    means = anchoring.cover(points, radius, np.ones(2000, bool), rng)
+    means = nets.cover(points, radius, np.ones(2000, bool), rng)
     inside = cdist(points[means.rows], points) <= 0.05
     np.testing.assert_allclose(means.points, inside @ points / inside.sum(1)[:, None], atol=2e-3)

@@ -7,17 +7,19 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import pdist, squareform
 
 from daskmm.manifold.embed.geodesics import shortest_paths, spread_landmarks
+from daskmm.manifold.geometry.short_circuits import lack_detours
 from daskmm.manifold.neighbors import gaps
 from daskmm.manifold.neighbors.connectivity import components
 from daskmm.manifold.neighbors.duplicates import KeyIndex, fingerprints
-from daskmm.manifold.neighbors.graph import Graph, find_short_circuits
-from daskmm.manifold.state.table import Table
+from daskmm.manifold.neighbors.graph import Graph
 
 
 def graph_of(count, pairs, length):
-    graph = Graph(Table(head=np.full(count, -1, np.int32)), Graph.no_edges())
-    graph.add(np.array(pairs), np.array(length, float))
-    return graph
+    halves = np.empty((0, 2), np.int32)
+    empty = Graph(np.full(count, -1, np.int32), halves, halves, np.empty(0))
+    new = empty.missing(np.array(pairs), np.array(length, float))
+    empty.head[new.nodes] = new.head
+    return Graph(empty.head, new.following, new.ends, new.length)
 
 
 def test_fingerprints_find_exactly_the_rows_seen(rng):
@@ -49,7 +51,7 @@ def test_paths_landmarks_and_components(rng):
 def test_two_short_circuits_do_not_protect_each_other():
     pairs = [*((at, at + 1) for at in range(59)), (10, 50), (11, 49), (20, 22)]
     graph = graph_of(60, pairs, np.ones(62))
-    is_short = find_short_circuits(graph.chains, np.array([59, 60, 61]), np.full(3, 4.0))
+    is_short = lack_detours(graph.chains, np.array([59, 60, 61]), np.full(3, 4.0))
     assert is_short.tolist() == [True, True, False]
 
 

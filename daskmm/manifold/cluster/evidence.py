@@ -1,0 +1,134 @@
+"""What each link between two anchors says for and against their being one sub-manifold."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.manifold import tasks
+from daskmm.manifold.cluster.contraction import AGAINST, CONTACT, SUPPORT
+from daskmm.manifold.geometry.anchors import FARTHEST, Anchors
+from daskmm.manifold.geometry.neighborhoods import lesser, tangent_fit
+from daskmm.manifold.geometry.noise import is_noise
+from daskmm.manifold.indexing import MEDIAN_SAMPLE, distinct, evenly
+
+# On rough data, ranks count from 1. These were chosen together with the contraction's constants.
+_RANKS = 12  # Candidates that have a say.
+_SUPPORT_RANK = 2.8  # Support falls to 1/e at this blend of the two ends' ranks for each other.
+_FARTHER_WEIGHT = 0.45  # The farther rank's weight in the blend.
+_LENGTH_PENALTY = 0.55  # Support also falls with length, over the spacing at the ends.
+_CONTACT_RANK = 4.1  # Contact falls to 1/e at this nearer rank.
+# In few dimensions ranks hardly feel a valley between two peaks, so support follows density too.
+_DENSITY_RANK = 9
+_THINNEST = 0.1  # A lower floor would break up a sub-manifold that is sparse throughout.
+_PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow a bend.
+
+# Between crossing sheets nearly all evidence is against. Along a line through noise, half may be.
+_AGAINST_WEIGHT = 0.2
+# Contact per support on surfaces. This makes a neck of support under an eighth of the strength.
+_SMOOTH_CONTACT = 20.0
+# Between anchors of this many rows each, a stretch of this many radii is not empty by chance.
+_FULL, _EMPTY = 8, 6.0
+_FADE = 0.8  # The share of its support that a link has lost at the horizon.
+_PATH_HORIZONS = 1.5  # Paths take somewhat longer links, which makes geodesics straighter.
+_CREASE = 0.5  # On noisy bends tangents form facets, and a misfit this large is no crossing.
+
+
+@dataclass(frozen=True)
+class Links:
+    """Pairs of anchors (m, 2) with their lengths, evidence (m, 3) and fitness to carry paths."""
+
+    pairs: Array
+    length: Array
+    evidence: Array
+    passable: Array
+
+    def of(self, which: Array) -> "Links":
+        return Links(*(column[which] for column in vars(self).values()))
+
+
+def weigh_links(anchors: Anchors, which: Array) -> Links:
+    """Each pair of one of ``which`` and a candidate of its, once."""
+    asked = np.zeros(len(anchors), bool)
+    asked[which] = True
+    if not anchors.tangent.shape[1]:  # Ranks need no points, so none go to workers.
+        anchors = replace(anchors, point=anchors.point[:0])
+    return Links(*tasks.by_rows(_weigh, (anchors, asked), which))
+
+
+def _weigh(anchors: Anchors, asked: Array, which: Array) -> tuple[Array, Array, Array, Array]:
+    rule = anchors.settings.neighborhood
+    k = anchors.near.shape[1]
+    at, rank = np.nonzero(anchors.near[which] >= 0)
+    first = which[at]
+    second = anchors.near[first, rank].astype(np.int64)
+    listed = anchors.near[second] == first[:, None].astype(np.int32)
+    back = listed.argmax(axis=1)
+    back[~listed[np.arange(len(back)), back]] = k
+    once = (first < second) | (back == k) | ~asked[second]
+    first, second, rank, back = first[once], second[once], rank[once], back[once]
+    length = anchors.gap[first, rank]
+
+    evidence, passable = np.zeros((len(first), 3)), np.ones(len(first), bool)
+    if rule == "knn":
+        evidence[:, SUPPORT] = 1
+    elif rule == "growth":
+        passable = anchors.grown[first, rank] | (anchors.grown[second, back % k] & (back < k))
+        evidence[:, SUPPORT] = evidence[:, CONTACT] = passable
+    else:
+        smooth = (anchors.dim[first] > 0) | (anchors.dim[second] > 0)
+        nearer, farther = np.minimum(rank, back), np.maximum(rank, back)
+        for own, weigh in ((smooth, _by_tangents), (~smooth, _by_ranks)):
+            if own.any():
+                evidence[own], passable[own] = weigh(
+                    anchors, first[own], second[own], length[own], nearer[own], farther[own]
+                )
+    return np.column_stack([first, second]), length, evidence, passable
+
+
+def _by_tangents(
+    anchors: Anchors, first: Array, second: Array, length: Array, nearer: Array, farther: Array
+) -> tuple[Array, Array]:
+    fit = tangent_fit(anchors, first, second, length)
+    dims = np.sort([anchors.dim[first], anchors.dim[second]], axis=0).astype(np.int64)
+    fit[(dims[0] > 0) & (dims[0] != dims[1])] = 0
+    # Where a fine net meets a coarse one, the fine side's horizon would end short of the other.
+    mismatch = np.abs(anchors.scale_of("radius", first) - anchors.scale_of("radius", second))
+    horizon = np.maximum(lesser(anchors, anchors.horizon, first, second), 2 * mismatch)
+    outward = length / np.maximum(horizon, 1e-100)
+    radius = np.maximum(anchors.scale_of("radius", first), anchors.scale_of("radius", second))
+    full = np.minimum(anchors.size[first], anchors.size[second]) >= _FULL
+    outward[full & (length > _EMPTY * radius)] = np.inf
+    outward[is_noise(anchors, first) | is_noise(anchors, second)] = np.inf
+    doubt = _CREASE * anchors.scale_of("averaged", first)
+    evidence = np.zeros((len(first), 3))
+    evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - _FADE * outward**2, 0)
+    evidence[:, AGAINST] = (
+        _AGAINST_WEIGHT * np.maximum(-fit - doubt, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
+    )
+    has_necks = dims[1] > 1  # A curve has none.
+    evidence[:, CONTACT] = _SMOOTH_CONTACT * evidence[:, SUPPORT] * has_necks
+    return evidence, (fit > 0) & (outward <= _PATH_HORIZONS)
+
+
+def _by_ranks(
+    anchors: Anchors, first: Array, second: Array, length: Array, nearer: Array, farther: Array
+) -> tuple[Array, Array]:
+    ends, position = distinct(np.array([first, second]))
+    gaps = anchors.gap[ends, :3]
+    spacing = np.maximum(np.where(np.isfinite(gaps), gaps, gaps[:, :1]).mean(axis=1), 1e-100)
+    width = anchors.scale_of("width", ends)[position].max(axis=0)
+    ranks = np.minimum(_RANKS * width, anchors.near.shape[1])
+    close = (nearer < ranks) & (length <= FARTHEST * anchors.reach(ends)[position].min(axis=0))
+    blend = 1 + nearer + _FARTHER_WEIGHT * (np.minimum(farther, ranks) - nearer)
+    stretch = length / np.sqrt(spacing[position]).prod(axis=0)
+    evidence = np.zeros((len(first), 3))
+    evidence[:, SUPPORT] = np.exp(
+        -((blend / _SUPPORT_RANK / width) ** 2) - _LENGTH_PENALTY * stretch
+    )
+    evidence[:, CONTACT] = np.exp(-(1 + nearer) / _CONTACT_RANK)
+    if (few := width > 1).any():
+        sample = anchors.gap[evenly(np.arange(len(anchors)), MEDIAN_SAMPLE), _DENSITY_RANK]
+        density = np.median(sample) ** 2 / anchors.gap[ends, _DENSITY_RANK][position].prod(axis=0)
+        evidence[few, SUPPORT] *= np.clip(density[few], _THINNEST, 1)
+    return evidence * close[:, None], close & (nearer < _PATH_RANK * width)

@@ -1,0 +1,66 @@
+"""The sub-manifolds as they stand, and as a decomposition proposes them."""
+
+from dataclasses import dataclass, replace
+
+from daskmm.arrays import Array
+from daskmm.manifold.indexing import by_label
+from daskmm.manifold.records import UNPLACED
+
+
+@dataclass(frozen=True)
+class Group:
+    """A sub-manifold's tallies. Rows are kept rows."""
+
+    n_anchors: int
+    n_rows: int
+    strength: float
+    anchors_decomposed: int
+    """Its anchors when it was last decomposed afresh."""
+    rows_surveyed: int
+    """Its rows when its scale was last chosen."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each anchor's ``group`` and their tallies. Of ``n_rows``, a group needs ``smallest``."""
+
+    group: Array
+    tallies: dict[int, Group]
+    n_rows: int
+    smallest: int
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The outcome of a decomposition.
+
+    ``part`` numbers the part of each ``free`` anchor, or is -1. ``whole`` maps the ids of the
+    groups that took part as wholes to their parts. ``pairs`` and ``length`` are the edges that the
+    graph should have: the passable links, and ties that keep each part connected.
+    """
+
+    free: Array
+    part: Array
+    whole: dict[int, int]
+    strength: Array
+    pairs: Array
+    length: Array
+    provisional: bool
+
+
+def tally(grouping: Grouping, parts: Parts, ids: Array, sizes: Array) -> dict[int, Group]:
+    """The tallies once each part has its id. ``sizes`` are the rows of the free anchors."""
+    former, dissolved = grouping.tallies, set(grouping.group[parts.free].tolist())
+    groups = {group: counts for group, counts in former.items() if group not in dissolved}
+    for part, own in by_label(parts.part):
+        if part == UNPLACED:
+            continue
+        group, n_rows = int(ids[part]), int(sizes[own].sum())
+        if whole := groups.get(group):
+            groups[group] = replace(
+                whole, n_anchors=whole.n_anchors + len(own), n_rows=whole.n_rows + n_rows
+            )
+        else:
+            surveyed = former[group].rows_surveyed if group in former else n_rows
+            groups[group] = Group(len(own), n_rows, float(parts.strength[part]), len(own), surveyed)
+    return dict(sorted(groups.items()))

@@ -1,0 +1,87 @@
+"""Anchors: the rows, or means of rows, that stand for those around them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.manifold.state.settings import Settings
+
+FARTHEST = 2.0  # Reaches from a sub-manifold, past which a learnt row stays unplaced.
+_CROWDED_WIDTH = 1.5  # Ranks that fade this much more slowly need a longer list of candidates.
+_ALIKE_RADII, _ALIKE_WIDTHS = 1.7, 1.15  # One level apart, and the error of a width's estimate.
+# The reach passes the eighth neighbor by a margin, and any row of the anchor's own cell. In a small
+# sub-manifold the eighth belongs to another, so a multiple of the fourth's distance caps it.
+_REACH_RANK, _REACH_MARGIN, _REACH_RADII = 8, 1.15, 1.5
+_CAP_RANK, _CAP = 4, 4
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a region of the data is looked at.
+
+    Anchors lie at least ``radius`` apart, and ``averaged`` ones are means of the rows around them.
+    Tangents have a dimension from ``low`` to ``high``. Both are 0 on rough data, where support
+    fades with rank, ``width`` times more slowly than usual. On smooth data a width above 1 says
+    that other sheets lie close by.
+    """
+
+    radius: float = 0.0
+    averaged: bool = False
+    low: int = 0
+    high: int = 0
+    width: float = 1.0
+
+    @property
+    def crowded(self) -> bool:
+        """Whether an anchor must look far: across random gaps, or past other sheets."""
+        return self.low == 1 or self.width > _CROWDED_WIDTH
+
+    def resembles(self, other: "Scale") -> bool:
+        """Whether anchors made at one scale would do for the other."""
+        radii, widths = sorted([self.radius, other.radius]), sorted([self.width, other.width])
+        return (
+            not (self.averaged or other.averaged)  # Means get better with more rows.
+            and (self.low, self.high) == (other.low, other.high)
+            and radii[1] <= _ALIKE_RADII * radii[0]
+            and (self.high > 0 or widths[1] <= _ALIKE_WIDTHS * widths[0])
+        )
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """The anchors' geometry, for stages to read. Each array has an entry per anchor."""
+
+    settings: Settings
+    scales: tuple[Scale, ...]
+    point: Matrix
+    row: Array  # The kept row that it was made from.
+    size: Array  # Kept rows attached.
+    scale: Array  # A position in ``scales``.
+    near: Array  # Candidates, nearest first, padded with -1.
+    gap: Array  # Their distances.
+    tangent: Array
+    dim: Array
+    curvature: Array
+    horizon: Array  # The distance within which its dynamic neighborhood lies.
+    grown: Array  # The candidates that the paper's rule took in.
+
+    def __len__(self) -> int:
+        return len(self.scale)
+
+    def scale_of(self, name: str, which: Array) -> Array:
+        """One field of the scales of ``which``."""
+        values: Array = np.array([getattr(s, name) for s in self.scales])[self.scale[which]]
+        return values
+
+    def reach(self, which: Array) -> Array:
+        """How far from each anchor a row may lie and still be in its neighborhood."""
+        if which.size > len(self):
+            each: Array = self.reach(np.arange(len(self)))[which]
+            return each
+        gaps = self.gap[which, :_REACH_RANK]
+        gaps = np.maximum.accumulate(np.where(np.isfinite(gaps), gaps, 0), axis=-1)
+        spacing = np.minimum(gaps[..., -1], _CAP * gaps[..., min(_CAP_RANK, gaps.shape[-1]) - 1])
+        cell = _REACH_RADII * self.scale_of("radius", which)
+        reach: Array = np.maximum(np.maximum(_REACH_MARGIN * spacing, cell), 1e-100)
+        return reach
