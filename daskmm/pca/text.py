@@ -1,6 +1,7 @@
 """The TextVectorizer estimator."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +26,8 @@ _STATE_VERSION = 1
 class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Texts as sparse rows of ltc weights, with hashed columns, so that new words need no refit.
 
-    Words are runs of letters in lower case. Stop words go, and the rest are stemmed and hashed.
+    Words are runs of letters in lower case, or in Chinese and Japanese, pairs of characters. Stop
+    words go, and the rest are stemmed and hashed.
     A weight is (1 + ln tf) · ln(N / df), and each row is scaled to unit length.
 
     Parameters
@@ -75,8 +77,9 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Count more texts, or none. A refused batch changes nothing. ``y`` is ignored."""
-        hasher = self._new_hasher()
-        if hasher != getattr(self, "_hasher", hasher):
+        new_hasher = self._new_hasher()
+        hasher = getattr(self, "_hasher", new_hasher)
+        if hasher != replace(new_hasher, pairs=hasher.pairs):
             raise InputError(
                 "n_features, stemmer or stop_words changed since the first batch, which would move "
                 "words to other columns. Set them back, or call fit to start afresh."
@@ -177,6 +180,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             "leads": tally.leads,
         }
         meta = {"options": options, "hashing": hashing, "n_texts": tally.n_texts}
+        meta["pairs"] = hasher.pairs
         return State(_STATE_VERSION, meta, arrays)
 
     @classmethod
@@ -188,7 +192,9 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         model = cls(**state.meta["options"])
         if state.arrays:
             n_features, stemmer, stop_words = state.meta["hashing"]
-            hasher = Hasher(n_features, stemmer, frozenset(stop_words))
+            # One that was stored without pairs goes on so, since later steps know its columns.
+            pairs = state.meta.get("pairs", False)
+            hasher = Hasher(n_features, stemmer, frozenset(stop_words), pairs)
             columns = state.arrays["columns"]
             words = np.array(state.arrays["words"].tobytes().decode().split(), dtype=object)
             if len(words) != len(columns):  # Stores exist that lack the words of tied votes.

@@ -1,5 +1,6 @@
 """From texts to hashed word counts, document frequencies and ltc weights."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from daskmm.arrays import Array, Matrix
 _CACHED_WORDS = 2**17
 # Longer runs of letters are encoded data rather than words, and are cut so that they stay cheap.
 _LONGEST_WORD = 64
+# Han characters and kana, in which words are written without spaces between them.
+_UNSPACED = re.compile("[\u3005\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
 
 
 class _Letters(dict[int, int]):
@@ -72,11 +75,19 @@ class Tally:
 
 @dataclass(frozen=True)
 class Hasher:
-    """Which column each word counts in."""
+    """Which column each word counts in. With ``pairs``, Chinese and Japanese are cut up."""
 
     n_features: int
     stemmer: str | None
     stop_words: frozenset[str]
+    pairs: bool = True
+
+    def words(self, text: str) -> list[str]:
+        """The words of a text. In scripts without spaces, any two characters in a row are one."""
+        words = split_words(text)
+        if text.isascii() or not self.pairs:
+            return words
+        return _UNSPACED.sub(self._in_pairs, " ".join(words)).split()
 
     def count(self, texts: Sequence[str]) -> tuple[Matrix, Tally]:
         """A CSR array of each text's word counts, and the texts' tally."""
@@ -84,7 +95,7 @@ class Hasher:
         tokens: list[int] = []
         ends = [0]
         for text in texts:
-            tokens.extend(map(numbers.__getitem__, split_words(text)))
+            tokens.extend(map(numbers.__getitem__, self.words(text)))
             ends.append(len(tokens))
         words = np.array([word[:_LONGEST_WORD] for word in numbers], dtype=object)
         homes = np.array([self._column(word) for word in words], dtype=np.int64)
@@ -106,6 +117,11 @@ class Hasher:
         """Give each column the word that counts in it, or else its number, as in ``"#7"``."""
         named = {self._column(word): word for word in words}
         return np.array([named.get(at, f"#{at}") for at in columns.tolist()], dtype=object)
+
+    def _in_pairs(self, match: re.Match[str]) -> str:
+        run = match[0]
+        pairs = (run[at : at + 2] for at in range(max(1, len(run) - 1)))
+        return " " if run in self.stop_words else f" {' '.join(pairs)} "
 
     def _column(self, word: str) -> int:
         """-1 for a stop word or a lone Latin letter, such as the end of a possessive."""

@@ -169,3 +169,16 @@ def test_a_pipeline_streams_on_workers(on_cluster):
         assert_allclose(
             pipeline.fit_transform(KINDS["dask series"]()).compute(), expected, atol=1e-9
         )
+
+
+def test_text_without_spaces_is_cut_into_pairs():
+    model = TextVectorizer(stop_words=["我们的"]).fit(["東京タワーtowers、猫。我们的", "oil"])
+    words = {name for name in model.get_feature_names_out() if name[0] != "#"}
+    assert words == {"東京", "京タ", "タワ", "ワー", "towers", "猫", "oil"}
+
+
+def test_a_vectorizer_stored_without_pairs_keeps_whole_words():
+    state = TextVectorizer().fit(["oil"])._to_state()
+    del state.meta["pairs"]
+    model = TextVectorizer._from_state(state).partial_fit(["天然气 管道"])
+    assert "天然气" in model.get_feature_names_out()
