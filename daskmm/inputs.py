@@ -28,7 +28,9 @@ from daskmm.validation import (
     check_shape,
     float_type,
     from_polars,
+    spread_vectors,
 )
+from daskmm.zarr_arrays import as_meant
 
 # A block this large takes far longer than scheduling its task, and a few per core fit in memory.
 BLOCK_BYTES = 32 * 2**20
@@ -148,7 +150,7 @@ def as_rows(X: Any, fitted: Any = None, *, allow_empty: bool = False) -> Rows:
     if isinstance(X, Rows):
         rows = X
     else:
-        X = from_polars(X)
+        X = spread_vectors(from_polars(X))
         if allow_empty and isinstance(X, list | tuple) and not X:
             X = np.empty((0, getattr(fitted, "n_features_in_", 1)))
         names = _column_names(X)
@@ -248,6 +250,7 @@ def _wrap(X: Any, names: tuple[str, ...] | None) -> Rows:
 
 def _from_zarr(array: Any) -> Any:
     check_shape(array.shape)
+    array = as_meant(array)
     row_bytes, stored = 8 * array.shape[1], array.chunks[0]
     step = stored * max(1, BLOCK_BYTES // (stored * row_bytes))
     step = min(step, max(1, _STRIPE_BYTES // row_bytes))

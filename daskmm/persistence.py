@@ -54,6 +54,11 @@ def save(model: Any, path: Location) -> int:
     >>> load(path).transform([[4.0]])
     array([[2.]])
     """
+    return save_with(model, path, {})
+
+
+def save_with(model: Any, path: Location, info: dict[str, Any]) -> int:
+    """As `save`, with JSON that belongs to the version, such as how its rows were read."""
     chained = type(model) is Pipeline
     parts = model.steps if chained else [(_ONLY_STEP, model)]
     steps = {name: to_step(part) for name, part in parts}
@@ -63,7 +68,7 @@ def save(model: Any, path: Location) -> int:
     last = store.checkpoint()
     if last.version and "saved" not in last.info:
         raise StoreError(f"{path} belongs to a workflow. Save the model somewhere else.")
-    info = {"saved": "pipeline" if chained else "estimator"}
+    info = info | {"saved": "pipeline" if chained else "estimator"}
     return store.commit(steps, info, kind="save").version
 
 

@@ -52,6 +52,39 @@ def from_polars(X: Any) -> Any:
     return X.to_pandas(use_pyarrow_extension_array=len(X.shape) == 1)
 
 
+def spread_vectors(X: Any) -> Any:
+    """A DataFrame's columns of arrays, or such a Series, as the columns v[0], v[1], ..."""
+    if isinstance(X, pd.Series) and _holds_vectors(X):
+        return _stacked(X)
+    if not isinstance(X, pd.DataFrame):
+        return X
+    doubtful = (at for at, dtype in enumerate(X.dtypes) if dtype.kind == "O")
+    if not any(_holds_vectors(X.iloc[:, at]) for at in doubtful):
+        return X
+    parts = [
+        pd.DataFrame(_stacked(column)).rename(columns=lambda at, name=name: f"{name}[{at}]")
+        if _holds_vectors(column)
+        else column
+        for name, column in X.reset_index(drop=True).items()
+    ]
+    return pd.concat(parts, axis=1)
+
+
+def _holds_vectors(column: Any) -> bool:
+    return len(column) > 0 and isinstance(column.iloc[0], np.ndarray | list | tuple)
+
+
+def _stacked(column: Any) -> Array:
+    vectors = [np.ravel(cell) for cell in column]
+    for row, vector in enumerate(vectors):
+        if len(vector) != len(vectors[0]):
+            raise InputError(
+                f"X has {column.iloc[row]!r:.60} at row {row}, column {column.name!r} (counting "
+                f"from 0), where the first row has {len(vectors[0])} values."
+            )
+    return np.stack(vectors)
+
+
 def check_shape(shape: tuple[int, ...]) -> None:
     """Refuse anything but a table with at least one column."""
     if len(shape) != 2:

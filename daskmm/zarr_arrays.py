@@ -2,11 +2,19 @@
 
 import base64
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 
 from daskmm.arrays import Array
+
+
+def as_meant(array: Any) -> Any:
+    """`unpacked`, with a warning if there are `absent_chunks`."""
+    if absent := absent_chunks(array):
+        warnings.warn(f"{array.store_path}: {absent}.", stacklevel=2)
+    return unpacked(array)
 
 
 def absent_chunks(array: Any) -> str | None:

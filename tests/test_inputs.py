@@ -14,7 +14,7 @@ import zarr
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
-from daskmm import inputs
+from daskmm import CIPCA, Stream, inputs
 from daskmm.errors import InputError
 from daskmm.inputs import as_rows, remember_columns
 from daskmm.outputs import LazyTransformerMixin
@@ -198,3 +198,30 @@ def test_pandas_output_stays_lazy(method):
         assert isinstance(getattr(Negate(), method)(chunked(X)), da.Array)
     pd.testing.assert_frame_equal(from_frame.compute(), transform(table), check_column_type=False)
     np.testing.assert_array_equal(from_array.compute()[["x", "y", "z"]], -X)
+
+
+def test_a_column_of_arrays_is_spread_out(tmp_path):
+    vectors = np.arange(6.0).reshape(3, 2)
+    frame = pd.DataFrame({"n": [7, 8, 9], "v": list(vectors)}, index=[5, 5, 1])
+    rows = as_rows(frame)
+    assert rows.names == ("n", "v[0]", "v[1]")
+    assert np.array_equal(rows.collect(), np.c_[frame["n"], vectors])
+    assert np.array_equal(as_rows(frame["v"]).collect(), vectors)
+    Stream(tmp_path).append(frame)
+    assert Stream(tmp_path).columns == list(rows.names)
+    with pytest.raises(InputError, match="at row 1, column 'v'"):
+        as_rows(pd.DataFrame({"v": [[1, 2], None]}))
+
+
+def test_a_zarr_array_is_unpacked_and_a_lost_chunk_pointed_out(tmp_path):
+    packed, stream = np.int16([[1, 2], [3, 5], [4, 9], [6, 7]]), Stream(tmp_path / "stream")
+    array = zarr.create_array(
+        tmp_path / "plain", data=packed, chunks=(2, 2), attributes={"scale_factor": 0.5}
+    )
+    stream.append(array)
+    assert np.array_equal(stream.to_dask().compute(), packed / 2)
+    assert np.array_equal(as_rows(array).collect(), packed / 2)
+    (tmp_path / "plain/c/1/0").unlink()
+    for take in (CIPCA(1).fit, stream.append):
+        with pytest.warns(UserWarning, match="1 of 2 chunks are not stored, and read as 0"):
+            take(array)

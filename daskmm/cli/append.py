@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from daskmm.cli.console import note, showing_progress
-from daskmm.cli.flags import Inputs, reads_files
+from daskmm.cli.flags import Inputs, Reading, reads_files
 from daskmm.readers.names import counted
 from daskmm.readers.options import ReadOptions
 
 
-@reads_files()
+@reads_files
 def append(
     stream: Annotated[
         str,
@@ -22,15 +22,15 @@ def append(
         typer.Option(metavar="ID", help="Makes the call safe to repeat: rows are added once."),
     ] = None,
     *,
-    reading: ReadOptions,
+    reading: Reading,
 ) -> None:
     """Add the rows of files to a stream: all of them, or none."""
     from daskmm.readers.appending import append_files
     from daskmm.store.stream import Stream
 
-    target = Stream(stream)
+    options, target = ReadOptions(**reading), Stream(stream)
     with showing_progress():
-        added = append_files(target, inputs, reading, batch_id, note)
+        added = append_files(target, inputs, options, batch_id, note)
     outcome = (
         f"Appended {counted(added, 'row')}" if added else f"Batch {batch_id!r} is there already"
     )

@@ -7,21 +7,21 @@ from typing import Annotated, Any
 import typer
 
 from daskmm.cli.console import note, showing_progress
-from daskmm.cli.flags import Inputs, reads_files
+from daskmm.cli.flags import Inputs, Reading, reads_files
 from daskmm.cli.locating import check_outside, locate
 from daskmm.progress import announce
 from daskmm.readers.names import counted
-from daskmm.readers.options import ReadOptions
 
 
-@reads_files(without=("time", "time_format"))
+@reads_files
 def apply(
     store: Annotated[
         str, typer.Argument(metavar="STORE", help="A saved model, or a workflow's store or file.")
     ],
     inputs: Inputs,
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="The results: a .csv, .tsv or .parquet file.")
+        Path,
+        typer.Option(metavar="FILE", help="The results: a .csv, .tsv, .xlsx or .parquet file."),
     ],
     version: Annotated[
         int | None, typer.Option(metavar="N", help="An earlier version of the model.")
@@ -30,12 +30,11 @@ def apply(
         str | None, typer.Option(metavar="NAME", help="Give the results of this step alone.")
     ] = None,
     *,
-    reading: ReadOptions,
+    reading: Reading,
 ) -> None:
     """Put new rows through a stored model, learning nothing."""
     from daskmm.cli.applying import open_model
     from daskmm.cli.results import check_not_overwriting, result_table
-    from daskmm.readers.chunks import Request
     from daskmm.readers.reading import read
     from daskmm.readers.writing import check_table_destination, write_table
 
@@ -44,13 +43,7 @@ def apply(
     found = locate(store)
     check_outside(out, found.log.files.location, found.stream)
     model = open_model(found, version, step)
-    request = Request(
-        options=model.reading(reading),
-        note=note,
-        columns=model.columns,
-        width=model.width,
-        ignore_others=True,
-    )
+    request = model.request(reading, note)
 
     def tables() -> Iterator[dict[str, Any]]:
         done = 0

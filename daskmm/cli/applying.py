@@ -1,7 +1,7 @@
 """A saved model or a workflow's store, as `apply` uses either."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from daskmm.cli.flags import Reading
 from daskmm.cli.locating import Located
 from daskmm.cli.results import coordinates
 from daskmm.errors import InputError
@@ -17,7 +18,10 @@ from daskmm.jobs.engine.results import Results
 from daskmm.jobs.state.stored import open_stream
 from daskmm.pca.text import TextVectorizer
 from daskmm.persistence import from_step
-from daskmm.readers.chunks import Chunk
+from daskmm.readers.appending import latest_means
+from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.means import Means
+from daskmm.readers.messages import Option
 from daskmm.readers.names import listed, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.report.models import is_fitted
@@ -30,19 +34,39 @@ Columns = dict[str, Any]
 class StoredModel:
     """What rows a model takes, and what it says of them. Text has no ``width``.
 
-    ``habits`` are the reading options that apply unless others are given.
+    ``habits`` are the options that its own rows were read with, and ``means`` gives the means of
+    their columns, if it knows them.
     """
 
     columns: tuple[str, ...] | None
     width: int | None
     answer: Callable[[Any], Columns]
-    habits: ReadOptions = field(default_factory=ReadOptions)
+    habits: ReadOptions
+    means: Callable[[], Any]
 
-    def reading(self, given: ReadOptions) -> ReadOptions:
-        """The options that were given, over the habits."""
+    def request(self, given: Reading, note: Callable[[str], None]) -> Request:
+        """Read new rows as the model's own were read, but for the options that were `given`."""
+        # New rows need not have a label, an id or a time, and named columns choose themselves.
+        habits = replace(self.habits, label=None, id=None, time=None, categorical=())
+        habits = replace(habits, columns=(), exclude=()) if self.columns else habits
         unset = vars(ReadOptions())
-        chosen = {name: value for name, value in vars(given).items() if value != unset[name]}
-        return replace(self.habits, **chosen)
+        flags = [
+            Option(name, ",".join(value) if isinstance(value, tuple) else value).as_flag()
+            for name, value in vars(habits).items()
+            if value != unset[name] and name not in given
+        ]
+        if flags:
+            note(f"Reading as the model's rows were read: {' '.join(flags)}")
+        options = replace(habits, **given)
+        means = self.means() if options.missing == "impute" else None
+        return Request(
+            options=options,
+            note=note,
+            columns=self.columns,
+            width=self.width,
+            ignore_others=True,
+            means=Means(means),
+        )
 
     def results(self, chunk: Chunk) -> Columns:
         """The columns to write for rows that are in the model's order of columns."""
@@ -73,7 +97,8 @@ def open_model(found: Located, version: int | None, step: str | None) -> StoredM
         )
     if not is_fitted(steps[-1]):
         raise InputError(f"The model in {store} has learnt no rows yet.")
-    return StoredModel(*_rows_of(steps[0]), partial(_through, steps))
+    habits, means = read_options(checkpoint.info.get("read", {})), checkpoint.info.get("means")
+    return StoredModel(*_rows_of(steps[0]), partial(_through, steps), habits, lambda: means)
 
 
 def _rows_of(estimator: Any) -> tuple[tuple[str, ...] | None, int | None]:
@@ -86,11 +111,13 @@ def _of_workflow(results: Results) -> StoredModel:
     columns, width = _rows_of(results.learner(next(iter(progress.plan))).model)
     if columns is None and (stream := open_stream(progress.stream)).holds(progress.position):
         columns = tuple(stream.columns or ()) or None
-    # New rows need not have a label, an id or a time, nor the columns that were left out.
-    habits = replace(read_options(progress.read), label=None, id=None, time=None)
-    if columns:
-        habits = replace(habits, exclude=())
-    return StoredModel(columns, width, results.of_new_rows, habits)
+
+    def means() -> Any:
+        stream = open_stream(progress.stream)
+        is_known = width is not None and stream.holds(progress.position)
+        return latest_means(stream, progress.position.offset).values if is_known else None
+
+    return StoredModel(columns, width, results.of_new_rows, read_options(progress.read), means)
 
 
 def _through(steps: list[Any], X: Any) -> Columns:

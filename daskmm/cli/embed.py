@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from daskmm.cli.console import note, showing_progress
-from daskmm.cli.flags import Inputs, Scheduler, reads_files
+from daskmm.cli.flags import Inputs, Reading, Scheduler, reads_files
 from daskmm.cli.scheduling import scheduling
 from daskmm.errors import InputError
 from daskmm.progress import announce
@@ -16,6 +16,7 @@ from daskmm.readers.options import ReadOptions
 
 if TYPE_CHECKING:
     from daskmm.readers.chunks import Chunk
+    from daskmm.readers.means import Means
 
 _MANIFOLDS_LISTED = 10
 
@@ -24,11 +25,12 @@ def _count(text: str) -> Any:
     return typer.Option(min=1, metavar="N", help=text)
 
 
-@reads_files(without=("time", "time_format"))
+@reads_files
 def embed(
     inputs: Inputs,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The map: a .csv, .tsv or .parquet file.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The map: a .csv, .tsv, .xlsx or .parquet file."),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An HTML page that shows the map.")
@@ -48,13 +50,15 @@ def embed(
     ] = "euclidean",
     scheduler: Scheduler = "threads",
     *,
-    reading: ReadOptions,
+    reading: Reading,
 ) -> None:
     """Map rows, and find the sub-manifolds that they lie on."""
     started = time.perf_counter()
+    read_as = ReadOptions(**reading)
     _check_destinations(inputs, out, report, save)
     from daskmm.cli.results import coordinates, result_table
     from daskmm.readers.chunks import Request, join
+    from daskmm.readers.means import Means
     from daskmm.readers.reading import read
     from daskmm.readers.writing import write_table
 
@@ -67,26 +71,21 @@ def embed(
     }
     with scheduling(scheduler), showing_progress():
         announce("reading")
-        rows = join(read(inputs, Request(options=reading, note=note)))
+        means = Means()
+        rows = join(read(inputs, Request(options=read_as, note=note, means=means)))
         if not standardize:
             _hint_at_scale(rows)
         model, whole = _fit(rows, standardize, options)
         announce("writing")
         if out:
             results = {"manifold": model.labels_, **coordinates(model.embedding_)}
-            write_table(out, [result_table(rows, reading, results)])
+            write_table(out, [result_table(rows, read_as, results)])
         if report:
             _write_report(
                 report, listed((Path(path).name or path for path in inputs), 4), model, rows
             )
         if save:
-            from daskmm import persistence
-
-            if (version := persistence.save(whole, save)) > 1:
-                note(
-                    f"Version {version} of {save} is a fresh map of these rows alone; rollback "
-                    "restores the one before. To add rows to a map, use a workflow: daskmm init."
-                )
+            _save(whole, save, rows, reading, means)
     print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
     _print_manifolds(model)
     print(f"Wrote {', '.join(str(path) for path in (out, report, save) if path)}.")
@@ -162,6 +161,23 @@ def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
     if standardize:
         raise InputError(f"{rows.source} gives text, and --standardize scales columns of numbers.")
     return [("words", TextVectorizer()), ("reduce", CIPCA(TEXT_COMPONENTS))]
+
+
+def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means") -> None:
+    """Store the model, with what `apply` needs to read new rows as these were read."""
+    from daskmm.persistence import save_with
+    from daskmm.readers.limits import TABLE_WIDTH
+
+    info: dict[str, Any] = {"read": reading}
+    if rows.X.ndim == 2 and rows.X.shape[1] <= TABLE_WIDTH and not rows.from_folders:
+        if reading.get("missing") != "impute":  # Else the reading has counted them.
+            means.add(rows.X)
+        info["means"] = means.values.tolist()
+    if (version := save_with(model, store, info)) > 1:
+        note(
+            f"Version {version} of {store} is a fresh map of these rows alone; rollback "
+            "restores the one before. To add rows to a map, use a workflow: daskmm init."
+        )
 
 
 def _write_report(path: Path, title: str, model: Any, rows: "Chunk") -> None:

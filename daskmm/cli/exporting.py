@@ -18,16 +18,16 @@ from scipy import sparse
 from daskmm.arrays import Array
 from daskmm.cli.locating import Located, check_outside
 from daskmm.errors import InputError, naming_file
-from daskmm.readers.writing import check_destination, write_table
+from daskmm.readers.writing import TABLE_ENDINGS, check_destination, write_table
 from daskmm.store.log import Commit, Log
 from daskmm.store.models import Checkpoint
 from daskmm.store.rows import Table
+from daskmm.store.schema import kept_names
 from daskmm.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from daskmm.jobs.engine.results import Results
 
-_TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _DEFAULT_NAMES = {"ids": "id", "times": "time", "y": "label"}
 # Rows are made dense this many cells at a time, however wide a sparse stream is.
 _CELLS = 2**22
@@ -75,8 +75,9 @@ def export_store(found: Located, out: str, version: int | None, step: str | None
 def _check_out(out: str, path: Path, found: Located) -> None:
     if "://" in out:
         raise InputError(f"Cannot write {out}. Export to a local path.")
-    if not path.name.lower().endswith((*_TABLES, ".zarr")):
-        raise InputError(f"Cannot tell how to write {out}. End it in {', '.join(_TABLES)}, .zarr.")
+    if not path.name.lower().endswith((*TABLE_ENDINGS, ".zarr")):
+        endings = ", ".join(TABLE_ENDINGS)
+        raise InputError(f"Cannot tell how to write {out}. End it in {endings}, .zarr.")
     check_outside(path, found.log.files.location)
     if path.suffix.lower() == ".zarr" and path.exists():
         raise InputError(f"{out} already exists. Give a new name, or delete it first.")
@@ -94,9 +95,9 @@ def _stream(log: Log, commit: Commit, step: str | None) -> _Source:
 
 
 def _extra_names(stream: Snapshot, taken: Collection[str]) -> dict[str, str]:
-    """A column name for each of the ids, times and labels that a stream has."""
+    """A column name for each of the ids, times, labels and kept columns that a stream has."""
     stored, names = stream.schema["extras"], dict[str, str]()
-    for key, default in _DEFAULT_NAMES.items():
+    for key, default in (_DEFAULT_NAMES | kept_names(stream.schema)).items():
         if key in stored:
             name = stored[key]["name"] or default
             while name in taken or name in names.values():
@@ -109,7 +110,7 @@ def _workflow_tables(results: "Results") -> Iterator[dict[str, Any]]:
     """What identifies each row learnt, and then the steps' columns, as masked arrays."""
     stream = results.stream()
     for span, columns in results.of_learnt_rows(stream):
-        extras = stream.extras(span.start, span.stop)
+        extras = stream.extras(span.start, span.stop, kept=True)
         table = {} if "ids" in extras else {"row": 1 + np.arange(span.start, span.stop)}
         names = _extra_names(stream, [*table, *columns])
         table |= {name: extras[key] for key, name in names.items()} | columns
@@ -178,7 +179,15 @@ def _write_group(path: Path, fill: Callable[[Any], None]) -> None:
 def _put_source(source: _Source, group: Any) -> None:
     if source.variable != "text":
         _put(group, "column", np.array(source.names, object), 0, len(source.names), "column")
-    tables = ({source.variable: table.X, **table.extras} for table in _dense(source))
+    names = {key: key for key in _DEFAULT_NAMES.keys() & source.extras}
+    for key, name in source.extras.items():
+        while key not in names and name in (source.variable, "column", *names.values()):
+            name += "_"
+        names.setdefault(key, name)
+    tables = (
+        {source.variable: table.X} | {names[key]: values for key, values in table.extras.items()}
+        for table in _dense(source)
+    )
     _put_columns(tables, source.rows, group)
 
 

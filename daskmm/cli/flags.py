@@ -2,20 +2,20 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
-from daskmm.readers.options import ReadOptions
+Reading = dict[str, Any]
+"""The fields of `ReadOptions` that flags were given for."""
 
 Inputs = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT",
-        help="Tables (CSV, Parquet, JSON Lines, ARFF, LIBSVM), arrays (.npy, .npz, .mat, Zarr), "
-        "images, folders or streams.",
+        help="Tables (CSV, Excel, Parquet, JSON Lines, ARFF, LIBSVM, word vectors), arrays (.npy, "
+        ".npz, .mat, .mtx, Zarr), images, folders or streams.",
     ),
 ]
 Scheduler = Annotated[
@@ -32,11 +32,18 @@ _READING_FLAGS = {
     "label": _flag(str, "COL", "The column of labels, by name or by position from 1."),
     "id": _flag(str, "COL", "The column that identifies each row."),
     "text": _flag(list[str], "COLS", "Rows are the text in these columns, not numbers."),
-    "time": _flag(str, "COL", "The column of times, in ISO 8601."),
-    "time_format": _flag(str, "FORM", "Other times: a pattern such as %d/%m/%Y, or epoch."),
+    "time": _flag(str, "COL", "The column of dates or times."),
+    "time_format": _flag(str, "FORM", "Other times: a pattern such as %d/%m/%Y, epoch or excel."),
     "columns": _flag(list[str], "COLS", "Use only these columns, such as a,b or 'band_*'."),
     "exclude": _flag(list[str], "COLS", "Leave these columns out."),
-    "missing": _flag(str, "error|drop", "What to do about rows with gaps.  [default: error]"),
+    "keep": _flag(list[str], "COLS", "Carry these columns along to the results."),
+    "categorical": _flag(list[str], "COLS", "Use these columns as categories."),
+    "missing": _flag(str, "error|drop|impute", "What to do about gaps.  [default: error]"),
+    "sheet": _flag(str, "NAME", "The sheet that holds the rows, in a workbook with several."),
+    "transpose": Annotated[
+        bool | None,
+        typer.Option("--transpose/--no-transpose", help="Whether each column is a sample."),
+    ],
     "header": Annotated[
         bool | None,
         typer.Option("--header/--no-header", help="Whether the first row names the columns."),
@@ -46,36 +53,31 @@ _READING_FLAGS = {
     "decimal": _flag(str, "MARK", "The decimal mark: a point or a comma."),
     "encoding": _flag(str, "NAME", "The encoding of text files.  [default: utf-8]"),
     "array": _flag(str, "NAME", "The array that holds the rows, in a file with several."),
-    "zero_based": Annotated[bool, typer.Option("--zero-based", help="LIBSVM counts from 0.")],
+    "zero_based": Annotated[
+        bool | None, typer.Option("--zero-based", help="LIBSVM counts from 0.")
+    ],
     "image_size": _flag(str, "WxH", "Scale all images to this size."),
 }
 
 
-def reads_files(*, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
-    """Show a command's keyword parameter `reading`, a `ReadOptions`, as one flag per field."""
-    flags = {name: flag for name, flag in _READING_FLAGS.items() if name not in without}
-    off = {field.name: False for field in fields(ReadOptions) if field.default is False}
+def reads_files(command: Callable[..., None]) -> Any:
+    """Show a command's keyword parameter `reading`, a `Reading`, as one flag for each option."""
 
-    def decorate(command: Callable[..., None]) -> Any:
-        @wraps(command)
-        def run(**given: Any) -> None:
-            values = {name: given.pop(name) for name in flags}
-            chosen: dict[str, Any] = {
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in values.items()
-                if value is not None
-            }
-            command(**given, reading=ReadOptions(**chosen))
+    @wraps(command)
+    def run(**given: Any) -> None:
+        values = {name: given.pop(name) for name in _READING_FLAGS}
+        reading: Reading = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in values.items()
+            if value is not None
+        }
+        command(**given, reading=reading)
 
-        own = inspect.signature(command).parameters.values()
-        parameters = [parameter for parameter in own if parameter.name != "reading"] + [
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=off.get(name), annotation=flag
-            )
-            for name, flag in flags.items()
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+    own = inspect.signature(command).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name != "reading"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+        for name, flag in _READING_FLAGS.items()
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -37,12 +37,14 @@ def coordinates(embedding: Array) -> dict[str, Array]:
 
 
 def result_table(chunk: Chunk, reading: ReadOptions, results: dict[str, Any]) -> dict[str, Any]:
-    """The id and label, then `results`, then the row's number if nothing else identifies it."""
+    """What identifies each row, then `results`, then the row's number if nothing else does."""
     if reading.missing == "drop" and chunk.ids is None:
         results = results | {"row": chunk.rows}
     labels = chunk.labels if reading.label is not None or chunk.from_folders else None
+    times = chunk.times if reading.time is not None else None
+    roles = [(chunk.id_name, chunk.ids), (chunk.time_name, times), (chunk.label_name, labels)]
     table: dict[str, Any] = {}
-    for name, values in ((chunk.id_name, chunk.ids), (chunk.label_name, labels)):
+    for name, values in (*roles, *chunk.kept.items()):
         while name in results or name in table:
             name += "_"
         if values is not None:

@@ -206,6 +206,7 @@ def _stream_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("rows", f"{facts['rows']:,} ({parts})"),
         ("columns", columns),
         *((title, extras[key]) for key, title in _EXTRA_TITLES.items() if key in extras),
+        *([("kept", ", ".join(map(repr, facts["kept"])))] if facts["kept"] else []),
     ]
 
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.progress import announce
 from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.limits import chunk_rows
+from daskmm.readers.means import Means
 from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import counted, shown
 from daskmm.readers.options import ReadOptions
@@ -23,6 +27,8 @@ from daskmm.store.stream import Stream
 
 # Only these come back from a number exactly as they were written: not 007, +1 or 1.0.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
+# Gaps are filled from this many of a stream's rows: enough for a mean, and recent if it drifts.
+_LATEST_ROWS = 10_000
 
 
 class _TextLabelsError(Exception):
@@ -56,13 +62,31 @@ def append_files(
     )
 
     def append(kinds: dict[str, str]) -> int:
-        chunks = (_checked_shape(chunk, snapshot) for chunk in read(paths, request))
+        means = None
+        if options.missing == "impute":
+            means = latest_means(snapshot, _start_of(batch_id, snapshot))
+        rows = read(paths, replace(request, means=means))
+        chunks = (_checked_shape(chunk, snapshot) for chunk in rows)
         return stream._append_chunks(_typed(screen(chunks), kinds), batch_id)
 
     try:
         return append(kinds)
     except _TextLabelsError:
         return append(kinds | {"y": "O"})
+
+
+def latest_means(stream: Snapshot, stop: int) -> Means:
+    """Running means that have counted the last rows of a stream before `stop`."""
+    means = Means()
+    if stop and (width := stream.schema["width"]):
+        means.add(stream.read(max(0, stop - min(_LATEST_ROWS, chunk_rows(width))), stop).X)
+    return means
+
+
+def _start_of(batch_id: str | None, stream: Snapshot) -> int:
+    """Where a batch starts. One that is sent again must be filled as it was the first time."""
+    earlier = takewhile(lambda batch: batch_id is None or batch["id"] != batch_id, stream.batches())
+    return max((batch["stop"] for batch in earlier), default=0)
 
 
 def _checked_shape(chunk: Chunk, stream: Snapshot) -> Chunk:
@@ -88,7 +112,9 @@ def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Ch
             y = _as_kind(chunk.labels, kinds.get("y", "i"), chunk, "label").rename(chunk.label_name)
         if chunk.ids is not None:
             ids = _as_kind(chunk.ids, kinds.get("ids"), chunk, "id").rename(chunk.id_name)
-        yield intake.Chunk(chunk.X, y, ids, chunk.times, chunk.columns, chunk.image_shape)
+        yield intake.Chunk(
+            chunk.X, y, ids, chunk.times, chunk.columns, chunk.image_shape, chunk.kept
+        )
         rows += len(chunk)
         announce(f"read {counted(rows, 'row')}")
 

@@ -90,7 +90,7 @@ def _codes(values: Array, known: list[str]) -> Array:
             digest = hashlib.blake2b(value.encode(), digest_size=len(_SPARE)).digest()
             direction = np.frombuffer(digest, np.int8) + 0.5
             code[len(known) :] = direction / np.linalg.norm(direction)
-    return codes[np.asarray(rows)]
+    return np.asarray(codes[rows])
 
 
 def _locate(

@@ -16,9 +16,10 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from daskmm.errors import InputError, naming_file
+from daskmm.readers.workbooks import workbook_writer
 
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
-_ENDINGS = (*_SEPARATORS, ".parquet")
+TABLE_ENDINGS = (*_SEPARATORS, ".parquet", ".xlsx")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -36,8 +37,8 @@ def check_destination(path: Path) -> None:
 def check_table_destination(path: Path) -> None:
     """As `check_destination`, and the name must say which kind of table to write."""
     check_destination(path)
-    if not path.name.lower().endswith(_ENDINGS):
-        raise InputError(f"Cannot tell how to write {path}. End it in {', '.join(_ENDINGS)}.")
+    if not path.name.lower().endswith(TABLE_ENDINGS):
+        raise InputError(f"Cannot tell how to write {path}. End it in {', '.join(TABLE_ENDINGS)}.")
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_table(path: str | Path, chunks: Iterable[Mapping[str, Any]]) -> int:
-    """Write a CSV, TSV or Parquet file, holding one chunk in memory at a time.
+    """Write a CSV, TSV, Parquet or Excel file, holding one chunk in memory at a time.
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
 
@@ -91,13 +92,19 @@ def _writer(name: str, scratch: Path, schema: Any) -> Iterator[Any]:
         with pyarrow.parquet.ParquetWriter(scratch, schema) as parquet:
             yield lambda table: parquet.write_table(_as_begun(table, schema))
         return
+    if name.endswith(".xlsx"):
+        with workbook_writer(scratch, schema.names) as write_rows:
+            yield write_rows
+        return
     separator = next(mark for ending, mark in _SEPARATORS.items() if name.endswith(ending))
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
     with pa.output_stream(scratch, compression="gzip" if name.endswith(".gz") else None) as sink:
         sink.write(_header(schema.names, separator))
 
         def write(table: Any) -> None:
-            safe = pa.table([_defuse(column) for column in table.columns], table.column_names)
+            safe = pa.table(
+                [_defuse(_spelt_out(column)) for column in table.columns], table.column_names
+            )
             pyarrow.csv.write_csv(safe, sink, options)
 
         yield write
@@ -121,6 +128,14 @@ def _header(names: list[str], separator: str) -> bytes:
     line = io.StringIO()
     csv.writer(line, delimiter=separator, quoting=quoting, lineterminator="\n").writerow(names)
     return line.getvalue().encode()
+
+
+def _spelt_out(column: Any) -> Any:
+    """Whole numbers as integers, since Arrow would write a long id such as 1.2e+10."""
+    if column.type != pa.float64():
+        return column
+    whole = pc.and_(pc.equal(column, pc.floor(column)), pc.less(pc.abs(column), 2.0**63))
+    return column.cast(pa.int64(), safe=False) if pc.all(whole).as_py() else column
 
 
 def _defuse(column: Any) -> Any:

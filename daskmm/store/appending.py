@@ -14,7 +14,7 @@ from daskmm.store.schema import Schema, column_order, joined
 from daskmm.store.snapshot import Batch, Snapshot
 from daskmm.store.tasks import is_lazy, write_lazy
 from daskmm.store.transaction import Change, Transaction
-from daskmm.validation import Origin, from_polars
+from daskmm.validation import Origin, from_polars, spread_vectors
 
 # Ids are read on every append that has one. This leaves room for a path or a URL.
 _MAX_BATCH_ID = 4096
@@ -50,6 +50,7 @@ class _Pending:
 
     def write(self, chunk: Chunk) -> None:
         chunk = Chunk(*map(from_polars, chunk))
+        chunk = chunk._replace(X=spread_vectors(chunk.X))
         names = column_names(chunk)
         order = column_order(self._columns, names)
         extras, origin = checked_extras(chunk), Origin(names, self.rows)
@@ -64,9 +65,10 @@ class _Pending:
             self._pictures = {"image_shape": list(map(int, chunk.image_shape))}
         if self._schema is not None:
             self._columns = self._columns or names
+            given = chunk.extras()
             for key, extra in self._schema["extras"].items():
-                name = getattr(getattr(chunk, key), "name", None)
-                if isinstance(name, str) and hasattr(getattr(chunk, key), "isna"):
+                name = getattr(given.get(key), "name", None)
+                if isinstance(name, str) and hasattr(given[key], "isna"):
                     extra["name"] = extra["name"] or name
 
     def propose(self, head: Commit) -> Change | None:

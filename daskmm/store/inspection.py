@@ -11,6 +11,7 @@ from daskmm.store.errors import DamagedStoreError
 from daskmm.store.log import FORMAT, LOG, Commit, Log, commit_key
 from daskmm.store.models import Checkpoint
 from daskmm.store.reach import documents_of, kept_commits, segments_of
+from daskmm.store.schema import EXTRAS, kept_names
 from daskmm.store.segments import Segment
 from daskmm.store.snapshot import Snapshot
 
@@ -128,7 +129,12 @@ def _stream_status(stream: Snapshot) -> Json:
         "dtype": _type_name(schema["dtype"]),
         "width": schema["width"],
         "columns": stream.columns,
-        "extras": {key: _type_name(extra["dtype"]) for key, extra in schema["extras"].items()},
+        "extras": {
+            key: _type_name(extra["dtype"])
+            for key, extra in schema["extras"].items()
+            if key in EXTRAS
+        },
+        "kept": list(kept_names(schema).values()),
         "batches": len(stream.batches()),
         "segments": len(stream.segments()),
     }

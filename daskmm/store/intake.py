@@ -1,7 +1,7 @@
 """Checking what a caller appends, and bringing it to the types that a stream stores."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from dask.base import is_dask_collection
 from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.store.rows import Table, blank
-from daskmm.store.schema import EXTRAS, Schema
+from daskmm.store.schema import EXTRAS, Schema, kept_key
 from daskmm.validation import Origin, check_block
 
 
@@ -20,7 +20,7 @@ class Chunk(NamedTuple):
     """Part of an append, with the arguments of `Stream.append`.
 
     ``columns`` names the columns of an ``X`` that is no DataFrame. ``image_shape`` is that of
-    the picture in each row, if they are pictures.
+    the picture in each row, if they are pictures. ``kept`` has columns of text to carry along.
     """
 
     X: Any
@@ -29,6 +29,14 @@ class Chunk(NamedTuple):
     times: Any = None
     columns: Sequence[str] | None = None
     image_shape: Sequence[int] | None = None
+    kept: Mapping[str, Array] | None = None
+
+    def extras(self) -> dict[str, Any]:
+        """Whichever labels, ids, times and kept columns it has, by their keys in a schema."""
+        given = {key: values for key in EXTRAS if (values := getattr(self, key)) is not None}
+        for name, texts in (self.kept or {}).items():
+            given[kept_key(name)] = pd.Series(texts, dtype=object, name=name)
+        return given
 
 
 def column_names(chunk: Chunk) -> list[str] | None:
@@ -44,9 +52,8 @@ def column_names(chunk: Chunk) -> list[str] | None:
 
 
 def checked_extras(chunk: Chunk) -> dict[str, Any]:
-    """Give the labels, ids and times as masked arrays. None, NaN and NaT mean absent."""
-    given = {key: getattr(chunk, key) for key in EXTRAS}
-    return {key: _extra(key, values) for key, values in given.items() if values is not None}
+    """Give a chunk's extras as masked arrays. None, NaN and NaT mean absent."""
+    return {key: _extra(key, values) for key, values in chunk.extras().items()}
 
 
 def checked_table(X: Any, extras: dict[str, Any], origin: Origin, order: list[int] | None) -> Table:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
+import xxhash
 
 from daskmm.errors import InputError
 
@@ -15,7 +16,7 @@ _FAMILIES = {"b": "booleans", "O": "text", "M": "dates"}
 
 
 class Extra(TypedDict):
-    """The labels, ids or times: their NumPy type, and the name of the column they came from."""
+    """Labels, ids, times or kept text: the NumPy type, and the column that they came from."""
 
     dtype: str
     name: str | None
@@ -28,6 +29,17 @@ class Schema(TypedDict):
     dtype: str
     width: int | None
     extras: dict[str, Extra]
+
+
+def kept_key(name: str) -> str:
+    """The key among the extras of a column that is only carried along, whatever its letter case."""
+    return f"kept_{xxhash.xxh3_64_hexdigest(name.casefold().encode())}"
+
+
+def kept_names(schema: Schema) -> dict[str, str]:
+    """The name of each such column, by its key."""
+    extras = schema["extras"].items()
+    return {key: extra["name"] or key for key, extra in extras if key not in EXTRAS}
 
 
 def joined(old: Schema | None, new: Schema) -> Schema:

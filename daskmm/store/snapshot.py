@@ -12,7 +12,7 @@ from daskmm.store.errors import ConflictError, DamagedStoreError, StoreError
 from daskmm.store.ledger import entries_from
 from daskmm.store.log import Commit, Log
 from daskmm.store.rows import Placed, Table, read_extras, read_features, segment_rows
-from daskmm.store.schema import Schema
+from daskmm.store.schema import EXTRAS, Schema
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -94,10 +94,11 @@ class Snapshot:
         (span,) = self._spans(start, stop)
         return span.table()
 
-    def extras(self, start: int = 0, stop: int | None = None) -> dict[str, Any]:
-        """Read the labels, ids and times alone, as in `Table.extras`."""
+    def extras(self, start: int = 0, stop: int | None = None, kept: bool = False) -> dict[str, Any]:
+        """Read the labels, ids and times alone, as in `Table.extras`, or with the kept columns."""
         (span,) = self._spans(start, stop)
-        return span.extras()
+        wanted = {key: own for key, own in span.schema["extras"].items() if kept or key in EXTRAS}
+        return replace(span, schema={**span.schema, "extras": wanted}).extras()
 
     def tables(self, start: int = 0, stop: int | None = None) -> Iterator[Table]:
         """Read a range of rows, a block at a time."""

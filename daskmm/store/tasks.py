@@ -20,6 +20,7 @@ from daskmm.store.rows import Written, write_rows
 from daskmm.store.schema import Schema
 from daskmm.store.transaction import Writer
 from daskmm.validation import Origin
+from daskmm.zarr_arrays import as_meant
 
 Staged: TypeAlias = tuple[Schema, list[Written]]
 
@@ -70,6 +71,7 @@ def _blocks(X: Any) -> tuple[list[Any], Sequence[int] | None]:
         X = X.to_dask()
     elif isinstance(X, zarr.Array):
         row_bytes = max(1, X.nbytes // max(1, X.shape[0]))
+        X = as_meant(X)
         step = X.chunks[0] * max(1, BLOCK_BYTES // (X.chunks[0] * row_bytes))
         meta = np.empty((0,) * X.ndim, X.dtype)
         X = da.from_array(X, chunks=(step, *X.shape[1:]), name=False, meta=meta, inline_array=True)

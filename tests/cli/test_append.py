@@ -1,7 +1,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import zarr
 from PIL import Image
 
 from daskmm import Stream
@@ -92,3 +94,34 @@ def test_images_and_a_stream_as_input():
     assert rows.X.tolist() == [[9, 9], [1, 2]]
     assert rows.extras["y"].tolist() == ["cat", None]
     assert rows.extras["ids"].tolist() == ["cat/a.png", None]
+
+
+def test_gaps_are_filled_from_the_rows_before_their_batch():
+    append("a,b\n2,1\n4,1\n")
+    assert append("a,b\n,1\n", "--missing impute --batch-id monday") == 0
+    append("a,b\n900,1\n")
+    assert append("a,b\n,1\n", "--missing impute --batch-id monday") == 0
+    assert stored().X[:, 0].tolist() == [2, 4, 3, 900]
+
+
+def test_a_new_category_fits_the_stream():
+    assert append("a,mode\n1,idle\n", "--categorical mode") == 0
+    assert append("a,mode\n1,fault\n1,idle\n", "--categorical mode") == 0
+    idle, fault, again = stored().X
+    assert np.array_equal(idle, again)
+    assert np.linalg.norm(idle - fault) == pytest.approx(np.sqrt(2))
+
+
+def test_kept_columns_last_until_the_export():
+    append("a\n0\n")
+    assert append("a,Customer,y\n1,007,=x\n", "--keep customer,y --batch-id one") == 0
+    assert append("a,Customer,y\n1,008,=x\n", "--keep customer,y --batch-id one") == 2
+    assert append("customer,a\n12000000000,2\n", "--keep customer") == 0
+    for call in ("compact s.zarr", "verify s.zarr", "append copy.zarr s.zarr"):
+        assert main(call.split()) == 0
+    for out in ("out.xlsx", "out.zarr"):
+        assert main(["export", "copy.zarr", "--out", out]) == 0
+    table = pd.read_excel("out.xlsx", engine="openpyxl", dtype=str).fillna("")
+    customers = ["", "007", "12000000000"]
+    assert table.to_dict("list") == {"Customer": customers, "y": ["", "=x", ""], "a": list("012")}
+    assert list(zarr.open("out.zarr")["Customer"][:]) == customers

@@ -105,7 +105,7 @@ def test_text_is_mapped_saved_and_applied(sections, capsys):
     assert main(["embed", "notes.csv", "--out", "map.csv"]) == 2
     assert "name their columns with --text" in capsys.readouterr().err
     run("embed notes.csv --text body --out map.csv --report map.html --save notes.zarr")
-    run("apply notes.zarr notes.csv --text body --out again.csv")
+    run("apply notes.zarr notes.csv --out again.csv")
     out, again = pd.read_csv("map.csv"), pd.read_csv("again.csv")
     assert set(out["manifold"][::2]).isdisjoint(out["manifold"][1::2])
     assert np.allclose(again[list(out)], out)
@@ -121,8 +121,47 @@ def test_saving_again_says_that_the_map_is_fresh(capsys):
     assert "Version 2 of roll.zarr is a fresh map" in capsys.readouterr().err
 
 
-def test_a_folder_of_documents_is_told_what_to_do(capsys):
-    Path("notes").mkdir()
-    Path("notes/a.txt").write_text("Rain on the crop.")
-    assert main(["embed", "notes", "--out", "map.csv"]) == 2
-    assert "put texts in a column of a CSV file" in capsys.readouterr().err
+def test_a_folder_of_chinese_documents():
+    rng = np.random.default_rng(0)
+    topics = [
+        "石油 管道 钻井 燃料 炼厂 天然气",
+        "小麦 玉米 雨水 土壤 农场 收割机",
+        "银行 利率 贷款 股票 债券 交易所",
+    ]
+    for at in range(150):
+        Path(f"notes/{at % 3}").mkdir(parents=True, exist_ok=True)
+        text = "".join(rng.choice(topics[at % 3].split(), 8))
+        Path(f"notes/{at % 3}/{at}.txt").write_text(text, "utf-8")
+    run("embed notes --out map.csv")
+    out = pd.read_csv("map.csv")
+    assert out["file"][1] == "0/3.txt"
+    assert adjusted_rand_score(out["label"], out["manifold"]) == 1
+
+
+def test_a_saved_model_reads_new_files_as_it_read_its_own(capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd"))
+    table = table.mask(rng.random(table.shape) < 0.02).assign(
+        mode=rng.choice(["idle", "run"], 300),
+        customer=[f"00{at}" for at in range(300)],
+        day=pd.date_range("2024-01-01", periods=300),
+    )
+    gappy = table.isna().any(axis=1)
+    for name, rows in {"all.xlsx": table, "new.xlsx": table[gappy].drop(columns="day")}.items():
+        with pd.ExcelWriter(name) as book:
+            table[["a"]].to_excel(book, sheet_name="old", index=False)
+            rows.to_excel(book, sheet_name="data", index=False)
+    flags = "--sheet data --missing impute --categorical mode --keep customer --time day"
+    run(f"embed all.xlsx {flags} --out map.xlsx --save model")
+    assert f"in {gappy.sum()} of 300 rows" in capsys.readouterr().err
+    out = pd.read_excel("map.xlsx", engine="openpyxl", dtype={"customer": str})
+    assert list(out) == ["day", "customer", "manifold", "x0", "x1"]
+    assert out[["day", "customer"]].values.tolist() == table[["day", "customer"]].values.tolist()
+    assert "mode=run" in daskmm.load("model").feature_names_in_
+
+    run("apply model new.xlsx --out new.parquet")
+    assert "were read: --keep customer --missing impute --sheet data" in capsys.readouterr().err
+    shared = ["customer", "manifold", "x0", "x1"]
+    placed, fitted = pd.read_parquet("new.parquet")[shared], out[gappy].reset_index()[shared]
+    pd.testing.assert_frame_equal(placed, fitted, check_dtype=False, atol=1e-4)
+    assert main(["apply", "model", "new.xlsx", "--missing", "error", "--out", "x.csv"]) == 2

@@ -49,6 +49,7 @@ SAME_TABLE = {
     "R row names": f"{HEADER}\n" + "".join(f'"{at + 1}",{row}\n' for at, row in enumerate(ROWS)),
     "units": f"{HEADER}\n,kg,m/s,\n{BODY}",
     "units and statistics": f"{HEADER}\ntext,[kg],%,text\n,Avg,,\n{BODY}",
+    "no units": f"{HEADER}\n,-,-,\n{BODY}",
     "totals": CLEAN + "Total,-1.625,31.25,\n",
     "totals with no values saved": CLEAN + "Total:,,,\n",
     "typographic minus": CLEAN.replace("-", "−"),

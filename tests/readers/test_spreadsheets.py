@@ -47,7 +47,9 @@ def test_the_sheet_is_chosen_or_asked_for(load, workbook):
     path = workbook(empty=[], data=TABLE, lookup=[[1, 2]], hidden=["lookup"])
     assert load(path, id="id").X.tolist() == VALUES
     path = workbook(notes=[["Read me"]], data=TABLE)
-    with pytest.raises(InputError, match=r"the sheets notes, data.*--sheet"):
+    assert load(path, id="id").X.tolist() == VALUES
+    path = workbook(old=TABLE[:3], data=TABLE)
+    with pytest.raises(InputError, match=r"the sheets old, data.*--sheet"):
         load(path)
     assert load(path, id="id", sheet="Data").X.tolist() == VALUES
     assert load(path, id="id", sheet="2").X.tolist() == VALUES

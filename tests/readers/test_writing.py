@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from openpyxl import load_workbook
 
 from daskmm.errors import InputError
 from daskmm.readers.writing import write_table
@@ -47,8 +48,31 @@ def test_a_failure_leaves_the_old_file_and_no_scrap(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("t.xlsx", "End it in"), ("no/t.csv", "does not exist"), ("", "folder")]
+    ("name", "message"), [("t.ods", "End it in"), ("no/t.csv", "does not exist"), ("", "folder")]
 )
 def test_a_bad_destination_is_named(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         write_table(tmp_path / name, [{"a": [1]}])
+
+
+def test_a_workbook_keeps_text_and_long_ids(tmp_path):
+    texts = [*FORMULAS, "007", "{=1}", "http://localhost", "<r><t>a&</t></r>"]
+    ids = np.resize([12_000_000_000, 2**60], len(texts))
+    write_table(tmp_path / "t.xlsx", [{"=name": texts, "id": ids}] * 2)
+    names, numbers = load_workbook(tmp_path / "t.xlsx").active.columns
+    assert [cell.value for cell in names] == ["=name", *texts * 2]
+    assert {cell.data_type for cell in names} == {"s"}
+    assert [cell.value for cell in numbers[1:3]] == [12_000_000_000, str(2**60)]
+    assert numbers[1].number_format == "0"
+
+
+@pytest.mark.parametrize("column", [np.zeros(2**20), ["x" * 40_000]])
+def test_what_a_sheet_cannot_hold_is_refused(tmp_path, column):
+    with pytest.raises(InputError, match="A sheet holds at most"):
+        write_table(tmp_path / "t.xlsx", [{"a": column}])
+    assert not list(tmp_path.iterdir())
+
+
+def test_whole_numbers_keep_their_digits(tmp_path):
+    write_table(tmp_path / "t.csv", [{"id": [1.2e10, None], "x": [0.5, 1.0]}])
+    assert (tmp_path / "t.csv").read_text() == "id,x\n12000000000,0.5\n,1\n"

@@ -64,6 +64,13 @@ def test_a_new_store_follows_the_schemas(tmp_path, name):
     assert_follows_the_schemas(tmp_path / name)
 
 
+def test_kept_columns_follow_the_schemas(tmp_path, command):
+    (tmp_path / "t.csv").write_text("a,Customer\n1,007\n")
+    command("append", tmp_path / "s", tmp_path / "t.csv", "--keep", "customer")
+    assert Stream(tmp_path / "s")._snapshot().extras(kept=True).popitem()[1].tolist() == ["007"]
+    assert_follows_the_schemas(tmp_path / "s")
+
+
 def test_the_frozen_streams(path):
     stream = Stream(shutil.copytree(FORMAT_1 / "dense-stream", path))
     table, rows = stream._snapshot().read(), np.arange(16)

@@ -14,7 +14,7 @@ from daskmm.readers.text import passages
 
 def read_documents(files: Sequence[Item], request: Request) -> Iterator[Chunk]:
     """The text of each file, without outer spaces."""
-    refuse_table_options(files, request.options, "A document", text=("text",))
+    refuse_table_options(files, request, "A document")
     request.note("Text from: each .txt file")
     start, size, texts = 0, 0, []
     for stop, file in enumerate(files, 1):

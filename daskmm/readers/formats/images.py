@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
-from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.chunks import Chunk, Request, refuse_options
 from daskmm.readers.formats.items import Item, items_chunk, refuse_table_options
 from daskmm.readers.limits import IMAGE_PIXELS, ROW_WIDTH, check_width, chunk_rows
 from daskmm.readers.messages import Message, Option, OptionError
@@ -30,7 +30,8 @@ _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "
 def read_images(files: Sequence[Item], request: Request) -> Iterator[Chunk]:
     """Rows of grey values, or of red, green and blue if any image has colour."""
     source = str(files[0].path)
-    refuse_table_options(files, request.options, "An image")
+    refuse_table_options(files, request, "An image")
+    refuse_options(source, request.options, "text")
     size, mode = _common_form(files, request)
     shape = (size[1], size[0], 3) if mode.startswith("RGB") else (size[1], size[0])
     width = int(np.prod(shape))

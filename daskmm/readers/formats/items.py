@@ -10,9 +10,8 @@ import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
-from daskmm.readers.chunks import Chunk, refuse_options
+from daskmm.readers.chunks import Chunk, Request, refuse_options
 from daskmm.readers.finding import Input
-from daskmm.readers.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,11 @@ class Item:
         return cls(found.path, text(found.path.relative_to(base) if base else found.path), label)
 
 
-def refuse_table_options(
-    files: Sequence[Item], options: ReadOptions, noun: str, text: tuple[str, ...] = ()
-) -> None:
-    """Refuse to look for columns in files that have none. `text` is what their text goes by."""
-    refused = ["columns", "exclude", "time", "keep", "categorical", "transpose"]
-    refuse_options(str(files[0].path), options, *refused, *["text"] * (options.text != text))
+def refuse_table_options(files: Sequence[Item], request: Request, noun: str) -> None:
+    """Refuse to look for columns in files that have none."""
+    options, kept = request.options, () if request.ignore_others else ("keep",)
+    refused = ("columns", "exclude", "time", "categorical", "transpose", *kept)
+    refuse_options(str(files[0].path), options, *refused)
     if options.label not in (None, "label") or options.id not in (None, "file"):
         raise InputError(f"{noun}'s id is its file and its label is its sub-folder; name neither.")
 

@@ -14,8 +14,9 @@ from daskmm.errors import InputError
 from daskmm.readers import limits
 from daskmm.readers.chunks import Request
 from daskmm.readers.messages import Option, OptionError
-from daskmm.readers.names import Names, listed
+from daskmm.readers.names import Names, listed, shown
 from daskmm.readers.tables.blocks import Block
+from daskmm.readers.tables.cells import like_number
 from daskmm.readers.tables.layout import layout_of
 from daskmm.readers.tables.splitting import Record
 
@@ -48,7 +49,7 @@ def read_spreadsheet(path: Path, request: Request) -> Iterator[Block]:
 
 
 def _sheet(source: str, book: Any, request: Request) -> Any:
-    """The sheet that was asked for, or the only visible one that is not empty."""
+    """The sheet that was asked for, or else the only visible one that could hold the rows."""
     names = [
         sheet.name
         for sheet in book.sheets_metadata
@@ -57,16 +58,25 @@ def _sheet(source: str, book: Any, request: Request) -> Any:
     ]
     if wanted := request.options.sheet:
         names = [names[Names(source, names, "sheet").one(wanted, "sheet")]]
-    filled = (sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start is not None)
-    if (first := next(filled, None)) is None:
+    filled = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start is not None]
+    if not filled:
         raise InputError(f"{source} has no rows.")
-    if next(filled, None) is not None:
+    if len(filled) == 1:
+        return filled[0]
+    tables = list(filter(_has_rows_of_numbers, filled))
+    if len(tables) != 1 or request.options.text:
         raise OptionError(
             f"{source} has the sheets {listed(names)}. Choose one, as with ",
-            Option("sheet", first.name),
+            Option("sheet", (tables or filled)[0].name),
             ".",
         )
-    return first
+    request.note(f"{source}: read {shown(tables[0].name)}, the only sheet with rows of numbers")
+    return tables[0]
+
+
+def _has_rows_of_numbers(sheet: Any) -> bool:
+    top = sheet.to_python(nrows=_TOP_ROWS)
+    return sum(any(like_number(_spelt(cell)) for cell in row) for row in top) > 1
 
 
 def _is_blank(cell: Any) -> bool:

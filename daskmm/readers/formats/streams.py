@@ -8,11 +8,12 @@ import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.readers.chunks import Chunk, Request, by_row, refuse_options
+from daskmm.store.schema import kept_names
 from daskmm.store.stream import Stream
 
 
 def read_stream(path: Path, request: Request) -> Iterator[Chunk]:
-    """The rows that the stream holds now, with its own labels, ids and times."""
+    """The rows that the stream holds now, with its own labels, ids, times and kept columns."""
     refuse_options(
         str(path), request.options, "columns", "exclude", "text", "categorical", "transpose"
     )
@@ -32,6 +33,10 @@ def read_stream(path: Path, request: Request) -> Iterator[Chunk]:
             id_name=names.get("ids") or "id",
             times=_filled(table.extras.get("times"), None),
             time_name=names.get("times") or "time",
+            kept={
+                name: table.extras[key].filled("")
+                for key, name in kept_names(stream.schema).items()
+            },
         )
         start += len(table)
 

@@ -195,7 +195,7 @@ class Top:
             return False
         words = [cells[at] for at in self.numeric if _is_word(cells[at])]
         if not words or any(word[0] in "<>" for word in words):
-            return False
+            return set(cells) - {""} == {"-"}
         others = [at for at in set(range(self.width)).difference(self.numeric) if cells[at]]
         if any(re.search(r"\d", cells[at]) or cells[at] in self.columns[at] for at in others):
             return False
