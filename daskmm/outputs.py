@@ -10,6 +10,8 @@ import pandas as pd
 from dask.base import is_dask_collection
 from sklearn.base import TransformerMixin
 
+from daskmm.turns import reads
+
 
 class _Container(TransformerMixin):  # type: ignore[misc]
     """scikit-learn wraps this method, so calling it shows which container an estimator wants."""
@@ -31,6 +33,8 @@ class LazyTransformerMixin(TransformerMixin):  # type: ignore[misc]
         for name, method in plain.items():
             if method is not None:
                 setattr(cls, name, _unless_lazy(method, getattr(cls, name)))
+        if plain["transform"] is not None:  # The columns' names must be those of the same state.
+            cls.transform = reads(cls.transform)
 
 
 def _unless_lazy(plain: Callable[..., Any], wrapped: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,7 +23,7 @@ from daskmm.inputs import (
     require_rows,
     restore_columns,
 )
-from daskmm.manifold import tasks
+from daskmm.manifold import forgetting, tasks
 from daskmm.manifold.extend.answers import classify, describe, labels_of, locate, positions_of
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import follow
@@ -31,11 +31,13 @@ from daskmm.manifold.neighbors.distances import prepare
 from daskmm.manifold.records import Event, Manifold, Update
 from daskmm.manifold.state import stored
 from daskmm.manifold.state.model import Model
-from daskmm.manifold.state.options import settings_from
+from daskmm.manifold.state.options import idle_options, settings_from
 from daskmm.manifold.state.settings import Settings
 from daskmm.manifold.update import ENGINES, learn
 from daskmm.outputs import LazyTransformerMixin
 from daskmm.state import State
+from daskmm.turns import changes, reads, turn
+from daskmm.workers import explaining_losses
 
 _DENSE_COLUMNS = 1024  # Sparse rows up to this wide are kept dense, and so get tangents.
 _SPREAD_ROWS = 4096  # Fewer rows are answered sooner here than through Dask.
@@ -84,7 +86,9 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples_seen, n_components)
-        Positions of all rows seen, in the order of arrival.
+        Positions of all rows seen and not forgotten, in the order of arrival.
+    rows_ : ndarray of shape (n_samples_seen,)
+        Their arrival numbers, from 0. A number is never given again.
     labels_ : ndarray of shape (n_samples_seen,)
         Their sub-manifolds' ids, -1 for unplaced rows. Ids last, and are never reused.
     novelty_ : ndarray of shape (n_samples_seen,)
@@ -93,9 +97,9 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     manifolds_ : tuple of Manifold
         Each sub-manifold's ``id``, ``size``, ``dimension`` and ``residual_variance``.
     events_ : tuple of Event
-        Each birth, fusion and split: ``kind``, ``update``, ``sources`` and ``results``.
+        Each birth, fusion, split and end: ``kind``, ``update``, ``sources`` and ``results``.
     updates_ : tuple of Update
-        Per batch: ``rows_added``, ``novel_rows`` and ``movement``.
+        Per batch: ``rows_added``, ``novel_rows``, ``movement`` and ``rows_forgotten``.
 
     Examples
     --------
@@ -150,6 +154,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         published: dict[str, Any] = {"neighborhood": "growth", "assignment": "expansion"}
         return cls(**published | options)
 
+    @explaining_losses()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget all, and map ``X``. ``y`` is ignored."""
         settings, rows = settings_from(self.get_params()), as_rows(X)
@@ -162,6 +167,8 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
             )
         return self
 
+    @changes
+    @explaining_losses()
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to the map, or start one. A refused batch changes nothing. ``y`` is ignored."""
         if not self.__sklearn_is_fitted__():
@@ -176,8 +183,24 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
                 "again, or call fit to start afresh."
             )
         batch = Batch(model, as_rows(X, self, allow_empty=True))
-        model.settings, self._views = settings, {}
-        learn(model, batch)
+        model.settings = settings
+        try:
+            learn(model, batch)
+        finally:
+            self._views = {}
+        return self
+
+    @changes
+    @explaining_losses()
+    def forget(self, rows: Any) -> Self:
+        """Take out the rows with these numbers in ``rows_``. The others keep ids and positions.
+
+        A sub-manifold that is left empty ends, with an event. A refused call changes nothing.
+        """
+        check_is_fitted(self)
+        if len(places := forgetting.places_of(self._model, rows)):
+            self._views = {}
+            forgetting.forget(self._model, places)
         return self
 
     def _begin(self, settings: Settings, rows: Rows) -> int:
@@ -194,15 +217,19 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
             raise InputError(
                 f"intrinsic_dim={settings.intrinsic_dim} exceeds the {rows.n_columns} columns of X."
             )
+        for remark in idle_options(settings):
+            warnings.warn(remark, stacklevel=2)
         nothing = prepare(np.empty((0, rows.n_columns)), rows.dtype, keep_sparse, unit=False)
         model = Model.empty(settings, nothing, ENGINES[0])
         batch = Batch(model, rows)
         if batch.count:
             learn(model, batch)
-            self._adopt(model)
-            remember_columns(self, rows)
+            with turn(self, alone=True):
+                self._adopt(model)
+                remember_columns(self, rows)
         return batch.count
 
+    @changes
     def _follow(self, old: "IMMIsomap") -> None:
         """Take over the ids and the orientation of a map of this one's first rows."""
         follow(self._model, old._model)
@@ -220,17 +247,20 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         """`fit`, and return a copy of ``labels_``."""
         return self.fit(X).labels_.copy()
 
+    @reads
     def transform(self, X: Any) -> Any:
         """Map positions, of shape (n_samples, n_components). Lazy for Dask input."""
         check_is_fitted(self)
         rows = as_rows(X, self)
         return self._answer(rows, locate, self._n_features_out, rows.dtype)
 
+    @reads
     def predict(self, X: Any) -> Any:
         """Each row's sub-manifold, or -1 if it lies on none. Lazy for Dask input."""
         check_is_fitted(self)
         return self._answer(as_rows(X, self), _labels, None, np.int64)
 
+    @reads
     def novelty(self, X: Any) -> Any:
         """Each row's distance from the sub-manifolds, in units of their local spacing.
 
@@ -240,6 +270,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         rows = as_rows(X, self)
         return self._answer(rows, _novelty, None, rows.dtype)
 
+    @explaining_losses()
     def _answer(self, rows: Rows, question: "_Question", width: int | None, dtype: Any) -> Any:
         self._model.engine.build_index()
         if rows.in_memory and rows.data.shape[0] > _SPREAD_ROWS:
@@ -249,6 +280,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         model = deepcopy(self._model) if rows.source == "dask" else self._model
         return rows.map(partial(_ask, question, model), width, dtype)
 
+    @reads
     def _view(self, name: str, assemble: Callable[[Model], Any]) -> Any:
         """Whatever has an entry per row is assembled when read, so that updates need not."""
         check_is_fitted(self)
@@ -267,6 +299,11 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         return labels
 
     @property
+    def rows_(self) -> Array:
+        numbers: Array = self._view("rows", lambda model: model.arrivals.number.copy())
+        return numbers
+
+    @property
     def novelty_(self) -> Array:
         novelty: Array = self._view("novelty", lambda model: model.arrivals.novelty.copy())
         return novelty
@@ -277,16 +314,19 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         return manifolds
 
     @property
+    @reads
     def n_manifolds_(self) -> int:
         check_is_fitted(self)
         return len(self._model.engine.ids)
 
     @property
+    @reads
     def events_(self) -> tuple[Event, ...]:
         check_is_fitted(self)
         return self._model.events
 
     @property
+    @reads
     def updates_(self) -> tuple[Update, ...]:
         check_is_fitted(self)
         return self._model.updates
@@ -300,6 +340,14 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    @reads
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_model" in state:  # It changes in place, perhaps before pickle has written it out.
+            state["_model"], state["_views"] = deepcopy(self._model), {}
+        return state
+
+    @reads
     def _to_state(self) -> State:
         options = self.get_params()
         if not isinstance(options["random_state"], Integral):

@@ -35,16 +35,16 @@ class Event:
 
     Attributes
     ----------
-    kind : {"birth", "fusion", "split"}
+    kind : {"birth", "fusion", "split", "end"}
     update : int
         The position in ``updates_`` of the batch that brought it.
     sources, results : tuple of int
         The ids before and after. A birth has no sources. Rows that leave one sub-manifold for
         another make a split whose results are those two. One that breaks into
-        unplaced rows makes a split with no results.
+        unplaced rows makes a split with no results. One whose rows are all forgotten ends.
     """
 
-    kind: Literal["birth", "fusion", "split"]
+    kind: Literal["birth", "fusion", "split", "end"]
     update: int
     sources: tuple[int, ...]
     results: tuple[int, ...]
@@ -52,7 +52,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Update:
-    """What one batch did.
+    """What one batch, or one call of ``forget``, did.
 
     Attributes
     ----------
@@ -61,8 +61,10 @@ class Update:
         Rows that lay on no sub-manifold known before the batch. 0 for the first batch.
     movement : float
         How far a sample of the earlier rows moved (root mean square), over the map's radius.
+    rows_forgotten : int
     """
 
     rows_added: int
     novel_rows: int
     movement: float
+    rows_forgotten: int = 0

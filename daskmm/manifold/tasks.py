@@ -4,6 +4,7 @@ Work is cut by the size of the data alone, so any number of workers gives the sa
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ from scipy import sparse
 from daskmm.arrays import Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.inputs import Rows, constant, task
+from daskmm.workers import retried, scatter
 
 if TYPE_CHECKING:
     from daskmm.manifold.neighbors.search import Index
@@ -30,6 +32,10 @@ def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[
     """``function(*shared, part)`` for each part, as tasks. Each worker gets ``shared`` once."""
     if len(parts) == 1:  # Sending the shared data would cost more than the work.
         return [function(*shared, parts[0])]
+    return retried(partial(_spread, function, shared, parts))
+
+
+def _spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
     keys = [f"{function.__name__.strip('_')}-{uuid4().hex}" for _ in parts]
     common, *own = _place([shared, *parts])
     graph = {key: Task(key, _run, function, common, p) for key, p in zip(keys, own, strict=True)}
@@ -37,10 +43,7 @@ def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[
 
 
 def _place(values: Sequence[Any]) -> list[Any]:
-    boxes = [_Box(value) for value in values]
-    client: Any = getattr(get_scheduler(), "__self__", None)
-    # On a cluster, data in the graph itself would stay in the scheduler's memory.
-    return list(client.scatter(boxes, hash=False)) if hasattr(client, "scatter") else boxes
+    return scatter([_Box(value) for value in values])
 
 
 class _Box:
@@ -94,6 +97,12 @@ def by_blocks(
     if rows.in_memory:
         parts = list(zip(_cut(rows.data), details, strict=True))
         return spread(_unpack, (function, *shared), parts)
+    return retried(partial(_by_lazy_blocks, function, shared, rows, details))
+
+
+def _by_lazy_blocks(
+    function: Callable[..., Any], shared: Sequence[Any], rows: Rows, details: Sequence[Any]
+) -> list[Any]:
     common, call = constant(_place([shared])[0]), constant(function)
     pairs = zip(rows.blocks(), details, strict=True)
     return list(compute(*(task(_run_on_block, call, common, b, _Box(d)) for b, d in pairs)))

@@ -248,6 +248,16 @@ def test_a_bad_option_is_named(options, message):
         IMMIsomap(**options).fit(ROLL.rows)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"n_neighbors": 30}, {"growth_ratio": 0.5}, {"max_angle": 30, "neighborhood": "knn"}],
+)
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_an_option_that_has_no_effect_is_named(options, method):
+    with pytest.warns(UserWarning, match=f"{next(iter(options))} has no effect"):
+        getattr(IMMIsomap(**options), method)(shapes.roll(300).rows)
+
+
 def test_a_fit_that_cannot_fit_in_memory_is_refused():
     with pytest.raises(InputError, match=r"GB of memory.*n_landmarks='auto'"):
         IMMIsomap(n_landmarks="all").fit(da.zeros((10**6, 3)))

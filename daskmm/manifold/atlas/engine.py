@@ -52,6 +52,17 @@ class Atlas(Tables):
         self.settings = kept.settings
         return steps.learn(self, kept, rng)
 
+    def forget(
+        self,
+        kept: KeptRows,
+        labels: Array,
+        positions: Array,
+        stay: Array,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Means, tangents and paths all rest on many rows, so they are made afresh."""
+        return self.restore(kept, labels, positions, rng)
+
     def transaction(self) -> AbstractContextManager[None]:
         return undoable(self)
 

@@ -12,7 +12,7 @@ from daskmm.manifold.state.engine import SUPPORTS
 from daskmm.manifold.state.model import unsampled_code
 
 _RIDGE = 1e-3  # Keeps the weights small where the supports nearly line up.
-_MOST_SHIFT = 4.0  # The weights' total change. More is a tangent that does not suit the supports.
+MOST_SHIFT = 4.0  # The weights' total change. More is a tangent that does not suit the supports.
 
 
 @sum_kernel
@@ -87,7 +87,7 @@ def _cancel(along: Array, weights: Array) -> None:
     for slot in range(SUPPORTS):
         shift += abs(weights[slot] * gains[slot])
     for slot in range(SUPPORTS):
-        weights[slot] *= 1 + gains[slot] * _MOST_SHIFT / max(shift, _MOST_SHIFT)
+        weights[slot] *= 1 + gains[slot] * MOST_SHIFT / max(shift, MOST_SHIFT)
 
 
 @kernel
@@ -101,7 +101,9 @@ def rows_needed(codes: Array, supports: Array, n_kept: int) -> Array:
 
 
 @sum_kernel
-def blend(codes: Array, supports: Array, weights: Array, positions: Array, labels: Array) -> Array:
+def blend(
+    codes: Array, supports: Array, weights: Array, offsets: Array, positions: Array, labels: Array
+) -> Array:
     """Positions of learnt rows, given by their codes, from those of the kept rows.
 
     A row whose supports have since been parted stays with the first.
@@ -117,5 +119,5 @@ def blend(codes: Array, supports: Array, weights: Array, positions: Array, label
             for slot in range(1, 0 if parted else SUPPORTS):
                 step = positions[supports[place, slot], axis] - positions[first, axis]
                 total += weights[place, slot] * step
-            blended[row, axis] = total
+            blended[row, axis] = total + offsets[place, axis] if code < 0 else total
     return blended

@@ -76,6 +76,20 @@ class Engine(Protocol):
     def learn(self, kept: KeptRows, rng: np.random.Generator) -> tuple[Event, ...]:
         """Take in ``kept.new``. Each new id must be among the results of an event."""
 
+    def forget(
+        self,
+        kept: KeptRows,
+        labels: Array,
+        positions: Array,
+        stay: Array,
+        rng: np.random.Generator,
+    ) -> Self:
+        """As `restore`, for some of the rows: ``stay`` marks them among those learnt so far.
+
+        The result holds no trace of the others, and has no group without rows. It is a new
+        engine, or this one changed within its `transaction`. At least one row stays.
+        """
+
     def transaction(self) -> AbstractContextManager[None]:
         """Undo every change if the block fails."""
 

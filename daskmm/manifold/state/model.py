@@ -64,6 +64,8 @@ class Model:
                 supports=np.empty((0, SUPPORTS), np.int32),
                 weights=np.empty((0, SUPPORTS), np.float32),
                 outlying=np.empty(0, bool),
+                # What weights cannot give of a row's position, once its supports are forgotten.
+                offset=np.empty((0, settings.n_components), np.float32),
             ),
         )
         model.engine = engine.empty(settings, model.rows.point)

@@ -1,5 +1,6 @@
 """Checking `IMMIsomap`'s options."""
 
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,6 +25,12 @@ _INTEGERS: dict[str, tuple[tuple[str | None, ...], int]] = {
     "n_landmarks": (("auto", "all"), 2),
     "n_neighbors": ((), 1),
     "sample_size": (("auto", "all"), 100),
+}
+# An option's default, and the neighborhoods that read it.
+_READ_BY: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "n_neighbors": (10, ("knn",)),
+    "growth_ratio": (0.6, ("growth",)),
+    "max_angle": (None, ("robust", "growth")),
 }
 
 
@@ -56,6 +63,16 @@ def settings_from(options: dict[str, Any], seed: int | None = None) -> Settings:
     if seed is None:
         seed = int(check_random_state(random_state).randint(2**31 - 1))
     return Settings(**values, seed=seed)
+
+
+def idle_options(settings: Settings) -> Iterator[str]:
+    """A remark on each option that was set, but that this kind of neighborhood does not read."""
+    for name, (default, readers) in _READ_BY.items():
+        if getattr(settings, name) != default and settings.neighborhood not in readers:
+            yield (
+                f"{name} has no effect with neighborhood={settings.neighborhood!r}. Leave it out, "
+                f"or set neighborhood={readers[0]!r}."
+            )
 
 
 def _number(

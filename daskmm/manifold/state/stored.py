@@ -30,10 +30,11 @@ _Packed = tuple[dict[str, Any], dict[str, Array]]
 
 def pack(model: Model) -> _Packed:
     engine, points, each = model.engine, model.rows.point, np.arange(len(model.rows))
-    cache, cached = engine.pack()
+    n_axes = model.settings.n_components
+    cache, cached = engine.pack() if len(each) else ({}, {})
     arrays = prefixed("cache", cached) | {
-        "labels": engine.labels(each),
-        "positions": engine.positions(points, each),
+        "labels": engine.labels(each) if len(each) else each,
+        "positions": engine.positions(points, each) if len(each) else np.empty((0, n_axes)),
         "updates": np.array([astuple(update) for update in model.updates], float),
     }
     for table in _TABLES:
@@ -60,20 +61,27 @@ def unpack(
     if csr := unprefixed("sparse", arrays):
         shape = len(arrays["rows.key"]), meta["width"]
         arrays["rows.point"] = sparse.csr_array(tuple(csr[part] for part in _CSR), shape=shape)
+    shape = len(arrays["unsampled.key"]), meta["settings"]["n_components"]
+    arrays.setdefault("unsampled.offset", np.zeros(shape, np.float32))
     tables: dict[str, Any] = {table: Table(**unprefixed(table, arrays)) for table in _TABLES}
     model = Model(
         Settings(**meta["settings"]),
         **tables,
         **{name: meta[name] for name in _COUNTERS},
         events=tuple(Event(kind, at, tuple(a), tuple(b)) for kind, at, a, b in meta["events"]),
-        updates=tuple(Update(int(a), int(b), moved) for a, b, moved in arrays["updates"].tolist()),
+        updates=tuple(
+            Update(int(added), int(novel), moved, *map(int, forgotten))
+            for added, novel, moved, *forgotten in arrays["updates"].tolist()
+        ),
         row_keys=KeyIndex().grown(arrays["rows.key"]),
         unsampled_keys=KeyIndex().grown(arrays["unsampled.key"]),
     )
     durable = model.kept(len(model.rows)), arrays["labels"], arrays["positions"]
     cache = meta["cache"]
     known = {(engine.name, engine.version): engine for engine in engines}
-    if engine := known.get((cache["engine"], cache["version"])):
+    if not len(model.rows):  # All were forgotten.
+        model.engine = engines[0].empty(model.settings, model.rows.point)
+    elif engine := known.get((cache["engine"], cache["version"])):
         model.engine = engine.unpack(cache["meta"], unprefixed("cache", arrays), *durable)
     else:
         with one_blas_thread():
