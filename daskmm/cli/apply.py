@@ -39,16 +39,19 @@ def apply(
     from daskmm.readers.writing import check_table_destination, write_table
 
     check_table_destination(out)
-    check_not_overwriting([Path(store), out], inputs)
     found = locate(store)
     check_outside(out, found.log.files.location, found.stream)
     model = open_model(found, version, step)
     request = model.request(reading, note)
+    check_not_overwriting([Path(store), out], inputs, request.options.text)
+
+    # A label that only the model remembers is no measurement, and no result either.
+    written_as = request.without(["label"]).options
 
     def tables() -> Iterator[dict[str, Any]]:
         done = 0
         for chunk in read(inputs, request):
-            yield result_table(chunk, request.options, model.results(chunk))
+            yield result_table(chunk, written_as, model.results(chunk))
             done += len(chunk)
             announce(f"{counted(done, 'row')} done")
 

@@ -19,7 +19,7 @@ from daskmm.jobs.state.stored import open_stream
 from daskmm.pca.text import TextVectorizer
 from daskmm.persistence import from_step
 from daskmm.readers.appending import latest_means
-from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.chunks import ROLES, Chunk, Request
 from daskmm.readers.means import Means
 from daskmm.readers.messages import Option
 from daskmm.readers.names import listed, shown
@@ -46,8 +46,7 @@ class StoredModel:
 
     def request(self, given: Reading, note: Callable[[str], None]) -> Request:
         """Read new rows as the model's own were read, but for the options that were `given`."""
-        # New rows need not have a label, an id or a time, and named columns choose themselves.
-        habits = replace(self.habits, label=None, id=None, time=None, categorical=())
+        habits = replace(self.habits, categorical=())  # Named columns choose themselves.
         habits = replace(habits, columns=(), exclude=()) if self.columns else habits
         unset = vars(ReadOptions())
         flags = [
@@ -66,6 +65,7 @@ class StoredModel:
             width=self.width,
             ignore_others=True,
             means=Means(means),
+            optional=frozenset(ROLES).difference(given),
         )
 
     def results(self, chunk: Chunk) -> Columns:
@@ -117,7 +117,8 @@ def _of_workflow(results: Results) -> StoredModel:
         is_known = width is not None and stream.holds(progress.position)
         return latest_means(stream, progress.position.offset).values if is_known else None
 
-    return StoredModel(columns, width, results.of_new_rows, read_options(progress.read), means)
+    habits = replace(read_options(progress.read), label=None, id=None, time=None)
+    return StoredModel(columns, width, results.of_new_rows, habits, means)
 
 
 def _through(steps: list[Any], X: Any) -> Columns:

@@ -46,8 +46,9 @@ def embed(
     intrinsic_dim: Annotated[int | None, _count("Their dimension, if known.")] = None,
     min_manifold_size: Annotated[int | None, _count("The fewest rows in one.")] = None,
     metric: Annotated[
-        str, typer.Option(metavar="NAME", help="euclidean, cosine or manhattan.")
-    ] = "euclidean",
+        str | None,
+        typer.Option(metavar="NAME", help="euclidean, cosine (the default for text) or manhattan."),
+    ] = None,
     scheduler: Scheduler = "threads",
     *,
     reading: Reading,
@@ -55,7 +56,7 @@ def embed(
     """Map rows, and find the sub-manifolds that they lie on."""
     started = time.perf_counter()
     read_as = ReadOptions(**reading)
-    _check_destinations(inputs, out, report, save)
+    _check_destinations(inputs, read_as, out, report, save)
     from daskmm.cli.results import coordinates, result_table
     from daskmm.readers.chunks import Request, join
     from daskmm.readers.means import Means
@@ -102,7 +103,7 @@ def summary(model: Any) -> str:
 
 
 def _check_destinations(
-    inputs: list[str], out: Path | None, report: Path | None, save: str | None
+    inputs: list[str], reading: ReadOptions, out: Path | None, report: Path | None, save: str | None
 ) -> None:
     if not (out or report or save):
         raise InputError(
@@ -116,7 +117,7 @@ def _check_destinations(
         check_table_destination(out)
     if report:
         check_page_destination(report)
-    check_not_overwriting([Path(save) if save else None, out, report], inputs)
+    check_not_overwriting([Path(save) if save else None, out, report], inputs, reading.text)
     if save:
         from daskmm.store.models import ModelStore
 
@@ -139,13 +140,25 @@ def _fit(rows: "Chunk", standardize: bool, options: dict[str, Any]) -> tuple[Any
     from sklearn.pipeline import Pipeline
 
     from daskmm.cli.results import model_input
+    from daskmm.jobs.config.starter import TEXT_METRIC
     from daskmm.manifold.estimator import IMMIsomap
 
-    model = IMMIsomap(**{name: value for name, value in options.items() if value is not None})
-    steps = _preparation(rows, standardize)
-    whole = Pipeline([*steps, ("map", model)]) if steps else model
-    whole.fit(model_input(rows))
-    return model, whole
+    is_text = rows.X.ndim == 1
+    model = IMMIsomap(metric=TEXT_METRIC) if is_text else IMMIsomap()
+    model.set_params(**{name: value for name, value in options.items() if value is not None})
+    X, steps = model_input(rows), _preparation(rows, standardize)
+    for _, step in steps:
+        X = step.fit_transform(X)
+    if is_text:
+        _count_wordless(X, model.metric == TEXT_METRIC)
+    model.fit(X)
+    return model, Pipeline([*steps, ("map", model)]) if steps else model
+
+
+def _count_wordless(X: Any, are_left_out: bool) -> None:
+    if count := int((~X.any(axis=1)).sum()):
+        outcome = "in group -1" if are_left_out else "mapped too, since the metric is not cosine"
+        note(f"Empty, or only stop words: {counted(count, 'text')}, {outcome}")
 
 
 def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
@@ -160,7 +173,7 @@ def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
         return [("scale", StandardScaler(with_mean=not issparse(rows.X)))] if standardize else []
     if standardize:
         raise InputError(f"{rows.source} gives text, and --standardize scales columns of numbers.")
-    return [("words", TextVectorizer()), ("reduce", CIPCA(TEXT_COMPONENTS))]
+    return [("words", TextVectorizer()), ("reduce", CIPCA(TEXT_COMPONENTS, keep_zeros=True))]
 
 
 def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means") -> None:

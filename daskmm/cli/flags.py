@@ -31,7 +31,7 @@ def _flag(kind: Any, metavar: str, text: str) -> Any:
 _READING_FLAGS = {
     "label": _flag(str, "COL", "The column of labels, by name or by position from 1."),
     "id": _flag(str, "COL", "The column that identifies each row."),
-    "text": _flag(list[str], "COLS", "Rows are the text in these columns, not numbers."),
+    "text": _flag(list[str], "COLS", "Columns that hold text; or .txt, for a row per file."),
     "time": _flag(str, "COL", "The column of dates or times."),
     "time_format": _flag(str, "FORM", "Other times: a pattern such as %d/%m/%Y, epoch or excel."),
     "columns": _flag(list[str], "COLS", "Use only these columns, such as a,b or 'band_*'."),

@@ -14,9 +14,12 @@ from daskmm.readers.finding import find_inputs
 from daskmm.readers.options import ReadOptions
 
 
-def check_not_overwriting(outputs: Iterable[Path | None], inputs: Sequence[str]) -> None:
+def check_not_overwriting(
+    outputs: Iterable[Path | None], inputs: Sequence[str], text: tuple[str, ...] = ()
+) -> None:
     """Refuse to write a result over an input, or over another result."""
-    taken = {found.path.resolve() for found in find_inputs(inputs, "latin-1", lambda _: None)}
+    options = ReadOptions(text=text, encoding="latin-1")
+    taken = {found.path.resolve() for found in find_inputs(inputs, options, lambda _: None)}
     for path in filter(None, outputs):
         if taken & {path.resolve(), *path.resolve().parents}:
             raise InputError(f"{path} would overwrite an input or another result. Rename it.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from daskmm.cli.flags import Scheduler
+from daskmm.cli.flags import Reading, Scheduler, reads_files
 from daskmm.cli.locating import locate
 from daskmm.cli.runs import print_run, print_submitted, showing_runs
 from daskmm.cli.scheduling import check_scheduler, scheduling
@@ -15,6 +15,7 @@ from daskmm.cli.stores import GRACE_SECONDS, KEPT_VERSIONS
 from daskmm.errors import InputError
 from daskmm.jobs.logs import tell
 from daskmm.readers.names import counted, listed
+from daskmm.readers.options import ReadOptions
 
 if TYPE_CHECKING:
     from daskmm.jobs.config.workflow import Workflow
@@ -29,17 +30,18 @@ Rebuild = Annotated[
 JsonLines = Annotated[bool, typer.Option("--json", help="Print results and logs as JSON Lines.")]
 
 
+@reads_files
 def init(
     path: Annotated[
         Path, typer.Argument(metavar="[WORKFLOW]", help="The file to write, or a folder for it.")
     ] = Path("workflow.toml"),
-    label: Annotated[str | None, typer.Option(metavar="COL", help="Also classify by this.")] = None,
-    id: Annotated[str | None, typer.Option(metavar="COL", help="The rows' ids.")] = None,
-    text: Annotated[str | None, typer.Option(metavar="COL", help="The rows' text.")] = None,
+    *,
+    reading: Reading,
 ) -> None:
-    """Write a workflow file to start from, and make its inbox."""
+    """Write a workflow file to start from, and make its inbox. --label adds a classifier."""
     from daskmm.jobs.config.starter import INBOX, starter
 
+    ReadOptions(**reading)
     if path.is_dir() or not path.suffix:
         path /= "workflow.toml"
     if path.exists():
@@ -47,7 +49,7 @@ def init(
     inbox = path.parent / INBOX
     try:
         inbox.mkdir(parents=True, exist_ok=True)
-        path.write_text(starter(path.stem, label, id, text), "utf-8")
+        path.write_text(starter(path.stem, reading), "utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from None
     print(f"Wrote {path}. Put files in {inbox}/, then: daskmm run {path}")

@@ -20,8 +20,10 @@ class Basis:
     vectors: Array
     variances: Array
 
-    def project(self, rows: Matrix, whiten: bool = False) -> Array:
+    def project(self, rows: Matrix, whiten: bool = False, keep_zeros: bool = False) -> Array:
         scores = np.vstack([about.times(self.vectors) for about in centered_slabs(rows, self.mean)])
+        if keep_zeros:
+            scores[np.ravel((rows != 0).sum(axis=1)) == 0] = 0
         return scores / self._deviations() if whiten else scores
 
     def reconstruct(self, scores: Matrix, whiten: bool = False) -> Array:

@@ -62,6 +62,8 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
     recenter : bool, default=True
         False leaves earlier rows about their old mean, which is CCIPCA. It needs
         ``solver="sequential"``.
+    keep_zeros : bool, default=False
+        Give a row of zeros, such as an empty text, scores of zero, so that later steps know it.
 
     Attributes
     ----------
@@ -97,12 +99,14 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         amnesia: float = 0.0,
         whiten: bool = False,
         recenter: bool = True,
+        keep_zeros: bool = False,
     ) -> None:
         self.n_components = n_components
         self.solver = solver
         self.amnesia = amnesia
         self.whiten = whiten
         self.recenter = recenter
+        self.keep_zeros = keep_zeros
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn from ``X`` alone, of shape (n_samples, n_features). ``y`` is ignored.
@@ -137,7 +141,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
     def transform(self, X: Any) -> Any:
         """The rows' scores, of shape (n_samples, n_components). Lazy for Dask input."""
         check_is_fitted(self)
-        project = partial(self._basis.project, whiten=self.whiten)
+        project = partial(self._basis.project, whiten=self.whiten, keep_zeros=self.keep_zeros)
         return map_rows(as_rows(X, self), project, self.n_components_)
 
     def fit_transform(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
@@ -239,7 +243,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
             raise InputError(f"solver must be one of {_SOLVERS}, not {self.solver!r}.")
         if not isinstance(self.amnesia, Real) or not 0 <= self.amnesia < np.inf:
             raise InputError(f"amnesia must be a finite number from 0, not {self.amnesia!r}.")
-        for name in ("whiten", "recenter"):
+        for name in ("whiten", "recenter", "keep_zeros"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not self.recenter and self.solver != "sequential":

@@ -13,6 +13,7 @@ from daskmm.readers.means import Means
 from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.options import ReadOptions
 
+ROLES = ("label", "id", "time")
 _PER_ROW = ("labels", "ids", "times", "rows")
 
 Locate = Callable[[int, int | None], str]
@@ -25,7 +26,8 @@ class Request:
 
     ``columns`` and ``width`` describe the rows that a model or a stream already holds. Other
     columns are a mistake, unless ``ignore_others``. ``means`` are those of the held rows, for
-    filling gaps. The ids of images and documents are their paths from ``base``.
+    filling gaps. The ids of images and documents are their paths from ``base``. Of label, id and
+    time, those in ``optional`` are read only from files that have them.
     """
 
     options: ReadOptions
@@ -35,6 +37,12 @@ class Request:
     ignore_others: bool = False
     means: Means | None = None
     base: Path | None = None
+    optional: frozenset[str] = frozenset()
+
+    def without(self, roles: Iterable[str]) -> "Request":
+        """The request for a file that lacks these roles. Those that are not optional remain."""
+        dropped: dict[str, Any] = dict.fromkeys(self.optional.intersection(roles))
+        return replace(self, options=replace(self.options, **dropped))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from daskmm.errors import InputError
-from daskmm.readers.names import counted, listed, natural_order
+from daskmm.readers.names import counted, fold, listed, natural_order
+from daskmm.readers.options import ReadOptions
 from daskmm.readers.text import OPENERS, lines, passages
 
 _FORMATS = {
@@ -51,7 +52,7 @@ class Input(NamedTuple):
 
 
 def find_inputs(
-    paths: Iterable[str | Path], encoding: str, note: Callable[[str], None]
+    paths: Iterable[str | Path], options: ReadOptions, note: Callable[[str], None]
 ) -> list[Input]:
     """Expand patterns and folders, so that a wrong path is found before any file is read."""
     found: list[Input] = []
@@ -59,12 +60,20 @@ def find_inputs(
         if any((path / mark).exists() for mark in _ZARR_MARKS):
             found.append(Input(path, "stream" if (path / "head.json").exists() else "zarr"))
         elif path.is_dir():
-            found += _in_folder(path, encoding, note)
+            found += _in_folder(path, options, note)
         elif path.is_file():
-            found.append(Input(path, _format(path, encoding)))
+            found.append(Input(path, item_format(path, options) or _format(path, options.encoding)))
         else:
             raise InputError(f"{path} is not a regular file. Save what it gives to a file first.")
     return found
+
+
+def item_format(path: Path, options: ReadOptions) -> str | None:
+    """'image' or 'document', if the file's name and the options say that it is one row."""
+    endings = [fold(ending) for entry in options.text for ending in entry.split(",")]
+    if (suffix := _suffix(path)) and suffix in endings:
+        return "document"
+    return "image" if _FORMATS.get(path.suffix.lower()) == "image" else None
 
 
 def _matches(given: str | Path) -> list[Path]:
@@ -102,17 +111,17 @@ def _format(path: Path, encoding: str) -> str:
     return "delimited"
 
 
-def _in_folder(folder: Path, encoding: str, note: Callable[[str], None]) -> list[Input]:
+def _in_folder(folder: Path, options: ReadOptions, note: Callable[[str], None]) -> list[Input]:
     """The files of the folder's most common format. Files in .txt count only if none is known."""
-    files = sorted(_walk(folder, frozenset()), key=natural_order)
-    formats = [_FORMATS.get(_suffix(file)) for file in files]
+    files, encoding = sorted(_walk(folder, frozenset()), key=natural_order), options.encoding
+    formats = [item_format(file, options) or _FORMATS.get(_suffix(file)) for file in files]
     if not any(formats) and (plain := [file for file in files if _suffix(file) == ".txt"]):
         name = _format(plain[0], encoding) if _is_mostly_numbers(plain[0], encoding) else "document"
         formats = [name if _suffix(file) == ".txt" else None for file in files]
     known = sorted({name for name in formats if name})
     if not known:
         raise InputError(f"The folder {folder} holds no images, documents, tables or arrays.")
-    chosen = max(known, key=formats.count)
+    chosen = "document" if "document" in known else max(known, key=formats.count)
     others = [file.name for file, name in zip(files, formats, strict=True) if name != chosen]
     if others:
         note(f"{folder}: left out {counted(len(others), 'other file')}: {listed(others)}")

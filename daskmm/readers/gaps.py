@@ -31,7 +31,7 @@ class Gaps:
                 f"{place}: the value is infinite. Mend it, or ", Option("exclude"), " the column."
             )
         timeless = np.empty(0, int)
-        if chunk.times is not None and options.time is not None:
+        if chunk.times is not None and self._request.without(["time"]).options.time is not None:
             timeless = np.flatnonzero(np.isnat(chunk.times))
         self._seen += len(chunk)
         if options.missing == "impute":

@@ -17,7 +17,7 @@ from python_calamine import CalamineError
 
 from daskmm.errors import InputError
 from daskmm.readers.categories import categorical_among, commonest_values, encoded
-from daskmm.readers.chunks import Chunk, Request
+from daskmm.readers.chunks import ROLES, Chunk, Request
 from daskmm.readers.finding import Input, find_inputs
 from daskmm.readers.formats import arrays
 from daskmm.readers.formats.arff import read_arff
@@ -83,7 +83,7 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
     """
     note: Callable[[str], None] = cache(request.note)  # says each thing once
     request = replace(request, note=note)
-    batches = list(_batches(find_inputs(paths, request.options.encoding, note)))
+    batches = list(_batches(find_inputs(paths, request.options, note)))
     vocabulary = categorical_among(request.columns or ())
     if request.options.categorical and request.columns is None:
         vocabulary = commonest_values(c for inputs in batches for c in _guarded(inputs, request))
@@ -130,9 +130,10 @@ def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
         if name in _ITEMS:
             folders = {found.within for found in inputs}
             base = request.base or (folders.pop() if len(folders) == 1 else None)
-            yield from _ITEMS[name]([Item.of(found, base) for found in inputs], request)
+            items = [Item.of(found, base) for found in inputs]
+            yield from _ITEMS[name](items, request.without(ROLES))
         elif name == "libsvm":
-            yield from read_libsvm([found.path for found in inputs], request)
+            yield from read_libsvm([found.path for found in inputs], request.without(ROLES))
         elif name in _TABLES:
             yield from read_table(_TABLES[name](path, request), request)
         else:
@@ -181,6 +182,14 @@ def _aligned(chunk: Chunk, request: Request, what: str) -> Chunk:
     if width is None or request.width is None or (expected and chunk.columns == expected):
         return chunk
     if expected is None or chunk.columns is None:
+        if width != request.width and chunk.image_shape:
+            tall, wide, *colours = chunk.image_shape
+            raise OptionError(
+                f"{chunk.source} has {'colour' if colours else 'grey'} images of {wide}x{tall}, "
+                f"with {width:,} values each, unlike the {request.width:,} of what {what}. See ",
+                Option("image_size"),
+                ".",
+            )
         if width != request.width:
             raise OptionError(
                 f"{chunk.source} gives {counted(width, 'column')} of numbers, unlike the "

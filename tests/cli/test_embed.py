@@ -160,8 +160,26 @@ def test_a_saved_model_reads_new_files_as_it_read_its_own(capsys):
     assert "mode=run" in daskmm.load("model").feature_names_in_
 
     run("apply model new.xlsx --out new.parquet")
-    assert "were read: --keep customer --missing impute --sheet data" in capsys.readouterr().err
+    assert (
+        "were read: --time day --keep customer --missing impute --sheet data"
+        in capsys.readouterr().err
+    )
     shared = ["customer", "manifold", "x0", "x1"]
     placed, fitted = pd.read_parquet("new.parquet")[shared], out[gappy].reset_index()[shared]
     pd.testing.assert_frame_equal(placed, fitted, check_dtype=False, atol=1e-4)
     assert main(["apply", "model", "new.xlsx", "--missing", "error", "--out", "x.csv"]) == 2
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_saved_model_carries_the_id_of_files_that_have_them(header):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=list("abc"))
+    table.to_csv("bare.csv", index=False, header=header)
+    table.insert(0, "kind", 7)
+    table.insert(1, "n", range(100, 140))
+    table.to_csv("full.csv", index=False, header=header)
+    run("embed full.csv --label 1 --id 2 --out map.csv --save model")
+    for name in ("full", "bare"):
+        run(f"apply model {name}.csv --out {name}-placed.csv")
+    out, full, bare = (pd.read_csv(f"{name}.csv") for name in ("map", "full-placed", "bare-placed"))
+    pd.testing.assert_frame_equal(full.iloc[:, :-1], out.drop(columns=out.columns[1]))
+    pd.testing.assert_frame_equal(bare, full.iloc[:, 1:])

@@ -182,3 +182,10 @@ def test_a_vectorizer_stored_without_pairs_keeps_whole_words():
     del state.meta["pairs"]
     model = TextVectorizer._from_state(state).partial_fit(["天然气 管道"])
     assert "天然气" in model.get_feature_names_out()
+
+
+def test_texts_without_words_can_stay_zeros_behind_cipca():
+    X = TextVectorizer().fit_transform(["oil gas", "", "rain crop", "the", "oil rain"])
+    plain, kept = (CIPCA(2, keep_zeros=keep).fit_transform(X) for keep in (False, True))
+    assert plain[1].any()
+    assert_allclose(kept, plain * np.c_[[1, 0, 1, 0, 1]])

@@ -269,3 +269,8 @@ def test_spellings_of_a_label_are_kept_and_pointed_out(load, write, notes, other
 def test_one_column_of_texts_is_not_split_at_spaces(load, write):
     texts = ["oil rig 12", "wheat farm 7", "gas well 3"]
     assert list(load(write("\n".join(["Body", *texts])), text=("body",)).X) == texts
+
+
+def test_an_empty_text_is_a_row_and_a_blank_line_is_none(load, write):
+    rows = load(write('body\nrain\n""\n\noil\n\n'), text=("body",))
+    assert rows.X.tolist() == ["rain", "", "oil"]

@@ -1,9 +1,13 @@
 """The text of a first workflow file."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 INBOX = "incoming"
 TEXT_COMPONENTS = 30
+# A text with no words to go by is a row of zeros, which has no direction and so joins no group.
+TEXT_METRIC = "cosine"
 
 _TOP = f"""\
 # Put files in {INBOX}/ and run this with `daskmm run`. Paths are relative to this file.
@@ -32,23 +36,26 @@ method = "text"
 [steps.reduce]
 method = "cipca"
 input = "words"
-options = {{ n_components = {TEXT_COMPONENTS} }}
+options = {{ n_components = {TEXT_COMPONENTS}, keep_zeros = true }}
 """
 
 
-def starter(name: str, label: str | None, id: str | None, text: str | None) -> str:
+def starter(name: str, read: Mapping[str, Any]) -> str:
     """A map of numbers or of text, and a classifier if there are labels."""
-    top = _TOP.format(name=_quoted(name)[1:-1])
-    for key, column in {"label": label, "id": id, "text": text}.items():
-        top += f'# {key} = "column name"\n' if column is None else f"{key} = {_quoted(column)}\n"
-    source = "" if text is None else 'input = "reduce"\n'
+    top = _TOP.format(name=_value(name)[1:-1])
+    for key in dict.fromkeys(["label", "id", "text", *read]):
+        top += f"{key} = {_value(read[key])}\n" if key in read else f'# {key} = "column name"\n'
+    is_text = "text" in read
+    source = 'input = "reduce"\n' if is_text else ""
+    options = "n_components = 2" + f', metric = "{TEXT_METRIC}"' * is_text
     steps = [
-        _NUMBERS if text is None else _TEXT,
-        f'\n[steps.map]\nmethod = "imm-isomap"\n{source}options = {{ n_components = 2 }}\n',
-        "" if label is None else f'\n[steps.classify]\nmethod = "ihce"\n{source}',
+        _TEXT if is_text else _NUMBERS,
+        f'\n[steps.map]\nmethod = "imm-isomap"\n{source}options = {{ {options} }}\n',
+        f'\n[steps.classify]\nmethod = "ihce"\n{source}' if "label" in read else "",
     ]
     return top + "".join(steps)
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # JSON's escapes are also TOML's.
+def _value(value: Any) -> str:
+    plain = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    return json.dumps(plain, ensure_ascii=False)  # JSON's escapes are also TOML's.

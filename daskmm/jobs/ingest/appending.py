@@ -1,14 +1,14 @@
-"""Adding one inbox file, or one batch of a sample, to a workflow's stream."""
+"""Adding inbox files, or one batch of a sample, to a workflow's stream."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from daskmm.errors import InputError
 from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.workflow import Workflow, in_workflow_terms
-from daskmm.jobs.ingest.arrivals import Arrival, inbox_folder
+from daskmm.jobs.ingest.arrivals import NAME_TAKEN, Arrival, inbox_folder
 from daskmm.jobs.ingest.extremes import ExtremeValueError, refusing_extremes
 from daskmm.jobs.ingest.resent import KnownRows, Repeats
 from daskmm.jobs.logs import tell
@@ -20,30 +20,42 @@ from daskmm.store.intake import Chunk
 from daskmm.store.stream import Stream
 
 
-def append_arrival(
-    workflow: Workflow, arrival: Arrival, batch_id: str, known: KnownRows
+def append_arrivals(
+    workflow: Workflow,
+    arrivals: Sequence[Arrival],
+    batch_id: str,
+    known: KnownRows,
+    is_loose: bool = False,
 ) -> tuple[int, Repeats]:
-    """Append all of a file's new rows, or none, and count them and the others."""
+    """Append all of the files' new rows, or none, and count them and the others.
+
+    The rows of loose files have the files' names as ids, which must not come with other values.
+    """
+    names = [arrival.name for arrival in arrivals]
 
     def note(message: str) -> None:
-        tell("note", in_workflow_terms(message), file=arrival.name)
+        tell("note", in_workflow_terms(message), file=names[0])
 
     def screen(chunks: Iterator[readers.Chunk]) -> Iterator[readers.Chunk]:
-        is_allowed = any(
-            arrival.name == name or fnmatchcase(arrival.name, name)
-            for name in workflow.allow_extremes
+        is_allowed = all(
+            any(name == own or fnmatchcase(name, own) for own in workflow.allow_extremes)
+            for name in names
         )
         yield from chunks if is_allowed else refusing_extremes(open_stream(workflow.stream), chunks)
-        arrival.require_unchanged()
+        for arrival in arrivals:
+            arrival.require_unchanged()
+        if is_loose and stream.repeats.differing_rows:
+            raise InputError(NAME_TAKEN)
 
     stream, inbox = _Sifted(workflow, known), inbox_folder(str(workflow.inbox))
-    arguments = (stream, [arrival.path], workflow._reading, batch_id, note, inbox, screen)
+    paths = [arrival.path for arrival in arrivals]
+    arguments = (stream, paths, workflow._reading, batch_id, note, inbox, screen)
     try:
         with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
             return append_files(*arguments), stream.repeats
         return append_files(*arguments), stream.repeats
     except ExtremeValueError as error:
-        allow = f"allow_extremes = {json.dumps([arrival.name], ensure_ascii=False)}"
+        allow = f"allow_extremes = {json.dumps(names, ensure_ascii=False)}"
         raise InputError(f"{error} Mend it, or if it is right, set {allow}.") from None
 
 

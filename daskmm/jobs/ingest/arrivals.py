@@ -21,6 +21,11 @@ _ESCAPED = re.compile(r"\[([\[*?])\]")
 # A run waits this long at most for a file to settle. One that needs longer is left to the next.
 _MOST_WAIT_SECONDS = 2.0
 
+NAME_TAKEN = (
+    "A file of this name was appended before, with other content, so some of its rows "
+    "may be in the stream. Put the new rows alone in a file or folder with a new name."
+)
+
 
 class StillChangingError(Exception):
     """A file changed while it was being read."""

@@ -1,7 +1,7 @@
 """Appending each file of an inbox to the stream, once.
 
 The stream's batch ids, which hold each file's name and hash, are the only record of what has been
-appended.
+appended. Loose images and documents are the exception: see `loose`.
 """
 
 import logging
@@ -13,10 +13,17 @@ from typing import TYPE_CHECKING
 
 from daskmm.errors import InputError
 from daskmm.jobs.config.workflow import Workflow, in_workflow_terms
-from daskmm.jobs.ingest.arrivals import Arrival, StillChangingError, complete, find_arrivals
+from daskmm.jobs.ingest.arrivals import (
+    NAME_TAKEN,
+    Arrival,
+    StillChangingError,
+    complete,
+    find_arrivals,
+)
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.notes import Note, read_notes, write_notes
 from daskmm.jobs.state.stored import open_stream
+from daskmm.readers.finding import item_format
 from daskmm.readers.names import counted, listed
 from daskmm.store.checked import digest, to_json
 from daskmm.store.errors import StoreError
@@ -76,10 +83,13 @@ class Inbox:
 
         notes = {name: note for name, note in self._notes.items() if holds(name, note)}
         new = [arrival for arrival in self._arrivals if arrival.name not in notes]
-        before = len(taken)
-        for arrival in complete(new, self._workflow.settle):
+        before, n_loose = len(taken), 0
+        for kind, files in self._turns(complete(new, self._workflow.settle), taken):
+            if kind:
+                n_loose += self._take_loose(files, taken, notes)
+                continue
             with suppress(StillChangingError):
-                notes[arrival.name] = self._take(arrival, taken)
+                notes[files[0].name] = self._take(files[0], taken)
         waiting = [arrival.name for arrival in new if arrival.name not in notes]
         for name in waiting:
             tell("waiting", f"{listed([name])} is still being written, and waits.", file=name)
@@ -92,7 +102,7 @@ class Inbox:
             tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
         write_notes(self._store, self._basis(), notes)
         return Intake(
-            appended=len(taken) - before,
+            appended=len(taken) - before + n_loose,
             waiting=len(waiting),
             set_aside=len(refused),
             set_aside_names=tuple(refused),
@@ -106,28 +116,63 @@ class Inbox:
 
         return KnownRows()
 
+    def _turns(
+        self, arrivals: list[Arrival], taken: dict[str, str]
+    ) -> list[tuple[str | None, list[Arrival]]]:
+        """Each file alone, but loose images together, as are documents, at the first one's turn."""
+        turns: dict[tuple[str | None, str], list[Arrival]] = {}
+        reading = self._workflow._reading
+        for arrival in arrivals:
+            could_be = arrival.path.is_file() and arrival.name not in taken
+            kind = item_format(arrival.path, reading) if could_be else None
+            # One that was refused before would only hold up the others.
+            is_alone = kind is None or self._noted.get(arrival.name, Note("")).reason
+            turns.setdefault((kind, arrival.name if is_alone else ""), []).append(arrival)
+        return [(kind, files) for (kind, _), files in turns.items()]
+
+    def _take_loose(
+        self, files: list[Arrival], taken: dict[str, str], notes: dict[str, Note]
+    ) -> int:
+        """Append files of one row each, add to `notes`, and count the new ones."""
+        from daskmm.jobs.ingest.loose import LooseFiles  # Late: most runs find no new file.
+
+        names = {note.hash: name for name, note in notes.items() if note.within}
+        names |= {content_hash: name for name, content_hash in taken.items()}
+        hashed = {}
+        for file in files:
+            note = _hashed(file)
+            if not note.reason and (first := names.setdefault(note.hash, file.name)) != file.name:
+                note = replace(note, reason=_copy_of(first))
+            if note.reason:
+                notes[file.name] = note
+            else:
+                hashed[file] = note
+        loose = LooseFiles(self._workflow, self._known)
+        for file, outcome in loose.append(list(hashed)) if hashed else ():
+            if isinstance(outcome, InputError):
+                notes[file.name] = replace(hashed[file], reason=_reason(outcome, file))
+            else:
+                notes[file.name] = replace(hashed[file], within=outcome)
+        return loose.appended
+
     def _take(self, arrival: Arrival, taken: dict[str, str]) -> Note:
         """Append one file if it is new, and add it to `taken`, the hashes by name."""
-        from daskmm.jobs.ingest.appending import append_arrival  # Late: most runs find no new file.
+        from daskmm.jobs.ingest.appending import append_arrivals  # Late, as above.
 
-        try:
-            note = Note(arrival.stamp, arrival.content_hash())
-        except OSError as error:
-            return Note(arrival.stamp, reason=f"It cannot be read: {error.strerror}.")
-        if taken.get(arrival.name) == note.hash:
+        note = _hashed(arrival)
+        if note.reason or taken.get(arrival.name) == note.hash:
             return note
         batch_id = f"inbox:{note.hash}:{arrival.name}"
         try:
             _require_new(arrival.name, note.hash, taken)
-            rows, repeats = append_arrival(self._workflow, arrival, batch_id, self._known)
+            rows, repeats = append_arrivals(self._workflow, [arrival], batch_id, self._known)
         except StoreError:
             raise  # No fault of the file's.
         except InputError as error:
             arrival.require_unchanged()
             if _taken(open_stream(self._workflow.stream)).get(arrival.name) == note.hash:
                 return note  # A run that overlaps this one has just appended it.
-            reason = in_workflow_terms(error).replace(str(arrival.path), arrival.name)
-            return replace(note, reason=reason)
+            return replace(note, reason=_reason(error, arrival))
         self._repeats.append(repeats)
         _tell_repeats(arrival.name, repeats)
         if repeats.resent_rows and not rows:
@@ -175,15 +220,27 @@ def _tell_repeats(name: str, found: "Repeats") -> None:
         )
 
 
+def _hashed(arrival: Arrival) -> Note:
+    try:
+        return Note(arrival.stamp, arrival.content_hash())
+    except OSError as error:
+        return Note(arrival.stamp, reason=f"It cannot be read: {error.strerror}.")
+
+
+def _reason(error: InputError, arrival: Arrival) -> str:
+    return in_workflow_terms(error).replace(str(arrival.path), arrival.name)
+
+
 def _require_new(name: str, content_hash: str, taken: dict[str, str]) -> None:
     if name in taken:
-        raise InputError(
-            "A file of this name was appended before, with other content, so some of its rows "
-            "may be in the stream. Put the new rows alone in a file or folder with a new name."
-        )
+        raise InputError(NAME_TAKEN)
     for other, other_hash in taken.items():
         if other_hash == content_hash:
-            raise InputError(
-                f"It is a copy of {listed([other])}, which was appended before. "
-                "To add the same rows again, use daskmm append."
-            )
+            raise InputError(_copy_of(other))
+
+
+def _copy_of(name: str) -> str:
+    return (
+        f"It is a copy of {listed([name])}, which was appended before. "
+        "To add the same rows again, use daskmm append."
+    )

@@ -121,4 +121,5 @@ def _taken(chunk: Chunk, rows: Array) -> Chunk:
         for key in EXTRAS
         if (values := getattr(chunk, key)) is not None
     }
-    return chunk._replace(X=chunk.X[rows], **extras)
+    kept = {name: texts[rows] for name, texts in (chunk.kept or {}).items()}
+    return chunk._replace(X=chunk.X[rows], kept=kept, **extras)

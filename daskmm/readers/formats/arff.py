@@ -29,7 +29,7 @@ def read_arff(path: Path, request: Request) -> Iterator[Block]:
         raise InputError(f"{source} is sparse ARFF, which is not read. Save it as LIBSVM.")
     quote = _OPENING_QUOTE.search("\n".join(text for _, text in top))
     dialect = {"quotechar": quote[1] if quote else "'", "escapechar": "\\", "strict": True}
-    records = split(source, chain(top, content), ",", **dialect)
+    records = split(source, chain(top, content), ",", dialect)
     for columns, numbers in gather(source, records, len(names)):
         yield Block(source=source, names=names, columns=columns, lines=numbers, numeric=numeric)
 

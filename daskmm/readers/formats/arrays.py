@@ -16,7 +16,7 @@ import scipy.sparse
 from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.readers import limits
-from daskmm.readers.chunks import Chunk, Request, by_row, refuse_options
+from daskmm.readers.chunks import ROLES, Chunk, Request, by_row, refuse_options
 from daskmm.readers.messages import Message, Option, OptionError
 from daskmm.readers.names import Names, distinct, fold, listed
 from daskmm.readers.tables import cells
@@ -137,10 +137,18 @@ class _Transposed:
 
 
 def _read_arrays(source: str, arrays: Mapping[str, Any], request: Request) -> Iterator[Chunk]:
-    options = request.options
-    refuse_options(source, options, "text")
-    main = _main_array(source, arrays, options.array)
+    refuse_options(source, request.options, "text")
+    main = _main_array(source, arrays, request.options.array)
     X = arrays[main]
+    if len(arrays) > 1 or scipy.sparse.issparse(X):
+        held = set(map(fold, arrays))
+        named = {role: fold(getattr(request.options, role) or "") for role in request.optional}
+        request = request.without(
+            role
+            for role, name in named.items()
+            if name not in held and (scipy.sparse.issparse(X) or not name.isdecimal())
+        )
+    options = request.options
     if not X.shape or (X.dtype.kind not in "biuf" and not X.dtype.names):
         raise InputError(
             f"{source}: {main} holds {X.dtype} of shape {X.shape}, not rows of numbers."
@@ -222,7 +230,7 @@ def _arrays_beside(
     others = [name for name in arrays if name != main]
     names, shape = Names(source, others, "array"), arrays[main].shape
     found = {}
-    for role in ("label", "id", "time"):
+    for role in ROLES:
         wanted = getattr(request.options, role)
         if wanted is None:
             continue

@@ -40,7 +40,8 @@ def read_delimited(path: Path, request: Request) -> Iterator[Block]:
     for first_line, passage in text:
         if (columns := _split_regular(passage, layout)) is None:
             rest = lines(chain([(first_line, passage)], text))
-            records = split(source, rest, layout.separator, strict=True)
+            are_texts = layout.width == 1 and bool(options.text)
+            records = split(source, rest, layout.separator, {"strict": True}, are_texts)
             for columns, numbers in gather(source, records, layout.width):
                 yield block(columns=columns, lines=numbers)
         else:

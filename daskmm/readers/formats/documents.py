@@ -1,4 +1,4 @@
-"""Text files in a folder, each one row of text."""
+"""Text files, each one row of text."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from daskmm.readers.text import passages
 def read_documents(files: Sequence[Item], request: Request) -> Iterator[Chunk]:
     """The text of each file, without outer spaces."""
     refuse_table_options(files, request, "A document")
-    request.note("Text from: each .txt file")
+    request.note(f"Text from: each {files[0].path.suffix} file")
     start, size, texts = 0, 0, []
     for stop, file in enumerate(files, 1):
         texts.append(_text(file.path, request.options.encoding))

@@ -37,8 +37,9 @@ class _Choice:
     """The use of each column of one file."""
 
     def __init__(self, block: Block, request: Request) -> None:
-        self.note, options = request.note, request.options
         names = Names(block.source, block.names)
+        request = request.without(_absent_roles(block, names, request))
+        self.note, options = request.note, request.options
         self.label, self.id, self.time = (
             None if name is None else names.one(name, role)
             for role, name in (("label", options.label), ("id", options.id), ("time", options.time))
@@ -195,7 +196,9 @@ def _no_numbers(block: Block) -> InputError:
         f"{block.source} has no columns of numbers to use. It has: {listed(block.names)}. "
         "For rows of text, name their columns with ",
         Option("text"),
-        ", or give a folder of .txt files. If those names look wrong, see ",
+        ", or for a document in each file, their ending: ",
+        Option("text", ".txt"),
+        ". If those names look wrong, see ",
         Option("separator"),
         ", ",
         Option("skip_lines"),
@@ -208,6 +211,19 @@ def _no_numbers(block: Block) -> InputError:
 def _ends_in_total(block: Block) -> bool:
     last = (column[-1].as_py() or "" for column in block.columns if cells.is_text(column))
     return any(fold(cell).rstrip(":") in _TOTALS for cell in last)
+
+
+def _absent_roles(block: Block, names: Names, request: Request) -> Iterator[str]:
+    """The optional roles that have no column here, or only one that the model measures."""
+    is_all_measured = not block.named and len(block.names) <= (request.width or 0)
+    for role in request.optional:
+        try:
+            name = block.names[names.one(getattr(request.options, role) or "", role)]
+        except InputError:
+            yield role
+        else:
+            if is_all_measured or name in (request.columns or ()):
+                yield role
 
 
 def _kept(names: Names, request: Request) -> list[int]:

@@ -1,7 +1,7 @@
 """Cutting lines into cells."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from daskmm.errors import InputError
@@ -17,9 +17,16 @@ class Record(NamedTuple):
 
 
 def split(
-    source: str, lines: Iterable[tuple[int, str]], separator: str, **dialect: Any
+    source: str,
+    lines: Iterable[tuple[int, str]],
+    separator: str,
+    dialect: Mapping[str, Any] | None = None,
+    are_texts: bool = False,
 ) -> Iterator[Record]:
-    """Split numbered lines, passing over blank rows. A space stands for any run of blanks."""
+    """Split numbered lines, passing over blank rows. A space stands for any run of blanks.
+
+    If the lines `are_texts`, only one with nothing on it is blank: "" is an empty text.
+    """
     taken: list[int] = []
 
     def feed() -> Iterator[str]:
@@ -29,8 +36,10 @@ def split(
 
     csv.field_size_limit(max(csv.field_size_limit(), CELL_CHARACTERS))
     try:
-        for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, **dialect):
-            if any(map(str.strip, cells)):
+        for cells in csv.reader(
+            feed(), delimiter=separator, skipinitialspace=True, **dialect or {}
+        ):
+            if any(map(str.strip, cells)) or (are_texts and len(cells) == 1):
                 yield Record(taken[0], taken[-1], cells)
             taken.clear()
     except csv.Error as error:

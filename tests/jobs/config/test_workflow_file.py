@@ -1,7 +1,9 @@
+import json
 import re
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+import pandas as pd
 import pytest
 
 from daskmm import Workflow, run
@@ -119,3 +121,36 @@ def test_intervals():
     now = datetime(2026, 1, 1, tzinfo=UTC)
     waits = [(Schedule(text).after(now) - now).total_seconds() for text in ("1.5s", "every 2 h")]
     assert waits == [1.5, 7200]
+
+
+def test_a_starter_takes_every_reading_flag(tmp_path, cli):
+    flags = "--keep who --keep note --time day --categorical mode --missing impute --skip-lines 1"
+    cli("init", tmp_path, "--id", "n", "--no-transpose", *flags.split())
+    path = tmp_path / "workflow.toml"
+    path.write_text(path.read_text().replace("version = 1", "settle = 0"))
+    for first in (0, 20):
+        lines = [
+            f"{n},c{n},=x,{1 + n % 28} Mar 2024,{'ab'[n % 2] if n < 35 else 'new'},{n},{n * n}"
+            for n in range(first, first + 30)
+        ]
+        lines[-1] = lines[-1].rpartition(",")[0] + ","
+        lines[:0] = ["1,2", "n,who,note,day,mode,a,b"]
+        (tmp_path / f"incoming/{first}.csv").write_text("\n".join(lines))
+        cli("run", path)
+    cli("export", path, "--out", tmp_path / "out.parquet")
+    out = pd.read_parquet(tmp_path / "out.parquet")
+    assert list(out)[:5] == ["n", "time", "who", "note", "manifold"]
+    assert out["who"].tolist() == [f"c{n}" for n in (*range(30), *range(29, 50))]
+    assert out["time"][1] == pd.Timestamp("2024-03-02")
+    assert "takes error, drop" in cli("init", tmp_path / "x.toml", "--missing", "x", status=2).err
+
+
+def test_a_starter_for_loose_documents(tmp_path, cli):
+    cli("init", tmp_path, "--text", ".txt")
+    path = tmp_path / "workflow.toml"
+    path.write_text(path.read_text().replace("version = 1", "settle = 0"))
+    for name, text in enumerate(["Rain, on the crop.", "Oil, gas\nand coal", "Rain and oil"]):
+        (tmp_path / f"incoming/{name}.txt").write_text(text)
+    assert json.loads(cli("run", path, "--json").out)["batches"] == 1
+    cli("export", tmp_path / "data/workflow.zarr", "--out", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").values[1].tolist() == ["1.txt", "Oil, gas\nand coal"]

@@ -197,3 +197,55 @@ def test_a_command_can_raise_the_settling_time(toml, drop, cli):
     drop("a.csv")
     assert "1 file still being written" in cli("run", toml, "--settle", 600).out
     assert "Learnt 10 rows" in cli("run", toml, "--settle", 60).out
+
+
+def pictures(inbox, shades, size=(2, 2), mode="L"):
+    for shade in shades:
+        Image.new(mode, size, shade).save(inbox / f"{shade}.png")
+
+
+def test_loose_images_are_one_append_a_run_and_each_goes_in_once(toml, inbox):
+    workflow = replace(Workflow.from_file(toml), inbox=inbox)
+    pictures(inbox, range(12))
+    assert (record := run(workflow)).appended == record.rows == 12
+    assert record.batches == 1
+    pictures(inbox, range(12, 15))
+    (toml.parent / "model.zarr/inbox.json").unlink()  # As if the last run had died before it.
+    assert [run(workflow).appended for _ in range(2)] == [3, 0]
+    assert len(Stream(workflow.stream)._snapshot().batches()) == 2
+    assert rows(toml)[:, 0].tolist() == list(range(15))
+
+
+def test_bad_loose_images_are_set_aside_alone(toml, inbox):
+    workflow = replace(Workflow.from_file(toml), inbox=inbox)
+    pictures(inbox, [0], (3, 3))
+    pictures(inbox, range(1, 6))
+    (inbox / "3a.png").write_bytes(b"no picture")
+    shutil.copy(inbox / "1.png", inbox / "copy.png")
+    assert (record := run(workflow)).appended == 5
+    assert (record.batches, record.set_aside) == (1, 3)
+    pictures(inbox, [6, 7])
+    pictures(inbox, [8], mode="RGB")
+    assert run(workflow).batches == 1
+    Image.new("L", (2, 2), 99).save(inbox / "2.png")
+    assert run(workflow).appended == 0
+    causes = {"0": "images of 3x3", "3a": "Cannot read", "copy": "copy of 1.png", "8": "colour"}
+    for name, cause in (causes | {"2": "with other content"}).items():
+        assert cause in reasons(toml)[f"{name}.png"]
+    assert rows(toml)[:, 0].tolist() == list(range(1, 8))
+
+
+def test_runs_that_overlap_append_no_loose_image_twice(toml, inbox):
+    workflow, others = replace(Workflow.from_file(toml), inbox=inbox), []
+
+    def overtake(message):
+        if message == "read 4 rows" and not others:
+            others.append(
+                replace(workflow, inbox=inbox / "[012].png", store=inbox.parent / "other")
+            )
+            run(others[0])
+
+    pictures(inbox, range(4))
+    with progress.listen(overtake):
+        assert run(workflow).appended == 1
+    assert rows(toml)[:, 0].tolist() == list(range(4))
