@@ -34,8 +34,8 @@ def scatter(values: list[Any]) -> list[Any]:
         return list(client.scatter(values, hash=False))
     except OSError as error:  # A timeout too.
         raise LostWorkError(
-            f"No worker of the cluster at {client.scheduler_info()['address']} took its data: they "
-            f"are dead, or paused for lack of memory. {str(error).rstrip('.')}."
+            "No worker of the cluster took the data: they are dead, or paused for lack of memory "
+            f"({error})."
         ) from error
 
 
@@ -63,7 +63,7 @@ def explaining_losses(advice: str = "") -> Iterator[None]:
     from distributed import KilledWorker
     from distributed.comm.core import CommClosedError
 
-    address = client.scheduler.address
+    address = getattr(client.scheduler, "address", "its former address")
     try:
         yield
     except Exception as error:

@@ -124,7 +124,7 @@ def submit(
     with showing_runs(as_json):
         workflow = Workflow.from_file(path)
         from daskmm.jobs.engine import submitting
-        from daskmm.jobs.engine.workers import current_client
+        from daskmm.workers import current_client
 
         with scheduling(scheduler):
             job = submitting.submit(workflow, current_client(), rebuild)

@@ -32,7 +32,9 @@ from daskmm.inputs import (
     restore_columns,
 )
 from daskmm.state import State
+from daskmm.turns import reads, turn
 from daskmm.validation import require_memory
+from daskmm.workers import explaining_losses
 
 
 class IHCEClassifier(ClassifierMixin, BaseEstimator):
@@ -127,6 +129,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         }
         return cls(**(published | options))
 
+    @explaining_losses()
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Forget everything, then learn ``X`` block by block, in order.
 
@@ -141,6 +144,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         """
         return self._learn(X, y, sample_weight, None, afresh=True)
 
+    @explaining_losses()
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, *, sample_weight: Any = None
     ) -> Self:
@@ -159,11 +163,13 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         """
         return self._learn(X, y, sample_weight, classes, afresh=False)
 
+    @reads
     def predict(self, X: Any) -> Any:
         """The class of each row. Dask input gives a lazy Dask array."""
         predict = partial(self._current().voters().predict, self.classes_)
         return vote_on(as_rows(X, self), predict, None, self.classes_.dtype)
 
+    @reads
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, of shape (n_rows, n_classes), ordered as ``classes_``."""
         voters = self._current().voters()
@@ -178,6 +184,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
             accuracy_score(_labels_of(len(predicted), y), predicted, sample_weight=weights)
         )
 
+    @reads
     def explain(self, X: Any) -> pd.DataFrame:
         """Which members decided each row, and with what weights.
 
@@ -207,6 +214,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         )
 
     @property
+    @reads
     def history_(self) -> tuple[BlockRecord, ...]:
         check_is_fitted(self)
         return () if self._ensemble is None else records(self._ensemble.history)
@@ -281,13 +289,15 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
                 rest, codes[learnt:].copy(), weights[learnt:].copy(), len(classes), rules
             )
 
-        if not resumes:
-            remember_columns(self, rows)
-        self._ensemble, self._waiting, self._seed = ensemble, waiting, rules.seed
-        self.classes_ = classes
-        self.n_samples_seen_: int = len(labels) + (self.n_samples_seen_ if resumes else 0)
+        with turn(self, alone=True):
+            if not resumes:
+                remember_columns(self, rows)
+            self._ensemble, self._waiting, self._seed = ensemble, waiting, rules.seed
+            self.classes_ = classes
+            self.n_samples_seen_: int = len(labels) + (self.n_samples_seen_ if resumes else 0)
         return self
 
+    @reads
     def _to_state(self) -> State:
         if self.__sklearn_is_fitted__():
             meta, arrays = stored.pack(self._ensemble, self._waiting, self._rules(self._seed))

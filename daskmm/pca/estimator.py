@@ -29,7 +29,9 @@ from daskmm.pca.sequential import SequentialSolver
 from daskmm.pca.summary import Solver, Summary
 from daskmm.pca.tasks import map_rows, summarize
 from daskmm.state import State
+from daskmm.turns import changes, reads, turn
 from daskmm.validation import require_memory
+from daskmm.workers import explaining_losses
 
 _SOLVERS = ("auto", "covariance", "merge", "sequential")
 # Up to here a scatter matrix takes 32 MiB, and its eigenvectors under a second.
@@ -108,6 +110,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         self.recenter = recenter
         self.keep_zeros = keep_zeros
 
+    @explaining_losses()
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn from ``X`` alone, of shape (n_samples, n_features). ``y`` is ignored.
 
@@ -121,6 +124,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         require_rows(count)
         return self
 
+    @explaining_losses()
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn from more rows, or none, given as to `fit`. A refused batch changes nothing."""
         self._check_options(sample_weight)
@@ -138,6 +142,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         self._learn(rows, sample_weight, self.solver_, self._summary, self._basis)
         return self
 
+    @reads
     def transform(self, X: Any) -> Any:
         """The rows' scores, of shape (n_samples, n_components). Lazy for Dask input."""
         check_is_fitted(self)
@@ -148,6 +153,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         """`fit`, then `transform`, which reads ``X`` again."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
+    @reads
     def inverse_transform(self, X: Any) -> Any:
         """The dense rows that have the scores ``X``. Lazy for Dask input."""
         check_is_fitted(self)
@@ -160,6 +166,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         reconstruct = partial(self._basis.reconstruct, whiten=self.whiten)
         return map_rows(scores, reconstruct, self.n_features_in_)
 
+    @reads
     def reconstruction_error(self, X: Any) -> Any:
         """Each row's squared distance from ``inverse_transform(transform(X))``.
 
@@ -197,10 +204,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
                 "X. Choose a smaller n_components."
             )
         require_memory("n_components", self.n_components, int(self.n_components) * rows.n_columns)
-        count = self._learn(rows, sample_weight, name, Summary(np.zeros(rows.n_columns)), None)
-        if count:
-            remember_columns(self, rows)
-        return count
+        return self._learn(rows, sample_weight, name, Summary(np.zeros(rows.n_columns)), None)
 
     def _learn(
         self, rows: Rows, sample_weight: Any, name: str, before: Summary, previous: Basis | None
@@ -210,9 +214,13 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         if summary.count > before.count:
             basis = read_basis(solver, summary, asked)
             basis = basis if name == "sequential" else hold_signs(basis, previous)
-            self._adopt(name, asked, summary, basis)
+            with turn(self, alone=True):
+                self._adopt(name, asked, summary, basis)
+                if previous is None:
+                    remember_columns(self, rows)
         return summary.count - before.count
 
+    @changes
     def _adopt(self, name: str, asked: int | float, summary: Summary, basis: Basis) -> None:
         total = summary.trace / summary.degrees_of_freedom
         self._summary, self._basis, self.solver_, self._asked = summary, basis, name, asked
@@ -260,6 +268,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    @reads
     def _to_state(self) -> State:
         options = {name: np.asarray(value).item() for name, value in self.get_params().items()}
         if not self.__sklearn_is_fitted__():

@@ -18,7 +18,9 @@ from daskmm.pca import documents
 from daskmm.pca.documents import as_documents
 from daskmm.pca.words import Hasher, Tally, combine, inverse_frequencies, ltc_weights, split_words
 from daskmm.state import State
+from daskmm.turns import changes, reads
 from daskmm.validation import require_memory
+from daskmm.workers import explaining_losses
 
 _STATE_VERSION = 1
 
@@ -65,6 +67,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self.stemmer = stemmer
         self.stop_words = stop_words
 
+    @explaining_losses()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count document frequencies in ``X`` alone. ``y`` is ignored.
 
@@ -75,6 +78,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self._adopt(hasher, documents.tally(hasher, as_documents(X)))
         return self
 
+    @explaining_losses()
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Count more texts, or none. A refused batch changes nothing. ``y`` is ignored."""
         new_hasher = self._new_hasher()
@@ -89,6 +93,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             self._adopt(hasher, combine(getattr(self, "_tally", Tally.empty()), new))
         return self
 
+    @reads
     def transform(self, X: Any) -> Any:
         """A CSR array of shape (n_samples, n_features), or for Dask input a lazy array of them."""
         check_is_fitted(self)
@@ -103,6 +108,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self._adopt(hasher, tally)
         return ltc_weights(counts, self.idf_)
 
+    @reads
     def top_words(self, components: Any, n_words: int = 10) -> list[list[str]]:
         """For each component, the words with the largest loadings of either sign, largest first.
 
@@ -125,6 +131,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             for sizes in np.abs(loadings[:, self._tally.columns])
         ]
 
+    @reads
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A common word of each column, or ``"#7"`` for a column 7 that no word has used."""
         check_is_fitted(self)
@@ -132,6 +139,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         names[self._tally.columns] = self._tally.words
         return names
 
+    @changes
     def _adopt(self, hasher: Hasher, tally: Tally) -> None:
         """Replace what is learnt, never writing to it, so that ``copy.copy`` pins a vectorizer."""
         require_rows(tally.n_texts)
@@ -164,6 +172,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         tags.input_tags.two_d_array = False
         return tags
 
+    @reads
     def _to_state(self) -> State:
         options = {**self.get_params(), "n_features": int(self.n_features)}
         if not isinstance(self.stop_words, str | None):

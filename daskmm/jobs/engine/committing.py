@@ -9,12 +9,7 @@ from daskmm.jobs.config.plan import CLASSIFIER, MAP, check_rows_suit
 from daskmm.jobs.config.workflow import Workflow
 from daskmm.jobs.engine.chain import Chain, RefusedRowsError
 from daskmm.jobs.engine.spans import Batching
-from daskmm.jobs.engine.workers import (
-    LostWorkError,
-    current_client,
-    explaining_losses,
-    require_reach,
-)
+from daskmm.jobs.engine.workers import require_reach
 from daskmm.jobs.ingest.inbox import file_of
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.continuity import progress_of, require_continuable
@@ -27,9 +22,8 @@ from daskmm.store.errors import ConflictError
 from daskmm.store.log import commit_key
 from daskmm.store.models import Checkpoint, ModelStore
 from daskmm.store.snapshot import Snapshot
+from daskmm.workers import TRIES_AFTER_LOSS, LostWorkError, current_client, explaining_losses
 
-# Enough to ride out a pre-empted worker. A batch that kills its workers must fail in the end.
-_TRIES_AFTER_LOSS = 2
 # Each costs a pass over the stream, and more than a few point to the steps rather than the rows.
 _NEW_REFUSALS_IN_REBUILD = 10
 
@@ -48,12 +42,12 @@ class Learning:
         client, losses = current_client(), 0
         while True:
             try:
-                with explaining_losses(client):
+                with explaining_losses("The next run goes on from the last commit."):
                     self._attempt(client)
             except ConflictError:
                 tell("overtaken", "The store changed meanwhile. Going on from its newest version.")
             except LostWorkError as error:
-                if (losses := losses + 1) > _TRIES_AFTER_LOSS:
+                if (losses := losses + 1) > TRIES_AFTER_LOSS:
                     raise
                 tell("retry", f"{error} Trying the batch again.", level=logging.WARNING)
             else:

@@ -1,0 +1,85 @@
+"""A library call on a cluster that loses, gains and retires workers."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, wait
+
+from benchmarks import shapes
+from daskmm import CIPCA, IHCEClassifier, IMMIsomap
+from daskmm.workers import LostWorkError
+
+ROLL = shapes.roll(9000, 5).rows
+
+
+@pytest.fixture
+def client():
+    """Its workers are threads of this process, so they start at once."""
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as cluster,
+        Client(cluster) as running,
+    ):
+        yield running
+
+
+def drop(client, addresses):
+    """As when workers die: the scheduler gives up on them, and on all that they held."""
+    for address in addresses:
+        client.sync(client.cluster.scheduler.remove_worker, address, stimulus_id="dead")
+
+
+def replace_all(client, _):
+    drop(client, client.nthreads())
+    client.cluster.scale(len(client.cluster.worker_spec) + 2)
+
+
+def lose_holder(client, futures):
+    drop(client, client.who_has(futures[:1])[futures[0].key])
+
+
+def retire_holder(client, futures):
+    client.retire_workers(client.who_has(futures[:1])[futures[0].key])
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    return IMMIsomap(sample_size=4000).fit(ROLL)
+
+
+@pytest.mark.parametrize("mishap", [lose_holder, replace_all, retire_holder])
+@pytest.mark.parametrize("round_of_tasks", [1, 3])
+def test_a_fit_outlives_its_workers(undisturbed, mishap, round_of_tasks, client, monkeypatch):
+    scatter, rounds = client.scatter, []
+
+    def scatter_and_suffer(*arguments, **options):
+        rounds.append(futures := scatter(*arguments, **options))
+        if len(rounds) == round_of_tasks:
+            mishap(client, futures)
+        return futures
+
+    monkeypatch.setattr(client, "scatter", scatter_and_suffer)
+    model = IMMIsomap(sample_size=4000).fit(da.from_array(ROLL, chunks=(2000, 3)))
+    assert len(rounds) > round_of_tasks
+    np.testing.assert_array_equal(model.embedding_, undisturbed.embedding_)
+    np.testing.assert_array_equal(model.labels_, undisturbed.labels_)
+
+
+def test_a_cluster_without_workers_is_waited_for_and_then_named(client, monkeypatch, caplog):
+    model = IMMIsomap().fit(ROLL[:500])
+    drop(client, client.nthreads())
+    monkeypatch.setattr(client, "_timeout", 0.1)
+    with pytest.raises(LostWorkError, match=r"No worker .* dead, or paused"):
+        model.partial_fit(ROLL[500:])
+    assert caplog.text.count("Trying again") == 2
+    assert len(model.labels_) == 500
+
+
+@pytest.mark.parametrize("estimator", [IMMIsomap, CIPCA, IHCEClassifier])
+def test_rows_that_only_a_lost_worker_held_are_named(estimator, client):
+    held = client.scatter(ROLL)
+    wait(held)
+    rows = da.from_delayed(held, ROLL.shape, float)
+    lose_holder(client, [held])
+    with pytest.raises(LostWorkError, match="lost its work"):
+        estimator().fit(rows, np.arange(len(ROLL)) % 2)
