@@ -1,4 +1,4 @@
-"""What users can import and call. ``python tests/surface.py`` prints it for the installed daskmm."""
+"""What users can import and call. As a script, it prints that for the installed daskmm."""
 
 import inspect
 import json

@@ -40,7 +40,7 @@ class Event:
         The position in ``updates_`` of the batch that brought it.
     sources, results : tuple of int
         The ids before and after. A birth has no sources. Rows that leave one sub-manifold for
-        another make a split whose results are those two. One that breaks into
+        another make a split with those two as its sources and its results. One that breaks into
         unplaced rows makes a split with no results. One whose rows are all forgotten ends.
     """
 

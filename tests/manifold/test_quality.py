@@ -83,11 +83,11 @@ def test_small_clouds_in_four_columns_do_not_pass_for_one_solid(count):
     assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.95
 
 
-@pytest.mark.parametrize(("count", "strays"), [(3000, 3), (3000, 30), (30_000, 300)])
+@pytest.mark.parametrize(("count", "outliers"), [(3000, 3), (3000, 30), (30_000, 300)])
 @pytest.mark.parametrize("later", [False, True])
-def test_background_noise_does_not_bend_the_map(count, strays, later):
+def test_background_noise_does_not_bend_the_map(count, outliers, later):
     shape = shapes.roll(count, 5)
-    noise = np.random.default_rng(1).uniform(shape.rows.min(0), shape.rows.max(0), (strays, 3))
+    noise = np.random.default_rng(1).uniform(shape.rows.min(0), shape.rows.max(0), (outliers, 3))
     model = IMMIsomap()
     for batch in [shape.rows, noise] if later else [np.vstack([shape.rows, noise])]:
         model.partial_fit(batch)
@@ -105,6 +105,13 @@ def test_a_line_through_a_sheet_stays_whole():
     groups = rng.integers(2, size=5000)
     rows = rng.uniform(-1, 1, (5000, 3)) * np.array([[0, 0, 1], [1, 1, 0]])[groups]
     assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.97
+
+
+def test_manhattan_distances_in_many_columns_open_no_gaps():
+    shape = shapes.lifted(shapes.roll(30_000, 5), 128)
+    model = IMMIsomap(metric="manhattan").fit(shape.rows)
+    assert accuracy(shape.groups, model.labels_) >= 0.999
+    assert disparity(shape.flat, model.embedding_) <= 0.005
 
 
 def test_digits():

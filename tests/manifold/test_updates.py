@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
+from sklearn.datasets import load_digits
 
 from benchmarks import shapes
 from benchmarks.shapes import accuracy, disparity
@@ -16,6 +17,10 @@ from daskmm.manifold.embed.stillness import movement
 
 ROLL = shapes.roll(1400, 5)
 BLOB = np.random.default_rng(0).normal(size=(600, 10))
+DIGITS = load_digits().data
+RESTLESS = pytest.mark.xfail(
+    strict=True, reason="On rough data every batch splits or fuses a group."
+)
 
 
 def fed(batches, model=None):
@@ -75,8 +80,14 @@ def test_outliers_fuse_nothing(count):
 
 @pytest.mark.parametrize(
     "rows",
-    [ROLL.rows, shapes.roll(20_000, 5, 0.3).rows, shapes.spheres().rows, BLOB],
-    ids=["roll", "noisy roll", "spheres", "ten dimensions"],
+    [
+        ROLL.rows,
+        shapes.roll(20_000, 5, 0.3).rows,
+        shapes.spheres().rows,
+        BLOB,
+        pytest.param(DIGITS, marks=RESTLESS),
+    ],
+    ids=["roll", "noisy roll", "spheres", "ten dimensions", "digits"],
 )
 def test_an_uneventful_update_leaves_the_map_still(rows):
     rows = rows[np.random.default_rng(0).permutation(len(rows))]
@@ -118,7 +129,7 @@ def test_a_group_joined_on_thin_data_splits_and_ids_are_not_reused():
     alive, used = set(), set()
     for event in model.events_:
         assert set(event.sources) <= alive
-        assert not (set(event.results) - alive) & used
+        assert not (set(event.results) - set(event.sources)) & used
         alive = alive - set(event.sources) | set(event.results)
         used |= alive
     assert alive == {manifold.id for manifold in model.manifolds_}

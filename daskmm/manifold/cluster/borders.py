@@ -25,7 +25,7 @@ def find_crossings(
     rows = rows[np.isin(former[rows], list(grouping.tallies))]
     moves, counts = np.unique([former[rows], labels[rows]], axis=1, return_counts=True)
     return rows, tuple(
-        Event("split", update, (source,), (source, target))
+        Event("split", update, (source, target), (source, target))
         for (source, target), count in zip(moves.T.tolist(), counts, strict=True)
         if count >= max(grouping.smallest, _FEW * grouping.tallies[source].n_rows)
     )

@@ -10,6 +10,7 @@ from daskmm.manifold.cluster.contraction import AGAINST, CONTACT, SUPPORT
 from daskmm.manifold.geometry.anchors import FARTHEST, Anchors
 from daskmm.manifold.geometry.neighborhoods import lesser, tangent_fit
 from daskmm.manifold.geometry.noise import is_noise
+from daskmm.manifold.geometry.tangents import tangent_coordinates
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, distinct, evenly
 
 # On rough data, ranks count from 1. These were chosen together with the contraction's constants.
@@ -93,12 +94,11 @@ def _by_tangents(
     dims = np.sort([anchors.dim[first], anchors.dim[second]], axis=0).astype(np.int64)
     fit[(dims[0] > 0) & (dims[0] != dims[1])] = 0
     # Where a fine net meets a coarse one, the fine side's horizon would end short of the other.
-    mismatch = np.abs(anchors.scale_of("radius", first) - anchors.scale_of("radius", second))
-    horizon = np.maximum(lesser(anchors, anchors.horizon, first, second), 2 * mismatch)
+    radii = _radii(anchors, first, second, length)
+    horizon = np.maximum(lesser(anchors, anchors.horizon, first, second), 2 * np.ptp(radii, axis=0))
     outward = length / np.maximum(horizon, 1e-100)
-    radius = np.maximum(anchors.scale_of("radius", first), anchors.scale_of("radius", second))
     full = np.minimum(anchors.size[first], anchors.size[second]) >= _FULL
-    outward[full & (length > _EMPTY * radius)] = np.inf
+    outward[full & (length > _EMPTY * radii.max(axis=0))] = np.inf
     outward[is_noise(anchors, first) | is_noise(anchors, second)] = np.inf
     doubt = _CREASE * anchors.scale_of("averaged", first)
     evidence = np.zeros((len(first), 3))
@@ -109,6 +109,17 @@ def _by_tangents(
     has_necks = dims[1] > 1  # A curve has none.
     evidence[:, CONTACT] = _SMOOTH_CONTACT * evidence[:, SUPPORT] * has_necks
     return evidence, (fit > 0) & (outward <= _PATH_HORIZONS)
+
+
+def _radii(anchors: Anchors, first: Array, second: Array, length: Array) -> Array:
+    """The nets' radii at both ends (2, m). Nets are Euclidean, so they are put in links' units."""
+    radii = anchors.scale_of("radius", np.array([first, second]))
+    if anchors.settings.manhattan:
+        _, squares = tangent_coordinates(
+            anchors.point, first, anchors.point, anchors.tangent, second
+        )
+        radii *= length / np.maximum(np.sqrt(squares), 1e-100)
+    return radii
 
 
 def _by_ranks(
