@@ -61,7 +61,7 @@ def demo(
                 f"novel. {summary(model)}"
             )
             order = first + second
-            known = {"labels": labels[order]}
+            known: dict[str, Any] = {"labels": labels[order]}
             if pictures is not None:
                 known["pictures"] = pictures[order]
             sections.append(model_section(title, model, caption, **known))

@@ -1,5 +1,6 @@
 """`daskmm embed`: from files to a map."""
 
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +12,7 @@ from daskmm.cli.flags import Inputs, Reading, Scheduler, reads_files
 from daskmm.cli.scheduling import scheduling
 from daskmm.errors import InputError
 from daskmm.progress import announce
+from daskmm.readers.messages import Option
 from daskmm.readers.names import counted, listed
 from daskmm.readers.options import ReadOptions
 
@@ -27,6 +29,7 @@ def _count(text: str) -> Any:
 
 @reads_files
 def embed(
+    context: typer.Context,
     inputs: Inputs,
     out: Annotated[
         Path | None,
@@ -82,9 +85,8 @@ def embed(
             results = {"manifold": model.labels_, **coordinates(model.embedding_)}
             write_table(out, [result_table(rows, read_as, results)])
         if report:
-            _write_report(
-                report, listed((Path(path).name or path for path in inputs), 4), model, rows
-            )
+            title = listed((Path(path).name or path for path in inputs), 4)
+            _write_report(report, title, model, rows, _exporting_command(context.params))
         if save:
             _save(whole, save, rows, reading, means)
     print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
@@ -193,22 +195,37 @@ def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means
         )
 
 
-def _write_report(path: Path, title: str, model: Any, rows: "Chunk") -> None:
+def _write_report(path: Path, title: str, model: Any, rows: "Chunk", export: str) -> None:
     from daskmm.report.maps import model_section
     from daskmm.report.page import write_page
+    from daskmm.report.thumbnails import Shaped
 
-    shape = rows.image_shape if hasattr(rows.X, "flat") else None
-    pictures = rows.X.reshape(len(rows), *shape) if shape else None
+    pictures = Shaped(rows.X, rows.image_shape) if rows.image_shape else None
     section = model_section(
         "",
         model,
         labels=rows.labels,
         ids=rows.ids,
+        times=rows.times,
+        kept=rows.kept,
         numbers=rows.rows,
+        export=export,
         pictures=pictures,
         texts=rows.X if rows.X.ndim == 1 else None,
     )
     write_page(path, title, [section])
+
+
+def _exporting_command(given: dict[str, Any]) -> str:
+    """This command, writing the map as a table and nothing else."""
+    flags = [
+        Option(name, value).as_flag()
+        for name, values in given.items()
+        if name not in ("inputs", "out", "report", "save", "scheduler")
+        for value in (values if isinstance(values, list | tuple) else [values])
+        if value is not None and (value is not False or name == "header")
+    ]
+    return " ".join(["daskmm embed", shlex.join(given["inputs"]), *flags, "--out rows.csv"])
 
 
 def _print_manifolds(model: Any) -> None:

@@ -79,6 +79,18 @@ class ReadOptions:
             )
         return int(width), int(height)
 
+    def image_shape(self, width: int | None) -> tuple[int, ...]:
+        """The shape of the picture in a row of `width` values, which has `image_size`."""
+        across, down = self.pixels
+        shapes = {down * across: (down, across), down * across * 3: (down, across, 3)}
+        if width is None or width not in shapes:
+            raise OptionError(
+                Option("image_size"),
+                f": images of {self.image_size} have {down * across:,} values, or three times "
+                f"that in colour, but the rows have {width or 'none'}.",
+            )
+        return shapes[width]
+
     @property
     def names(self) -> tuple[str, ...]:
         """The columns that were named for some use other than as measurements."""

@@ -100,6 +100,8 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
                 _describe(first := chunk.take(np.arange(1)), note)
             else:
                 chunk = _with_same_roles(_aligned(chunk, request, "came before"), first)
+            if request.options.image_size and not chunk.image_shape:
+                chunk = replace(chunk, image_shape=request.options.image_shape(_width(chunk)))
             _hint_at_spellings(chunk, spellings, note)
             chunk = replace(chunk, rows=seen + 1 + np.arange(len(chunk)))
             seen += len(chunk)

@@ -33,7 +33,7 @@ def components_section(
 ) -> Section:
     """The variance of each component of a `CIPCA`, and its top columns, words or its picture."""
     ratios, components = pca.explained_variance_ratio_, pca.components_[:MOST_LINES]
-    steps = Steps("component", len(ratios))
+    steps = Steps.numbered("component", len(ratios))
     chart = steps.chart(
         "Share of the variance",
         series("each", "bar", 0, steps.total(ratios)),

@@ -14,6 +14,7 @@ from daskmm.manifold.estimator import IMMIsomap
 from daskmm.pca.estimator import CIPCA
 from daskmm.pca.text import TextVectorizer
 from daskmm.report.accuracy import accuracy_section
+from daskmm.report.batches import Batches
 from daskmm.report.columns import components_section, scaling_section, words_section
 from daskmm.report.maps import model_section
 from daskmm.report.page import Section
@@ -33,24 +34,32 @@ _TITLES = {
 class Chain:
     """Estimators by name, each with the name of the one that it reads, or `None` for the rows.
 
-    ``columns`` and ``image_shape`` describe those rows, and ``known`` has fields of `MapRows`.
+    ``known`` has fields of `MapRows` for each map, and ``news`` is that of a workflow's last run.
+    The rest describes the rows that were learnt, as in `MapRows`.
     """
 
     steps: Mapping[str, Any]
     inputs: Mapping[str, str | None]
     columns: Any = None
     image_shape: tuple[int, ...] | None = None
-    known: Mapping[str, Any] = field(default_factory=dict)
+    labels: Any = None
+    arrivals: Any = None
+    batches: Batches | None = None
+    known: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    news: Mapping[str, Any] | None = None
 
     @classmethod
     def in_line(cls, steps: Mapping[str, Any]) -> "Chain":
         """Steps that each read the one before, as in a Pipeline."""
         return cls(steps=steps, inputs=dict(zip(steps, [None, *steps], strict=False)))
 
-    def maps(self) -> list[Any]:
+    def maps(self) -> dict[str, Any]:
         """The maps that have learnt rows."""
-        steps = self.steps.values()
-        return [step for step in steps if isinstance(step, IMMIsomap) and is_fitted(step)]
+        return {
+            name: step
+            for name, step in self.steps.items()
+            if isinstance(step, IMMIsomap) and is_fitted(step)
+        }
 
     def sections(self) -> list[Section]:
         """One section for each step of a kind that daskmm knows."""
@@ -66,6 +75,8 @@ class Chain:
                 f"Cannot plot a {given}. Pass one of daskmm's estimators, a Pipeline of them, or "
                 "a Stream."
             )
+        if self.news and not self.maps():
+            return [Section("news", "", dict(self.news)), *sections]
         return sections
 
     def _heading(self, name: str, title: str) -> str:
@@ -79,9 +90,12 @@ class Chain:
         if not is_fitted(step):
             return panel_section(title, f"This {type(step).__name__} has learnt no rows yet.")
         if isinstance(step, IMMIsomap):
-            return model_section(title, step, **self.known)
+            news = self.news if name == next(iter(self.maps())) else None
+            return model_section(
+                title, step, "", news, batches=self.batches, **self.known.get(name, {})
+            )
         if isinstance(step, IHCEClassifier):
-            return accuracy_section(title, step)
+            return accuracy_section(title, step, self.batches, self.labels, self.arrivals)
         if isinstance(step, TextVectorizer):
             return words_section(title, step)
         if isinstance(step, CIPCA):

@@ -21,7 +21,14 @@ from daskmm.errors import InputError
 from daskmm.readers.writing import check_destination, replacing
 from daskmm.version import __version__
 
-_SCRIPTS = ("page", "colours", "sheet", "panels", "scatter", "lineage", "map")
+# In the order in which they run, with those of the map last.
+_SCRIPTS = (
+    *("page", "colours", "sheet", "tables", "charts", "panels", "news", "lineage"),
+    *("fields", "selection", "search", "lasso", "view", "scatter", "gestures", "keys"),
+    *("names", "pictures", "card", "colourings", "legend", "group", "csv", "rows", "slider"),
+    *("toolbar", "map"),
+)
+_STYLES = ("page", "panels", "map")
 
 
 @dataclass(frozen=True)
@@ -34,10 +41,11 @@ class Section:
     caption: str = ""
 
 
-def packed(values: Array, dtype: str) -> dict[str, str]:
-    """Numbers in the compact form that `unpack` in `page.js` reads: 'float32' or 'int32'."""
-    content = np.ascontiguousarray(values, np.dtype(dtype).newbyteorder("<")).tobytes()
-    return {"type": dtype, "base64": base64.b64encode(content).decode()}
+def packed(values: Array) -> dict[str, str]:
+    """Floats, or counts in as few bytes as hold them, for `unpack` in `page.js`."""
+    dtype = np.dtype("f4") if values.dtype.kind == "f" else np.min_scalar_type(values.max())
+    content = np.ascontiguousarray(values, dtype.newbyteorder("<")).tobytes()
+    return {"type": dtype.name, "base64": base64.b64encode(content).decode()}
 
 
 def check_page_destination(path: Path) -> None:
@@ -57,14 +65,20 @@ def render(title: str, sections: Sequence[Section]) -> str:
     """The whole page. Its policy lets it run its own script and load nothing."""
     scripts = [_asset(f"{name}.js") for name in _SCRIPTS]
     script = "\n".join(['"use strict";', *scripts, "drawSections();"])
-    style = _asset("page.css")
-    content = json.dumps([vars(section) for section in sections], allow_nan=False, default=int)
-    content = content.replace("<", "\\u003c")
+    style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
+    content = json.dumps(
+        [vars(section) for section in sections],
+        allow_nan=False,
+        default=int,
+        ensure_ascii=False,
+        separators=(",", ":"),
+    )
+    content = _encodable(content).replace("<", "\\u003c")
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; "
         f"script-src '{_hash(script)}'"
     )
-    heading = html.escape(title.encode(errors="replace").decode())
+    heading = html.escape(_encodable(title))
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -83,6 +97,11 @@ def render(title: str, sections: Sequence[Section]) -> str:
 </body>
 </html>
 """
+
+
+def _encodable(text: str) -> str:
+    """A file's name may hold bytes that are no characters."""
+    return text.encode(errors="replace").decode()
 
 
 def _asset(name: str) -> str:

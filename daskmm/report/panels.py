@@ -1,8 +1,8 @@
-"""Charts and tables, as the JSON that `assets/panels.js` draws."""
+"""Charts and tables, as the JSON that `assets/charts.js` and `assets/panels.js` draw."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from daskmm.arrays import Array
 from daskmm.report.page import Section
 
 Panel = dict[str, Any]
+_Naming = Callable[[int, int], str]
 
 # A chart is some hundreds of pixels wide, so longer series are pooled.
 _MOST_STEPS = 400
 # A table scrolls, but nobody reads more lines than this.
 MOST_LINES = 200
-_TEXT_CHARACTERS = 240
+TEXT_CHARACTERS = 240
 
 
 def panel_section(title: str, summary: str, *panels: Panel | None) -> Section:
@@ -35,12 +36,23 @@ def series(
 
 
 class Steps:
-    """The numbered steps along a chart, pooled into equal runs if there are many."""
+    """The steps along a chart, pooled into equal runs if there are many.
 
-    def __init__(self, noun: str, count: int, first: int = 1) -> None:
-        self._noun, self._first, self._last = noun, first, first + count - 1
+    `name` and `tick` give a run's words, in full and for the axis, from its first and last step.
+    """
+
+    def __init__(self, count: int, name: _Naming, tick: _Naming) -> None:
         self._run = math.ceil(count / _MOST_STEPS)
         self._starts = np.arange(0, count, self._run)
+        runs = [(first, min(first + self._run, count) - 1) for first in self._starts.tolist()]
+        self._names, self._ticks = ([words(*run) for run in runs] for words in (name, tick))
+
+    @classmethod
+    def numbered(cls, noun: str, count: int) -> Self:
+        def name(first: int, last: int) -> str:
+            return f"{noun} {first + 1:,}" + f" to {last + 1:,}" * int(last > first)
+
+        return cls(count, name, lambda first, _: f"{first + 1:,}")
 
     def total(self, values: Any) -> Array:
         """The sum of `values` in each run."""
@@ -52,10 +64,8 @@ class Steps:
             "kind": "chart",
             "title": title,
             "note": f"Pooled in runs of {self._run:,}." if self._run > 1 else "",
-            "noun": self._noun,
-            "first": self._first,
-            "last": self._last,
-            "run": self._run,
+            "names": self._names,
+            "ticks": self._ticks,
             "percent": percent,
             "series": drawn,
         }
@@ -68,7 +78,7 @@ def table(
 
     `out_of` is the number of lines that the table would have uncut.
     """
-    rows = [[clipped(cell) if isinstance(cell, str) else cell for cell in line] for line in lines]
+    rows = list(map(list, lines))
     note = f"{len(rows):,} of {out_of:,}." if out_of > len(rows) else ""
     return {"kind": "table", "title": title, "note": note, "headings": headings, "lines": rows}
 
@@ -80,7 +90,7 @@ def share(value: float, largest: float) -> dict[str, Any]:
 
 def loadings(names: Iterable[str], weights: Array) -> dict[str, Any]:
     """Names, each tinted by the sign and size of its weight."""
-    return {"loadings": list(zip(map(clipped, names), weights.round(4).tolist(), strict=True))}
+    return {"loadings": list(zip(names, weights.round(4).tolist(), strict=True))}
 
 
 def histogram(counts: Array) -> dict[str, Any]:
@@ -93,7 +103,6 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def clipped(value: Any) -> str:
+def clipped(text: str, most: int = TEXT_CHARACTERS) -> str:
     """Users' text, at a length that suits a page."""
-    text = str(value)
-    return text if len(text) <= _TEXT_CHARACTERS else text[:_TEXT_CHARACTERS] + "…"
+    return text if len(text) <= most else text[:most] + "…"

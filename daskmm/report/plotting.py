@@ -16,6 +16,8 @@ from daskmm.report.page import Section, check_page_destination, render, write_pa
 from daskmm.report.streams import stream_section
 from daskmm.store.stream import Stream
 
+_EXPORT = 'pandas.DataFrame(model.embedding_).assign(manifold=model.labels_).to_csv("rows.csv")'
+
 
 class Report:
     """The page that `plot` gives. A notebook shows it, and `save` writes it to a file."""
@@ -47,6 +49,7 @@ def plot(
     ids: Any = None,
     texts: Any = None,
     images: Any = None,
+    keep: Any = None,
     title: str | None = None,
 ) -> Report:
     """The pictures of ``daskmm report``, for a model as it is now.
@@ -59,6 +62,8 @@ def plot(
         Shown with the rows of a map, in their order of arrival.
     images : array-like of shape (n_samples_seen, height, width) or (..., 3), optional
         Thumbnails of those rows.
+    keep : DataFrame or mapping of names to columns, optional
+        Other columns of those rows, to search, colour by and take away.
     title : str, optional
 
     Returns
@@ -74,7 +79,7 @@ def plot(
     >>> report.save(tempfile.mkdtemp() + "/components.html")
     """
     title = type(model).__name__ if title is None else str(title)
-    given = {"labels": labels, "ids": ids, "texts": texts, "images": images}
+    given = {"labels": labels, "ids": ids, "texts": texts, "images": images, "keep": keep}
     given = {name: values for name, values in given.items() if values is not None}
     steps = {"": model}
     if isinstance(model, Pipeline):
@@ -85,18 +90,30 @@ def plot(
             f"{' and '.join(given)} describe the rows of a fitted IMMIsomap, and there is none "
             f"in this {type(model).__name__}."
         )
+    if keep is not None and not hasattr(keep, "items"):
+        raise InputError(
+            f"keep takes a DataFrame or a dictionary of columns, not a {type(keep).__name__}."
+        )
     if isinstance(model, Stream):
         return Report(title, [stream_section("", model._snapshot())])
-    known = {
-        "pictures" if name == "images" else name: _per_row(name, values, len(fitted.labels_))
-        for fitted in chain.maps()
-        for name, values in given.items()
-    }
+    kept = dict(given.pop("keep", {}).items())
+    known = {step: _known(given, kept, len(own.labels_)) for step, own in chain.maps().items()}
     return Report(title, replace(chain, known=known).sections())
 
 
+def _known(given: dict[str, Any], kept: dict[Any, Any], n_rows: int) -> dict[str, Any]:
+    return {
+        "kept": {str(name): _per_row(f"keep[{name!r}]", own, n_rows) for name, own in kept.items()},
+        "export": _EXPORT,
+    } | {
+        "pictures" if name == "images" else name: _per_row(name, values, n_rows)
+        for name, values in given.items()
+    }
+
+
 def _per_row(name: str, values: Any, n_rows: int) -> Array:
-    array = np.asarray(values, None if name == "images" else object)
+    is_time = isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind == "M"
+    array = np.asarray(values, None if name == "images" or is_time else object)
     if name == "images":
         fits = array.ndim == 3 or array.shape[3:] == (3,)
         if not (fits and array.size and array.dtype.kind in "biuf" and np.isfinite(array).all()):

@@ -10,12 +10,13 @@ import scipy.sparse
 
 from daskmm.arrays import Array
 from daskmm.readers.names import counted
+from daskmm.report.batches import Batches
 from daskmm.report.columns import column_name
 from daskmm.report.page import Section
 from daskmm.report.panels import (
     MOST_LINES,
     Panel,
-    Steps,
+    clipped,
     figure,
     histogram,
     panel_section,
@@ -23,7 +24,8 @@ from daskmm.report.panels import (
     share,
     table,
 )
-from daskmm.report.thumbnails import LONGEST_SIDE, thumbnail_sheet
+from daskmm.report.thumbnails import Shaped, thumbnail_sheet
+from daskmm.store.schema import kept_names
 from daskmm.store.snapshot import Snapshot
 
 # Columns are described from this many evenly spread runs of rows, however long the stream is.
@@ -37,20 +39,21 @@ _LATEST_ROWS = 20
 def stream_section(title: str, stream: Snapshot) -> Section:
     """Its appends, its labels, and its columns or latest texts or pictures."""
     schema, extras = stream.schema, stream.extras()
-    sizes = np.diff([batch["stop"] for batch in stream.batches()], prepend=0)
+    batches = Batches.of_stream(stream, len(stream))
     is_text = schema["layout"] == "text"
     content = "text" if is_text else counted(schema["width"] or 0, f"{schema['layout']} column")
-    summary = f"{counted(len(stream), 'row')} of {content}, in {counted(len(sizes), 'append')}."
+    arrived = f"{len(batches):,} batches" if len(batches) > 1 else "1 batch"
+    summary = f"{counted(len(stream), 'row')} of {content}, in {arrived}."
     if "times" in extras and len(times := extras["times"].compressed()):
         ends = (str(end).replace("T", " ")[:19] for end in (times.min(), times.max()))
         summary += " Their times run from {} to {}.".format(*ends)
-    steps = Steps("append", len(sizes))
+    steps, sizes = batches.steps(batches.starts, batches.stops), batches.stops - batches.starts
     describe = _latest_texts if is_text else _latest_pictures if stream.image_shape else _columns
     return panel_section(
         title,
         summary,
         describe(stream),
-        steps.chart("Rows appended", series("rows", "bar", 0, steps.total(sizes))),
+        steps.chart("Rows in each batch", series("rows", "bar", 0, steps.total(sizes))),
         _labels(extras["y"]) if "y" in extras else None,
     )
 
@@ -69,13 +72,13 @@ def _labels(labels: Any) -> Panel:
 def _latest_texts(stream: Snapshot) -> Panel:
     start = max(0, len(stream) - _LATEST_ROWS)
     numbered = enumerate(stream.read(start).X, start + 1)
-    lines = [[f"{number:,}", str(text)] for number, text in numbered]
+    lines = [[f"{number:,}", clipped(text)] for number, text in numbered]
     return table("Latest texts", ["Row", "Text"], lines[::-1]) | {"prose": True}
 
 
 def _latest_pictures(stream: Snapshot) -> Panel:
     start = max(0, len(stream) - _LATEST_ROWS)
-    pictures = _shaped(stream.read(start).X, stream.image_shape)
+    pictures = Shaped(stream.read(start).X, stream.image_shape or ())[:]
     lines = [[f"{start + at + 1:,}", {"picture": at}] for at in range(len(pictures))]
     listing = table("Latest pictures", ["Row", "Picture"], lines[::-1])
     return listing | {"thumbnails": thumbnail_sheet(pictures)}
@@ -112,12 +115,14 @@ def known_rows(
     stream: Snapshot, rows: Array, image_shape: tuple[int, ...] | None
 ) -> dict[str, Any]:
     """The fields of `MapRows` that a stream supplies for those of its `rows`, which rise."""
-    extras = {key: values[rows] for key, values in stream.extras(0, int(rows[-1]) + 1).items()}
+    stored = stream.extras(0, int(rows[-1]) + 1, kept=True)
+    extras = {key: values[rows] for key, values in stored.items()}
     known: dict[str, Any] = {
-        field: np.where(extras[key].mask, "", extras[key].data.astype(object))
-        for field, key in (("labels", "y"), ("ids", "ids"))
+        field: extras[key]
+        for field, key in (("labels", "y"), ("ids", "ids"), ("times", "times"))
         if key in extras
     }
+    known["kept"] = {name: extras[key] for key, name in kept_names(stream.schema).items()}
     if image_shape or stream.schema["layout"] == "text":
         known["pictures" if image_shape else "texts"] = _Unread(stream, rows, image_shape)
     return known
@@ -137,15 +142,6 @@ class _Unread:
         for block in self.stream.tables(0, int(wanted[-1]) + 1):
             stop = start + len(block)
             own = wanted[(wanted >= start) & (wanted < stop)] - start
-            parts.append(_shaped(block.X[own], self.image_shape))
+            parts.append((Shaped(block.X, self.image_shape) if self.image_shape else block.X)[own])
             start = stop
         return np.concatenate(parts)[np.searchsorted(wanted, rows)]
-
-
-def _shaped(X: Any, image_shape: tuple[int, ...] | None) -> Any:
-    """Rows as small pictures, if they are pictures."""
-    if image_shape is None:
-        return X
-    X = X.toarray() if scipy.sparse.issparse(X) else X
-    step = max(1, max(image_shape[:2]) // LONGEST_SIDE)
-    return X.reshape(-1, *image_shape)[:, ::step, ::step].copy()

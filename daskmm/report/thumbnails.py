@@ -3,18 +3,33 @@
 import base64
 import io
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from PIL import Image
 
 from daskmm.arrays import Array
 
-LONGEST_SIDE = 64
+_LONGEST_SIDE = 64
 # Browsers decode a sheet of this size at once, and it comes to a few megabytes.
 _SHEET_PIXELS = 16_000_000
 # JPEG blurs tiny pictures, so a sheet up to this size is stored without loss.
 _LOSSLESS_PIXELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Shaped:
+    """Flat rows, dense or sparse, that give small pictures when some are taken."""
+
+    X: Any
+    shape: tuple[int, ...]
+
+    def __getitem__(self, rows: Any) -> Any:
+        X = self.X[rows].toarray() if scipy.sparse.issparse(self.X) else self.X[rows]
+        step = max(1, max(self.shape[:2]) // _LONGEST_SIDE)
+        return X.reshape(-1, *self.shape)[:, ::step, ::step].copy()
 
 
 def thumbnail_sheet(pictures: Array) -> dict[str, Any]:
@@ -24,7 +39,7 @@ def thumbnail_sheet(pictures: Array) -> dict[str, Any]:
     """
     height, width = pictures.shape[1:3]
     budget = math.sqrt(_SHEET_PIXELS / (len(pictures) * height * width))
-    scale = min(1, LONGEST_SIDE / max(height, width), budget)
+    scale = min(1, _LONGEST_SIDE / max(height, width), budget)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     across = math.ceil(math.sqrt(len(pictures) * size[1] / size[0]))
     down = math.ceil(len(pictures) / across)

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 import daskmm
 from daskmm.cli.demo import swiss_roll
 from daskmm.cli.main import main
+from tests.report.pages import column, groups
 
 X, PIECES = swiss_roll(1400)
 ROLL = pd.DataFrame(X, columns=list("abc")).assign(
@@ -32,7 +33,7 @@ def test_the_map_is_the_estimators_row_for_row(sections, capsys):
     assert list(out["name"]) == [f"'={n}" for n in range(1400)]
     assert np.array_equal(out["manifold"], model.labels_)
     assert np.allclose(out[["x0", "x1"]], model.embedding_)
-    assert sections("map.html")[0]["data"]["labels"]["names"] == list("12345")
+    assert column(sections("map.html")[0]["data"], "Label") == list(map(str, out["piece"]))
     printed, notes = capsys.readouterr()
     assert "Mapped 1,400 rows on 5 sub-manifolds" in printed
     assert "Using 3 columns: a, b, c" in notes
@@ -92,9 +93,10 @@ def test_the_demo(sections, capsys):
     assert str(page) in capsys.readouterr().out
     digits, roll = (section["data"] for section in sections(page))
     assert (digits["rows"], digits["thumbnails"]["width"]) == (1797, 8)
-    assert sorted(line["label"] for line in roll["manifolds"] if line["id"] >= 0) == list("12345")
-    fifth = next(line["id"] for line in roll["manifolds"] if line["label"] == "5")
-    assert {"id": fifth, "first": 2, "last": None} in roll["changes"]["lineage"]["lives"]
+    pieces = {own["labels"][0][0]: key for key, own in groups(roll).items() if key >= 0}
+    assert sorted(pieces) == list("12345")
+    assert len(groups(roll).keys() - {-1}) == 5
+    assert {"id": pieces["5"], "first": 1, "last": None} in roll["changes"]["lineage"]["lives"]
 
 
 def test_text_is_mapped_saved_and_applied(sections, capsys):
@@ -109,7 +111,7 @@ def test_text_is_mapped_saved_and_applied(sections, capsys):
     out, again = pd.read_csv("map.csv"), pd.read_csv("again.csv")
     assert set(out["manifold"][::2]).isdisjoint(out["manifold"][1::2])
     assert np.allclose(again[list(out)], out)
-    assert sorted(sections("map.html")[0]["data"]["texts"]) == sorted(body)
+    assert column(sections("map.html")[0]["data"], "Text") == list(body)
     assert main(["embed", "notes.csv", "--text", "body", "--standardize", "--out", "x.csv"]) == 2
     assert "--standardize scales columns of numbers" in capsys.readouterr().err
 

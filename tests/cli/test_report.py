@@ -1,5 +1,6 @@
 import base64
 import io
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import Image
 
 from daskmm import CIPCA, IMMIsomap, Stream, Workflow, load, run, save
 from daskmm.cli.main import main
+from tests.report.pages import column, groups, numbers
 
 SQUARE = np.random.default_rng(0).random((200, 2))
 TOPICS = {"farm": "wheat barley cattle soil seed", "sea": "cargo tanker crew tide hull"}
@@ -17,10 +19,6 @@ TOPICS = {"farm": "wheat barley cattle soil seed", "sea": "cargo tanker crew tid
 
 def call(command):
     return main(command.split())
-
-
-def unpack(packed):
-    return np.frombuffer(base64.b64decode(packed["base64"]), packed["type"])
 
 
 def sensors(offset, label):
@@ -53,8 +51,8 @@ def test_a_saved_map_takes_its_pictures_and_ids_from_a_stream(sections, monkeypa
     save(IMMIsomap().fit(X[:150]), "model")
     assert call("report model --stream rows --image-size 3x2") == 0
     data = sections()[0]["data"]
-    rows = unpack(data["number"]) - 1
-    assert data["ids"] == [str(1000 + row) for row in rows]
+    rows = numbers(data) - 1
+    assert column(data, "Id") == [str(1000 + row) for row in rows]
     sheet = Image.open(io.BytesIO(base64.b64decode(data["thumbnails"]["url"].split(",")[1])))
     assert list(np.asarray(sheet)[1::2, ::3].ravel()[:150]) == list(X[rows, 3])
 
@@ -89,8 +87,8 @@ def test_a_workflow_with_and_without_its_stream(sections, capsys):
     found = {section["title"]: section["data"] for section in sections()}
     steps = ["Map", "Classifier (state)", "Principal components (reduce)", "Scaling (unit)"]
     assert list(found) == [*steps, "Stream"]
-    assert {line["label"] for line in found["Map"]["manifolds"]} == {"idle", "busy"}
-    assert found["Map"]["ids"][list(unpack(found["Map"]["number"])).index(201)] == "busy-0"
+    assert {group["labels"][0][0] for group in groups(found["Map"]).values()} == {"idle", "busy"}
+    assert column(found["Map"], "Id")[200] == "busy-0"
     top = found[steps[2]]["panels"][1]["lines"][0][-1]["loadings"]
     assert {name for name, _ in top} == {"a", "b", "c"}
 
@@ -126,7 +124,7 @@ def test_a_text_workflow_shows_and_reads_its_text(sections):
     run_workflow(steps, {"text": "story"}, [pd.DataFrame({"n": range(120), "story": texts})])
     assert call("report model") == 0
     data = sections()[0]["data"]
-    assert data["texts"] == [texts[number - 1] for number in unpack(data["number"])]
+    assert column(data, "Text") == [texts[number - 1] for number in numbers(data)]
     assert call("apply model in/0.csv --out out.csv") == 0
     assert list(pd.read_csv("out.csv")["manifold"]) == list(load("model", step="map").labels_)
 
@@ -143,3 +141,28 @@ def test_a_stream_remembers_the_size_of_its_pictures(sections, capsys):
     assert sections()[-1]["data"]["panels"][0]["lines"][0] == ["30", {"picture": 19}]
     assert call("append rows tall.npy") == 2
     assert "images of 2x3, but the stream's are 3x2" in capsys.readouterr().err
+
+
+def test_flat_rows_become_pictures_of_the_size_given(sections, capsys):
+    np.savez("flat.npz", X=np.rint(255 * SQUARE).astype(np.uint8).repeat(3, axis=1))
+    assert call("embed flat.npz --image-size 3x2 --report map.html") == 0
+    sheet = sections("map.html")[0]["data"]["thumbnails"]
+    assert (sheet["width"], sheet["height"]) == (3, 2)
+    assert call("embed flat.npz --image-size 28x28 --report map.html") == 2
+    assert "28x28 have 784 values" in capsys.readouterr().err
+
+
+def test_the_command_on_a_page_exports_the_same_map(sections):
+    table = sensors(0, "idle").assign(site="north", day="2024-03-01")
+    table.to_csv("it's.csv", index=False)
+    flags = "--standardize --id name --label state --keep site --time day --exclude c"
+    assert call(f"embed it's.csv {flags} --report map.html --save model") == 0
+    assert call("report model") == 0
+    data = sections("map.html")[0]["data"]
+    assert (column(data, "site")[0], column(data, "Time")[0]) == ("north", "2024-03-01")
+    exported = []
+    for page in "map.html", "report.html":
+        assert main(shlex.split(sections(page)[0]["data"]["export"])[1:]) == 0
+        exported.append(pd.read_csv("rows.csv"))
+    assert np.allclose(*(rows[["manifold", "x0", "x1"]] for rows in exported))
+    assert list(exported[0]["name"]) == column(data, "Id")

@@ -1,91 +1,142 @@
 import base64
 import io
+from dataclasses import replace
 
 import numpy as np
+import pytest
 from PIL import Image
 
-from daskmm.manifold.records import Event, Manifold, Update
+from daskmm.manifold.records import Event
 from daskmm.report.changes import lineage
-from daskmm.report.maps import MapRows, map_section
+from daskmm.report.fields import rounded_up
+from daskmm.report.maps import map_section
 from daskmm.report.page import render
-
-
-def unpack(packed):
-    return np.frombuffer(base64.b64decode(packed["base64"]), packed["type"])
+from daskmm.report.rows import Change, Description, Level, MapRows
+from tests.report.pages import cloud, column, groups, numbers, said, topics, unpack
 
 
 def test_a_million_rows_are_sampled_without_losing_the_rare():
     n = 1_000_000
     manifold, novelty = np.zeros(n, int), np.zeros(n)
     manifold[:7], novelty[500] = 3, 9
-    embedding = np.random.default_rng(0).normal(size=(n, 2))
-    section = map_section("", MapRows(embedding=embedding, manifold=manifold, novelty=novelty), [])
-    assert {*range(1, 8), 501} <= set(unpack(section.data["number"]))
-    assert [line["size"] for line in section.data["manifolds"]] == [n - 7, 7]
-    assert len(render("", [section])) < 2_000_000
+    level = Level(manifold, {0: Description(examples=[9000])})
+    section = map_section("", cloud(n, level=level, novelty=novelty))
+    assert len(numbers(section.data)) == 200_000
+    assert {*range(1, 8), 501, 9001} <= set(numbers(section.data))
+    assert [group["size"] for group in groups(section.data).values()] == [n - 7, 7]
+    assert len(render("", [section])) < 3_500_000
 
 
-def test_every_value_stays_with_its_row():
+def test_texts_are_cut_to_share_the_room_and_then_fewer_rows_are_held(monkeypatch):
+    monkeypatch.setattr("daskmm.report.sampling._MOST_CHARACTERS", 100_000)
+    texts = np.array([f"{at:<900}" for at in range(1000)], object)
+    held = [
+        column(map_section("", cloud(n, texts=texts[:n])).data, "Text") for n in (50, 100, 1000)
+    ]
+    assert [(len(own), len(own[0])) for own in held] == [(50, 900), (100, 501), (414, 241)]
+
+
+def test_every_value_stays_with_its_row(monkeypatch):
+    monkeypatch.setattr("daskmm.report.sampling._MOST_PICTURES", 25)
     at = np.arange(30)
     rows = MapRows(
         embedding=1e12 + np.c_[at, -at],
-        manifold=at % 3,
-        labels=np.array([10, 9, 9])[at % 3],
+        level=Level(at % 3),
+        labels=np.ma.MaskedArray(np.array([10, 9, 9])[at % 3], at % 3 == 2),
         ids=at * 2,
+        arrivals=at * 10,
         pictures=(at * 8).astype(np.uint8)[:, None, None].repeat(3, 1).repeat(2, 2),
-        updates=[Update(size, 0, 0) for size in (20, 0, 10)],
+        changes=[Change(stop) for stop in (200, 200, 291)],
     )
-    data = map_section("", rows, []).data
-    order = unpack(data["number"]) - 1
-    assert np.allclose(unpack(data["x"]), (order - 14.5) / 14.5)
-    assert data["ids"] == [str(2 * row) for row in order]
-    assert data["labels"]["names"] == ["9", "10"]
-    assert list(unpack(data["labels"]["code"])) == list(order % 3 == 0)
-    assert list(unpack(data["batch"])) == list(1 + 2 * (order >= 20))
+    data = map_section("", rows).data
+    order = (numbers(data) - 1) // 10
+    assert np.corrcoef(unpack(data["x"]), order)[0, 1] == pytest.approx(1)
+    assert column(data, "Id") == [str(2 * row) for row in order]
+    assert column(data, "Label") == [["10", "9", ""][row % 3] for row in order]
+    assert data["fields"][1]["values"] == ["", "9", "10"]
+    assert list(unpack(data["fields"][1]["totals"])) == [10, 10, 10]
+    assert [group["labels"] for group in groups(data).values()] == [[("10", 10)], [("9", 10)], []]
+    assert data["batches"]["values"] == ["rows 1–200", "rows 201–291"]
+    assert list(unpack(data["batches"]["codes"])) == list(order >= 20)
     thumbnails = data["thumbnails"]
     sheet = Image.open(io.BytesIO(base64.b64decode(thumbnails["url"].split(",")[1])))
     corners = np.asarray(sheet)[::3, ::2]
     assert corners.shape[1] == thumbnails["across"]
-    assert list(corners.ravel()[:30]) == list(order * 8)
+    assert list(corners.ravel()[:25]) == list(order * 8)
 
 
-def test_the_last_batchs_most_novel_rows_are_listed_even_in_a_sample():
-    n = 200_000
+def test_rounding_moves_no_novelty_across_the_threshold():
+    scores = np.array([0, 0.0004, 0.5, 0.9999, 1, 1.0001, 1234.5, np.inf], np.float32)
+    assert list(rounded_up(scores)) == ["0", "0.001", "0.5", "1", "1", "1.01", "1240", "1e+30"]
+
+
+def test_a_name_stands_on_its_group_even_if_that_is_a_ring():
+    angle = np.linspace(0, 2 * np.pi, 100, endpoint=False)
+    ring = np.c_[np.cos(angle), np.sin(angle)]
+    x, y, radius = groups(map_section("", cloud(100, 1, embedding=ring)).data)[0]["place"]
+    assert (np.hypot(x, y), radius) == pytest.approx((1, 1))
+
+
+def test_the_odd_rows_of_the_news_are_listed_even_in_a_sample(monkeypatch):
+    monkeypatch.setattr("daskmm.report.sampling._MOST_POINTS", 100)
+    n = 5000
     novelty = np.full(n, 9.0)
     novelty[-50:] = 0
-    novelty[[-3, -40, -7]] = 0.5, 0.25, 2
-    rows = MapRows(
-        embedding=np.zeros((n, 2)),
-        manifold=np.zeros(n, int),
-        novelty=novelty,
-        updates=[Update(size, 0, 0) for size in (n - 50, 50, 0)],
+    novelty[[-3, -40, -7]] = 1.5, 0.25, 2
+    data = map_section("", cloud(n, novelty=novelty, changes=[Change(n - 50), Change(n)])).data
+    (odd,) = data["news"]["topics"]
+    assert [line[0]["row"] for line in odd["lines"][1:]] == [n - 6, n - 2]
+    assert {n - 6, n - 2} <= set(numbers(data))
+
+
+def test_growth_is_news_only_beyond_chance():
+    random = np.random.default_rng(0)
+    changes = [Change(2000), Change(2300)]
+    nights = [Level(random.integers(30, size=2300)) for _ in range(30)]
+    news = [map_section("", cloud(2300, level=own, changes=changes)).data["news"] for own in nights]
+    assert sum(bool(own["topics"]) for own in news) <= 1
+    assert said(news[0]["lead"]).endswith(
+        "No group was born or grew unusually, and no row was odd."
     )
-    data = map_section("", rows, [Manifold(0, n, 2, 0)]).data
-    assert list(unpack(data["number"])[data["changes"]["novel"]]) == [n - 6, n - 2, n - 39]
+    surge = np.concatenate([np.arange(2000) % 20, np.arange(240) % 20, np.full(60, 5)])
+    rows = cloud(2300, level=Level(surge, {5: Description("fees")}), changes=changes)
+    assert topics(map_section("", rows).data["news"]) == {
+        "Growing": ["fees: 72 more rows, 24.0% of the new against 5.0% before"]
+    }
 
 
-def test_each_sub_manifold_lives_from_its_birth_to_its_fusion():
-    events = [
-        Event("birth", 0, (), (0,)),
-        Event("birth", 0, (), (1,)),
-        Event("fusion", 2, (0, 1), (0,)),
-        Event("split", 4, (0,), (0, 2)),
+def test_the_news_covers_a_whole_run_and_nothing_before_it():
+    changes = [
+        Change(30, 0, [Event("birth", 0, (), (0,)), Event("birth", 0, (), (5,))]),
+        Change(60, 0, [Event("split", 1, (0,), (0, 1)), Event("birth", 1, (), (6,))]),
+        Change(90, 0, [Event("birth", 2, (), (2,)), Event("fusion", 2, (0, 6), (0,))]),
+        Change(90, 0, [Event("split", 3, (5,), ())]),
     ]
-    found = lineage(events, {0, 2}, 6)
-    assert [tuple(life.values()) for life in found["lives"]] == [
-        (0, 1, None),
-        (1, 1, 3),
-        (2, 5, None),
+    rows = cloud(90, level=Level(np.arange(90) % 3), changes=changes, since=30)
+    assert topics(map_section("", rows).data["news"]) == {
+        "New groups": ["group 1: 30 rows, out of group 0", "group 2: 30 rows"],
+        "Regrouped": ["group 6 fused with group 0.", "group 5 ended."],
+    }
+    assert list(topics(map_section("", replace(rows, since=0)).data["news"])["New groups"]) == [
+        "group 2: 30 rows"
     ]
-    assert [(event["batch"], event["results"]) for event in found["events"]] == [
-        (1, (0, 1)),
-        (3, (0,)),
-        (5, (0, 2)),
-    ]
+
+
+def test_each_group_lives_from_its_birth_to_its_fusion():
+    changes = [Change(stop) for stop in range(1, 7)]
+    changes[0] = Change(1, 0, [Event("birth", 0, (), (0,)), Event("birth", 0, (), (1,))])
+    changes[2] = Change(3, 0, [Event("fusion", 2, (0, 1), (0,))])
+    changes[4] = Change(5, 0, [Event("split", 4, (0,), (0, 2))])
+    found = lineage(cloud(6, level=Level(np.array([0, 2] * 3)), changes=changes))
+    lives = [tuple(life.values()) for life in found["lives"]]
+    assert lives == [(0, 0, None), (1, 0, 2), (2, 4, None)]
+    events = [(event["batch"], event["results"]) for event in found["events"]]
+    assert events == [(0, (0, 1)), (2, (0,)), (4, (0, 2))]
 
 
 def test_a_long_lineage_keeps_the_latest_and_says_so():
-    found = lineage([Event("birth", at, (), (at,)) for at in range(500)], range(500), 500)
+    changes = [Change(at + 1, 0, [Event("birth", at, (), (at,))]) for at in range(500)]
+    found = lineage(cloud(500, level=Level(np.arange(500)), changes=changes))
     assert [life["id"] for life in found["lives"]] == list(range(460, 500))
-    assert found["events"][-1]["batch"] == 500
+    assert found["events"][-1]["batch"] == 499
     assert found["note"] == "The 40 that changed last, of 500. The last 200 of 500 events."

@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ from daskmm import CIPCA, IHCEClassifier, IMMIsomap, Stream, TextVectorizer, plo
 from daskmm.ensemble.history import BlockRecord
 from daskmm.errors import InputError
 from daskmm.report.accuracy import accuracy_section
+from tests.report.pages import column, groups, topics
 
 SQUARE = np.random.default_rng(0).random((300, 2))
 
@@ -51,13 +53,17 @@ def test_components_of_text_name_their_words():
 def test_many_blocks_are_pooled_by_their_rows_and_keep_every_drift():
     history = [BlockRecord(at, 10, 1, 0.5, 0.25, False) for at in range(1, 801)]
     history[3] = BlockRecord(4, 30, 0, 0.5, 0.25, True)
-    classifier = SimpleNamespace(history_=history, classes_="ab", n_samples_seen_=8030)
+    classifier = SimpleNamespace(
+        history_=history, classes_="ab", n_samples_seen_=8030, _waiting=None
+    )
     data = accuracy_section("", classifier).data
     (chart,) = data["panels"]
     values = {line["name"]: line["values"][:3] for line in chart["series"]}
     assert (values["classifier"], values["drift"]) == ([1, 0.25, 1], [0, 1, 0])
     assert chart["note"] == "Pooled in runs of 2."
-    assert "99.6% over 800 blocks, against 50.0% for repeating" in data["summary"]
+    assert chart["names"][:2] == ["rows 11–30", "rows 31–70"]
+    assert "99.6% on 8,020 rows" in data["summary"]
+    assert "50.0% for the last label learnt, held until more are learnt" in data["summary"]
 
 
 @pytest.mark.parametrize("model", [CIPCA(), IMMIsomap(), IHCEClassifier(), TextVectorizer()])
@@ -86,12 +92,15 @@ def test_a_stream(tmp_path, form):
     stream.append(form([[1.0, -1e308], [2, 0], [9, 1e308]]), y=["b", "a", "b"])
     stream.append(form([[4.0, 0]]), times=np.array(["2024-01-02T03:04:05"], "M8[s]"))
     data = sections(stream)[""]
-    assert "in 2 appends. Their times run from 2024-01-02 03:04:05" in data["summary"]
+    assert "in 2 batches. Their times run from 2024-01-02 03:04:05" in data["summary"]
     found = panels(data)
     first, second = found["Columns"]["lines"]
     assert first[:4] == ["column 1", "1", "3", "9"]
     assert [count for count in second[4]["histogram"] if count] == [1, 2, 1]
-    assert found["Rows appended"]["series"][0]["values"] == [3, 1]
+    assert found["Rows in each batch"]["series"][0]["values"] == [3, 1]
+    undated, dated = found["Rows in each batch"]["names"]
+    assert re.fullmatch(r"20..-..-.. ..:.. UTC \(rows 1–3\)", undated)
+    assert dated == "2024-01-02 (row 4)"
     labels = [line[:2] for line in found["Labels"]["lines"]]
     assert labels == [["b", "2"], ["a", "1"], ["no label", "1"]]
 
@@ -110,11 +119,14 @@ def fitted():
 
 def test_a_map_with_what_is_known_of_its_rows(fitted):
     labels = pd.Series(["near"] * 300 + ["far"] * 299 + [None], index=range(600, 0, -1))
-    data = sections(fitted, labels=labels, ids=range(600), images=np.ones((600, 3, 2)))[""]
-    assert [line["label"] for line in data["manifolds"]] == ["near", "far"]
-    assert data["labels"]["names"] == ["", "far", "near"]
-    assert all(int(data["ids"][point]) >= 300 for point in data["changes"]["novel"])
-    assert data["changes"]["lineage"]["lives"][1] == {"id": 1, "first": 2, "last": None}
+    keep = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=600), 7: [1.5, None] * 300})
+    known = {"labels": labels, "ids": range(600), "images": np.ones((600, 3, 2)), "keep": keep}
+    data = sections(fitted, **known)[""]
+    assert [own["labels"] for own in groups(data).values()] == [[("near", 300)], [("far", 299)]]
+    assert column(data, "Label")[-2:] == ["far", ""]
+    assert (column(data, "day")[1], column(data, "7")[:2]) == ("2024-01-02", ["1.5", ""])
+    assert topics(data["news"])["New groups"] == ["group 1: 300 rows"]
+    assert data["changes"]["lineage"]["lives"][1] == {"id": 1, "first": 1, "last": None}
     assert data["thumbnails"]["height"] == 3
 
 
@@ -122,6 +134,8 @@ def test_a_map_with_what_is_known_of_its_rows(fitted):
     ("options", "message"),
     [
         ({"labels": range(300)}, "the map has 600 rows"),
+        ({"keep": {"a": [1]}}, r"keep\['a'\] has shape"),
+        ({"keep": [1] * 600}, "a DataFrame or a dictionary"),
         ({"texts": "one"}, "the map has 600 rows"),
         ({"images": np.ones((600, 4))}, "height, width"),
         ({"images": np.full((600, 2, 2), np.nan)}, "finite"),

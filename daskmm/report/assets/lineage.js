@@ -1,9 +1,11 @@
-// Births, fusions and splits: a line for each sub-manifold over the batches, and a list.
-function lineagePanel({ batches, lives, events, note }, colourOf) {
-  const lane = Math.min(22, Math.max(11, 150 / lives.length));
-  const [west, east, north] = [44, 18, 8];
+// Births, fusions, splits and ends: a line for each group over the batches, and a list.
+function lineagePanel({ ticks, lives, events, note }, map) {
+  const lane = clamp(150 / lives.length, 13, 22);
+  const [east, north] = [18, 8];
   const south = north + lane * lives.length;
   const lanes = new Map(lives.map(({ id }, at) => [id, north + (at + 0.5) * lane]));
+  const names = new Map(lives.map(({ id }) => [id, shortened(map.fields.group.nameOf(id), 18)]));
+  const west = 16 + LETTER_WIDTH * Math.max(0, ...[...names.values()].map((name) => name.length));
   // The events of one batch stand side by side within it, in their order.
   const moments = new Map(events.map((event) => {
     const peers = events.filter(({ batch }) => batch === event.batch);
@@ -11,14 +13,14 @@ function lineagePanel({ batches, lives, events, note }, colourOf) {
   }));
   const moment = (batch, side, id) =>
     moments.get(events.find((event) => event.batch === batch && event[side].includes(id))) ?? batch;
-  const frame = drawing("Sub-manifolds over the batches", south + 40, (width) => {
-    const x = (batch) => west + ((batch - 0.5) / batches) * (width - west - east);
+  const frame = drawing("Groups over the batches", south + 26, (width) => {
+    const x = (batch) => west + ((batch + 0.5) / ticks.length) * (width - west - east);
     const lines = lives.flatMap(({ id, first, last }) => {
-      const [y, paint] = [lanes.get(id), css(colourOf(id))];
+      const [y, paint] = [lanes.get(id), css(classColour(id))];
       const start = x(moment(first, "results", id));
-      const end = x(last === null ? batches + 0.5 : moment(last, "sources", id));
+      const end = x(last === null ? ticks.length - 0.5 : moment(last, "sources", id));
       return [
-        shape("text", { x: west - 8, y: y + 4, class: "end" }, String(id)),
+        shape("text", { x: west - 8, y: y + 4, class: "end" }, names.get(id)),
         shape("path", { d: `M${start} ${y}H${end}`, stroke: paint, class: "life" }),
         shape("circle", { cx: start, cy: y, r: 4, fill: paint }),
       ];
@@ -28,19 +30,15 @@ function lineagePanel({ batches, lives, events, note }, colourOf) {
       .map((to) => {
         const [at, start, end] = [x(moments.get(event)), lanes.get(from), lanes.get(to)];
         const back = -4 * Math.sign(end - start);
-        const arrow = `M${at} ${start}V${end + back / 2}m-3 ${back}l3 ${-back}l3 ${back}`;
-        return shape("path", { d: arrow, class: "link" }, shape("title", {}, eventText(event)));
+        return shape("path", { d: `M${at} ${start}V${end + back / 2}m-3 ${back}l3 ${-back}l3 ${back}`, class: "link" });
       })));
-    return [...stepAxis("batch", 1, batches, x, width, south), ...lines, ...links];
+    return [...stepAxis(ticks, x, width, south), ...lines, ...links];
   });
-  const list = events.toReversed().map((event) =>
-    element("li", {}, element("span", {}, `batch ${whole(event.batch)}`), eventText(event)));
-  return titledPanel("Births, fusions and splits", note,
-    element("div", { className: "scroll" }, frame, element("ul", { className: "events" }, ...list)));
-}
-
-function eventText({ kind, sources, results }) {
-  const [before, after] = [sources, results].map((ids) => new Intl.ListFormat("en-GB").format(ids.map(String)));
-  if (kind === "birth") return `${after} ${results.length > 1 ? "were" : "was"} born`;
-  return `${before} ${kind === "fusion" ? "fused" : "split"} into ${after || "unplaced rows"}`;
+  const list = [...new Set(events.map(({ batch }) => batch))].reverse().flatMap((batch) => [
+    element("dt", {}, isolated(map.fields.batch.values[batch])),
+    ...events.filter((event) => event.batch === batch).map(({ words }) => element("dd", {}, ...sentence(words, map)))]);
+  return [
+    titledPanel("Groups over time", note, element("div", { className: "scroll" }, frame)),
+    titledPanel("Births, fusions and splits", "", element("dl", { className: "scroll events" }, ...list)),
+  ];
 }

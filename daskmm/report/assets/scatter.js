@@ -1,168 +1,101 @@
-// A canvas of points that can be zoomed, dragged and pointed at. Both axes share one scale.
+// Paints the points. They are blended straight into the pixels, which is many times faster than a
+// path for each, and needs no graphics card.
 class Scatter {
-  static MARGIN = 28;
-  static REACH = 12; // pixels from the pointer within which a point is hovered
   static OPACITY = 0.85;
+  static PASSED_OVER_TINT = 0.2; // how much of its colour a point keeps when it is not chosen
 
-  // `onHover(point, left, top)` gets -1 for no point. `overlay(context)` draws above the points.
-  constructor(canvas, x, y, { onHover, overlay }) {
-    Object.assign(this, { canvas, x, y, onHover, overlay });
-    this.colours = new Uint8Array(3 * x.length);
-    this.points = Int32Array.from(x.keys());
-    this.moved = false;
-    this.listen();
-    new ResizeObserver(() => this.resize()).observe(canvas);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
-    this.resize();
+  constructor(canvas, view, selection) {
+    Object.assign(this, { canvas, view, selection, context: canvas.getContext("2d", { alpha: false }) });
+    this.order = Scatter.shuffled(view.x.length);
+    this.layers = Array.from({ length: 3 }, () => new Uint32Array(view.x.length));
   }
 
-  left(point) { return this.width / 2 + (this.x[point] - this.centreX) * this.scale; }
-  top(point) { return this.height / 2 - (this.y[point] - this.centreY) * this.scale; }
-
-  // Points for which `inFront` holds are drawn last.
-  colour(colourOf, inFront) {
-    this.inFront = inFront;
-    for (let point = 0; point < this.x.length; point++) this.colours.set(colourOf(point), 3 * point);
-    this.redraw();
-  }
-
-  show(points) {
-    this.points = points;
-    this.fit();
-  }
-
-  fit() {
-    const range = (values) => this.points.reduce(
-      ([low, high], point) => [Math.min(low, values[point]), Math.max(high, values[point])],
-      [Infinity, -Infinity]);
-    const [[west, east], [south, north]] = [range(this.x), range(this.y)];
-    const room = (side) => Math.max(1, side - 2 * Scatter.MARGIN);
-    const scale = Math.min(room(this.width) / (east - west), room(this.height) / (north - south));
-    this.scale = this.fittedScale = Number.isFinite(scale) ? scale : 1;
-    [this.centreX, this.centreY] = [(west + east) / 2, (south + north) / 2];
-    this.moved = false;
-    this.redraw();
-  }
-
-  zoom(factor, left = this.width / 2, top = this.height / 2) {
-    const scale = Math.min(Math.max(this.scale * factor, this.fittedScale / 4), this.fittedScale * 1e5);
-    const shift = 1 / this.scale - 1 / scale;
-    this.centreX += (left - this.width / 2) * shift;
-    this.centreY -= (top - this.height / 2) * shift;
-    this.scale = scale;
-    this.moved = true;
-    this.redraw();
-  }
-
-  nearest(left, top) {
-    let [best, least] = [-1, Scatter.REACH ** 2];
-    for (const point of this.points) {
-      const distance = (this.left(point) - left) ** 2 + (this.top(point) - top) ** 2;
-      if (distance <= least) [best, least] = [point, distance];
+  // Paint with a colouring. The points for which `stressed` holds go in front, and larger.
+  draw({ codes, palette }, stressed) {
+    const { canvas, view } = this;
+    const [width, height] = [view.width, view.height].map((side) => Math.max(1, Math.round(side * devicePixelRatio)));
+    if (width !== this.image?.width || height !== this.image.height) {
+      Object.assign(canvas, { width, height });
+      this.image = new ImageData(width, height);
     }
-    return best;
+    const paper = getComputedStyle(canvas).backgroundColor.match(/\d+/g).map(Number);
+    const pixels = new Uint32Array(this.image.data.buffer).fill(Scatter.pixel(paper));
+    const [behind, chosen, front] = this.inView(stressed);
+    const radius = (count) => clamp(130 / Math.sqrt(count), 0.7, 4);
+    const usual = radius(behind.length + chosen.length + front.length);
+    const stronger = (count) => clamp(radius(count), usual, 1.6 * usual + 0.6);
+    const faded = palette.map((colour) => rampColour([paper.slice(0, 3), colour], Scatter.PASSED_OVER_TINT));
+    this.paint(pixels, behind, codes, faded, usual);
+    this.paint(pixels, chosen, codes, palette, stronger(chosen.length + front.length));
+    this.paint(pixels, front, codes, palette, stronger(front.length));
+    this.context.putImageData(this.image, 0, 0);
+    this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    return [front, chosen];
   }
 
-  resize() {
-    this.width = Math.max(1, this.canvas.clientWidth);
-    this.height = Math.max(1, this.canvas.clientHeight);
-    if (this.moved) this.redraw();
-    else this.fit();
+  // The points to draw, in three layers from back to front.
+  inView(stressed) {
+    const { order, view, layers, selection: { states } } = this;
+    const counts = [0, 0, 0];
+    for (let at = 0; at < order.length; at++) {
+      const point = order[at];
+      if (states[point] === UNSEEN || !view.holds(point)) continue;
+      const layer = states[point] === PASSED_OVER ? 0 : stressed?.(point) ? 2 : 1;
+      layers[layer][counts[layer]++] = point;
+    }
+    return layers.map((points, layer) => points.subarray(0, counts[layer]));
   }
 
-  listen() {
-    const on = (name, handler) => this.canvas.addEventListener(name, handler, { passive: false });
-    let grip = null;
-    const hover = ({ offsetX, offsetY }) => {
-      const point = this.nearest(offsetX, offsetY);
-      this.onHover(point, this.left(point), this.top(point));
-    };
-    on("wheel", (event) => {
-      event.preventDefault();
-      const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-      this.zoom(Math.exp(-pixels / 400), event.offsetX, event.offsetY);
-    });
-    on("pointerdown", (event) => {
-      if (event.button !== 0) return;
-      grip = event;
-      this.canvas.setPointerCapture(event.pointerId);
-      hover(event);
-    });
-    on("pointermove", (event) => {
-      if (!grip) return hover(event);
-      this.centreX -= (event.clientX - grip.clientX) / this.scale;
-      this.centreY += (event.clientY - grip.clientY) / this.scale;
-      [grip, this.moved] = [event, true];
-      this.redraw();
-    });
-    on("lostpointercapture", () => { grip = null; });
-    on("mouseleave", () => this.onHover(-1));
-    on("dblclick", () => this.fit());
-  }
-
-  redraw() {
-    this.onHover(-1);
-    this.pending ??= requestAnimationFrame(() => {
-      this.pending = null;
-      this.draw();
-    });
-  }
-
-  // Points are blended straight into the pixels, which is many times faster than a path for each.
-  draw() {
+  paint(pixels, points, codes, palette, radius) {
+    const { view, image: { width, height } } = this;
     const ratio = devicePixelRatio;
-    const width = (this.canvas.width = Math.round(this.width * ratio));
-    const height = (this.canvas.height = Math.round(this.height * ratio));
-    const context = this.canvas.getContext("2d");
-    const image = context.createImageData(width, height);
-    const pixels = new Uint8Array(image.data.buffer);
-    const paper = getComputedStyle(this.canvas).backgroundColor.match(/\d+/g).slice(0, 3);
-    new Uint32Array(pixels.buffer).fill(new Uint32Array(Uint8Array.of(...paper, 255).buffer)[0]);
-
-    const inView = this.inView();
-    const radius = ratio * Math.min(4, Math.max(1, 130 / Math.sqrt(inView.length)));
-    const disc = Scatter.disc(radius);
-    const { colours } = this;
-    for (const point of inView) {
-      const left = Math.round(this.left(point) * ratio);
-      const top = Math.round(this.top(point) * ratio);
-      for (let part = 0; part < disc.length; part += 3) {
-        const column = left + disc[part];
-        const row = top + disc[part + 1];
-        if (column < 0 || column >= width || row < 0 || row >= height) continue;
-        const at = 4 * (row * width + column);
-        for (let channel = 0; channel < 3; channel++) {
-          const old = pixels[at + channel];
-          pixels[at + channel] = old + (((colours[3 * point + channel] - old) * disc[part + 2]) >> 8);
-        }
+    const reach = Math.ceil(radius * ratio);
+    const [offsets, covers] = Scatter.disc(radius * ratio, width);
+    const paints = Int32Array.from(palette, Scatter.pixel);
+    for (let at = 0; at < points.length; at++) {
+      const point = points[at];
+      const column = (view.left(point) * ratio + 0.5) | 0;
+      const row = (view.top(point) * ratio + 0.5) | 0;
+      if (column < reach || column >= width - reach || row < reach || row >= height - reach) continue;
+      // Red and blue lie far enough apart in a pixel to be blended at once.
+      const redBlue = paints[codes[point]] & 0xff00ff;
+      const green = paints[codes[point]] & 0xff00;
+      for (let part = 0; part < offsets.length; part++) {
+        const place = row * width + column + offsets[part];
+        const old = pixels[place];
+        const cover = covers[part];
+        const outer = (Math.imul(redBlue, cover) + Math.imul(old & 0xff00ff, 256 - cover)) >>> 8;
+        const inner = (Math.imul(green, cover) + Math.imul(old & 0xff00, 256 - cover)) >>> 8;
+        pixels[place] = 0xff000000 | (outer & 0xff00ff) | (inner & 0xff00);
       }
     }
-    context.putImageData(image, 0, 0);
-    context.scale(ratio, ratio);
-    this.overlay(context, inView);
   }
 
-  inView() {
-    const [behind, front] = [[], []];
-    for (const point of this.points) {
-      const left = this.left(point);
-      const top = this.top(point);
-      if (left < -4 || left > this.width + 4 || top < -4 || top > this.height + 4) continue;
-      (this.inFront?.(point) ? front : behind).push(point);
-    }
-    return behind.concat(front);
-  }
+  static pixel([red, green, blue]) { return 0xff000000 | (blue << 16) | (green << 8) | red; }
 
-  // Triples of column offset, row offset and cover out of 256, with a soft edge.
-  static disc(radius) {
-    const parts = [];
-    const reach = Math.ceil(radius);
+  // The offset of each pixel of a disc with a soft edge, and its cover out of 256.
+  static disc(radius, width) {
+    const [offsets, covers, reach] = [[], [], Math.ceil(radius)];
     for (let row = -reach; row <= reach; row++) {
       for (let column = -reach; column <= reach; column++) {
         const cover = Math.min(1, radius + 0.4 - Math.hypot(row, column));
-        if (cover > 0) parts.push(column, row, 256 * cover * Scatter.OPACITY);
+        if (cover <= 0.12) continue;
+        offsets.push(row * width + column);
+        covers.push(256 * cover * Scatter.OPACITY);
       }
     }
-    return Int32Array.from(parts);
+    return [Int32Array.from(offsets), Int32Array.from(covers)];
+  }
+
+  // The same random order on every visit, so that no batch or class is painted over the others.
+  static shuffled(count) {
+    const order = new Uint32Array(count);
+    for (let point = 0, seed = 1; point < count; point++) {
+      seed = (Math.imul(seed, 1664525) + 1013904223) | 0;
+      const other = Math.floor(((seed >>> 0) / 2 ** 32) * (point + 1));
+      order[point] = order[other];
+      order[other] = point;
+    }
+    return order;
   }
 }

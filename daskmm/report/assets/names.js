@@ -1,0 +1,86 @@
+// The groups' names on the map: coarse ones from afar, finer ones from near, and never two that touch.
+class Names {
+  static OPENING_RADIUS = 64; // pixels, past which a group shows the names of its parts instead
+  static HEIGHT = 20;
+  static GAP = 4;
+  static LONGEST = 32; // characters; the legend has the whole name
+
+  constructor(levels, view, selection) {
+    Object.assign(this, { view, selection, placed: [], node: element("div", { className: "names", ariaHidden: true }) });
+    this.ruler = new OffscreenCanvas(1, 1).getContext("2d");
+    this.levels = levels.map((field) => ({
+      field,
+      entries: field.groups.map((group, code) => ({ field, group, code, parts: [], chosen: true })),
+    }));
+    this.levels.slice(1).forEach(({ field, entries }, above) => {
+      const parents = new Int32Array(entries.length).fill(-1);
+      for (let point = 0; point < field.codes.length; point++) parents[field.codes[point]] = levels[above].codes[point];
+      entries.forEach((entry, code) => this.levels[above].entries[parents[code]]?.parts.push(entry));
+    });
+    selection.listen(() => this.count());
+  }
+
+  count() {
+    for (const { field, entries } of this.levels) {
+      const counts = field.counts(this.selection.points);
+      for (const entry of entries) entry.chosen = counts[entry.code] > 0;
+    }
+  }
+
+  // The entries that stand for a group at this scale.
+  opened(entry) {
+    const { group, parts, field } = entry;
+    if (!entry.chosen || group.id < 0 || !group.place) return [];
+    const isLarge = group.place[2] * this.view.scale > Names.OPENING_RADIUS;
+    const inner = isLarge || parts.length === 1 || this.hides(entry) ? parts.flatMap((part) => this.opened(part)) : [];
+    // Of several levels' names for the same rows, the rest of the page uses that of the map's own.
+    if (!inner.length || (field.own && inner.length === 1 && parts.length === 1)) return [entry];
+    return group.new ? [entry, ...inner] : inner;
+  }
+
+  // Whether a part of it is new, or picked, and so is to be named at any scale.
+  hides({ parts }) {
+    return parts.some((part) => part.group.new || this.selection.picked(part.field).includes(part.code) || this.hides(part));
+  }
+
+  draw(visible) {
+    const wanted = visible ? this.levels[0].entries.flatMap((entry) => this.opened(entry)) : [];
+    wanted.sort((a, b) => b.group.new - a.group.new || b.group.size - a.group.size);
+    this.placed = [];
+    for (const entry of wanted) this.place(entry);
+    fill(this.node, ...this.placed.map(({ entry }) => entry.node));
+  }
+
+  // On the middle of its group if there is room, or else just above or below.
+  place(entry) {
+    const { view, placed } = this;
+    const [middle, level] = [view.leftOf(entry.group.place[0]), view.topOf(entry.group.place[1])];
+    if (middle < 0 || middle > view.width || level < 0 || level > view.height) return;
+    const [width, height, gap] = [this.width(entry), Names.HEIGHT, Names.GAP];
+    const left = Math.round(clamp(middle - width / 2, 2, view.width - width - 2));
+    // A name would hide a group that is smaller than itself.
+    const shifts = entry.group.place[2] * view.scale < height ? [-1, 1, 0] : [0, -1, 1];
+    const top = shifts
+      .map((shift) => Math.round(clamp(level + (0.8 * shift - 0.5) * height, 2, view.height - height - 2)))
+      .find((top) => placed.every((other) =>
+        Math.abs(other.top - top) >= height + gap / 2 || left >= other.left + other.width + gap || other.left >= left + width + gap));
+    if (top === undefined) return;
+    placed.push({ entry, left, top, width });
+    Object.assign(entry.node.style, { left: `${left}px`, top: `${top}px`, width: `${width}px` });
+  }
+
+  width(entry) {
+    if (entry.node) return entry.width;
+    const text = shortened(entry.group.name, Names.LONGEST);
+    this.ruler.font = `600 12px ${getComputedStyle(this.node).fontFamily}`;
+    entry.node = element("span", {}, isolated(text), entry.group.new && newBadge());
+    return (entry.width = Math.ceil(this.ruler.measureText(text).width) + 12 + (entry.group.new ? 38 : 0));
+  }
+
+  at(left, top) {
+    return this.placed.find((box) =>
+      left >= box.left && left <= box.left + box.width && top >= box.top && top <= box.top + Names.HEIGHT)?.entry;
+  }
+}
+
+const newBadge = () => element("mark", {}, "new");

@@ -1,0 +1,90 @@
+"""The one name that a batch goes by: its file or date, and its rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.report.panels import Steps
+from daskmm.store.snapshot import Snapshot
+
+_INBOX = "inbox:"
+
+
+@dataclass(frozen=True)
+class Batches:
+    """The row before which each batch ends, and where it came from, if that is known."""
+
+    stops: Array
+    sources: Sequence[str]
+
+    @classmethod
+    def ending_at(cls, stops: Any) -> Self:
+        """Batches that are known by their rows alone. Empty ones are left out."""
+        distinct = np.setdiff1d(np.asarray(stops, int), [0])
+        return cls(distinct, [""] * len(distinct))
+
+    @classmethod
+    def of_stream(cls, stream: Snapshot, stop: int) -> Self:
+        """The appends that brought the rows before `stop`."""
+        times = stream.extras(0, stop).get("times")
+        stops, sources = [0], []
+        for batch in stream.batches():
+            if stops[-1] >= stop:
+                break
+            stops.append(min(batch["stop"], stop))
+            given = batch["id"] or ""
+            if given.startswith(_INBOX):
+                given = given.split(":", 2)[-1]
+            dated = times is not None and _days(times[stops[-2] : stops[-1]].compressed())
+            sources.append(given or dated or moment(stream.log.read(batch["version"]).time))
+        return cls(np.array(stops[1:]), sources)
+
+    def __len__(self) -> int:
+        return len(self.stops)
+
+    @property
+    def starts(self) -> Array:
+        return np.concatenate([[0], self.stops[:-1]])
+
+    def holding(self, rows: Any) -> Any:
+        """The position of each row's batch."""
+        return np.searchsorted(self.stops[:-1], rows, "right")
+
+    def names(self) -> list[str]:
+        return list(map(self.name, self.starts, self.stops))
+
+    def name(self, start: int, stop: int) -> str:
+        """What to call a run of rows, which may be part of a batch or span several."""
+        rows = _rows(start, stop)
+        ends = dict.fromkeys(self.sources[at] for at in self.holding([start, stop - 1]))
+        return f"{' to '.join(ends)} ({rows})" if all(ends) else rows
+
+    def tick(self, start: int, stop: int) -> str:
+        """As much of that name as tells it from the others along an axis."""
+        source = self.sources[self.holding(start)] if len(self) > 1 else ""
+        return source or _rows(start, stop)
+
+    def steps(self, starts: Array, stops: Array) -> Steps:
+        """The steps of a chart, each a run of rows."""
+        return Steps(
+            len(stops),
+            lambda first, last: self.name(starts[first], stops[last]),
+            lambda first, last: self.tick(starts[first], stops[last]),
+        )
+
+
+def moment(time: str) -> str:
+    """A commit's or a run's time, which is in UTC, to the minute."""
+    return f"{time[:16].replace('T', ' ')} UTC"
+
+
+def _days(times: Array) -> str:
+    ends = (times.min(), times.max()) if len(times) else ()
+    return "/".join(dict.fromkeys(str(end.astype("M8[D]")) for end in ends))
+
+
+def _rows(start: int, stop: int) -> str:
+    return f"row {stop:,}" if stop - start == 1 else f"rows {start + 1:,}–{stop:,}"

@@ -1,0 +1,90 @@
+"""A workflow's report over several nights."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from daskmm.cli.main import main
+from tests.report.pages import column, groups, said, topics
+
+HEAD = 'stream = "rows"\nstore = "model"\ninbox = "in/*.csv"\nsettle = 0\n'
+MAP = """
+read = { label = "state", keep = ["site"] }
+steps.unit = { method = "scale", max_drift = 0.02 }
+steps.map = { method = "imm-isomap", input = "unit" }
+steps.kind = { method = "ihce", options.members = ["linear"] }
+"""
+
+
+def call(command):
+    assert main(command.split()) == 0
+
+
+def land(day, shift, state):
+    rows = np.random.default_rng(list(day.encode())).random((200, 2)) + shift
+    Path("in").mkdir(exist_ok=True)
+    table = pd.DataFrame(rows, columns=["a", "b"]).assign(state=state, site=f"site of {day}")
+    table.to_csv(f"in/{day}.csv", index=False)
+
+
+@pytest.fixture
+def report(sections):
+    def report(options=""):
+        call(f"report w.toml {options}")
+        return {section["title"]: section["data"] for section in sections()}
+
+    return report
+
+
+def test_the_news_and_the_batches_outlast_a_new_pin_and_a_rollback(report):
+    Path("w.toml").write_text(HEAD + MAP)
+    land("mon", [0, 0], "idle")
+    call("run w.toml")
+    assert topics(report()["Map"]["news"]) == {}
+    land("tue", [0, 0], "idle")
+    call("run w.toml")
+    land("wed", [4, 0], "busy")
+    Path("in/bad.csv").write_text("x\n1\n")
+    call("run w.toml")
+
+    found = report()
+    data, names = found["Map"], ["mon.csv (rows 1–200)", "tue.csv (rows 201–400)"]
+    names.append("wed.csv (rows 401–600)")
+    news = topics(data["news"])
+    assert said(data["news"]["lead"]).endswith(f"200 rows. What is new came with {names[2]}.")
+    (new,) = (group for group in groups(data).values() if group["new"])
+    assert new["labels"] == [["busy", 200]]
+    assert news["New groups"] == [f"{new['name']}: 200 rows"]
+    assert f"with {names[2]}. It was pinned anew, and map learnt" in news["Drift"][0]
+    assert news["Drift"][1] == f"kind: accuracy fell sharply on {names[2]}."
+    assert news["Files set aside"][0].startswith("bad.csv: read.label")
+    assert news["Accuracy"] == [
+        "kind was right on 0.0% of 200 rows, against 100.0% in earlier runs."
+    ]
+    assert column(data, "site")[200] == "site of tue"
+    chart = data["changes"]["batches"]
+    assert chart["series"][-1]["values"] == [0, 0, 1]
+    assert data["batches"]["values"] == chart["names"] == names
+    assert found["Stream"]["panels"][1]["names"] == names
+    assert found["Classifier (kind)"]["panels"][0]["names"] == names[1:]
+
+    earlier = report("--version 2")["Map"]
+    assert earlier["batches"]["values"] == names[:2]
+    assert not {"New groups", "Drift", "Files set aside"} & set(topics(earlier["news"]))
+    call("rollback w.toml 2")
+    assert report()["Map"]["changes"] == earlier["changes"]
+
+
+def test_without_a_map_the_news_is_first_and_each_baseline_is_named(sections):
+    steps = 'steps.kind = { method = "ihce", options = { members = ["linear"], block_size = 50 } }'
+    Path("w.toml").write_text(f'{HEAD}read = {{ label = "state", keep = ["site"] }}\n{steps}')
+    land("mon", [0, 0], np.arange(200) // 10 % 2)
+    call("run w.toml")
+    call("report w.toml")
+    news, accuracy, _ = (section["data"] for section in sections())
+    assert list(topics(news)) == ["Accuracy"]
+    assert "40.0% for the last label learnt, held until more are learnt" in accuracy["summary"]
+    assert "90.0% for the previous row's label" in accuracy["summary"]
+    assert accuracy["panels"][0]["names"][0] == "mon.csv (rows 51–100)"

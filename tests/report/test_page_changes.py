@@ -1,0 +1,115 @@
+"""The news, the time slider and the lineage, in a browser."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskmm.manifold.records import Event
+from daskmm.report.batches import Batches
+from daskmm.report.rows import Change, Description, Level
+from tests.report.pages import (
+    MARKUP,
+    ROWS,
+    WHITE,
+    card,
+    cells,
+    click,
+    cloud,
+    colour_by,
+    entry,
+    pixel,
+    selected,
+    settle,
+)
+
+NAMES = ["mon.csv (row 1)", f"{MARKUP} (row 2)", "wed.csv (rows 3–4)"]
+DAYS = replace(
+    ROWS,
+    batches=Batches(np.array([1, 2, 4]), ["mon.csv", MARKUP, "wed.csv"]),
+    changes=[
+        Change(1, 0, [Event("birth", 0, (), (0,)), Event("birth", 0, (), (1,))]),
+        Change(2, 1, [Event("fusion", 1, (0, 1), (0,)), Event("split", 1, (0,), (0, 4))], True),
+        Change(4),
+    ],
+)
+
+
+def test_the_slider_replays_the_batches(show):
+    page = show(DAYS)
+    slider = page.get_by_role("slider")
+    slider.press("Home")
+    assert page.locator(".slider bdi").text_content() == f"up to {NAMES[0]}"
+    assert (pixel(page), selected(page)) == (WHITE, [0])
+    assert page.locator(".names bdi").all_text_contents() == ["group 0"]
+    slider.press("ArrowRight")
+    assert pixel(page) != WHITE
+    assert selected(page) == [0, 1]
+    click(page, "Play")
+    page.get_by_text(f"up to {NAMES[2]}").wait_for()
+    assert page.get_by_role("button", name="Play").is_visible()
+    assert selected(page) == [0, 1, 2, 3]
+
+
+def test_rows_of_one_batch_are_replayed_by_their_times(show):
+    days = np.array(["2024-03-02", "2024-01-09", "2024-03-02", "2024-02-01"], "M8[s]")
+    page = show(replace(ROWS, times=days))
+    page.get_by_role("slider").press("ArrowLeft")
+    assert page.locator(".slider bdi").text_content() == "up to 2024-02-01"
+    assert selected(page) == [1, 3]
+
+
+def test_a_batch_has_one_name_everywhere(show):
+    page = show(DAYS)
+    assert cells(page, "Batch") == [*NAMES, NAMES[2]]
+    assert page.locator(".events dt").all_text_contents() == NAMES[1::-1]
+    assert page.locator(".news a").first.text_content() == NAMES[2]
+    colour_by(page, "Arrival")
+    entry(page, NAMES[1]).click()
+    page.locator(".rows tbody tr").click()
+    assert card(page)["Batch"] == NAMES[1]
+    page.get_by_role("application", name="Rows in each batch").press("ArrowLeft")
+    readout = page.locator(".readout > *").all_text_contents()
+    assert readout == [NAMES[1], "rows 1", "novel 1", "map rebuilt"]
+    assert page.locator("img, b").count() == 0
+
+
+def test_the_lineage_tells_each_event(show):
+    page = show(DAYS)
+    assert page.locator(".events dd").all_text_contents() == [
+        "group 1 fused with group 0.",
+        "group 4 split from group 0.",
+        "group 0 and group 1 were born.",
+    ]
+    assert (page.locator(".life").count(), page.locator("svg .link").count()) == (3, 2)
+    assert page.locator(".events a").all_text_contents().count("group 1") == 0
+
+
+def test_the_news_leads_to_its_rows(show):
+    groups, novelty = np.arange(400) % 2, np.zeros(400)
+    groups[380:], novelty[[10, 310, 390, 395]] = 7, [9, 1.5, 3, 1]
+    rows = cloud(
+        400,
+        level=Level(groups, {7: Description("outage")}),
+        ids=np.array([f"T{at}" for at in range(400)]),
+        novelty=novelty,
+        reasons={390: "heat is high"},
+        changes=[Change(300), Change(400, 2, [Event("birth", 1, (), (7,))])],
+    )
+    page = show(rows)
+    news = page.locator(".news")
+    assert news.locator("li").all_text_contents() == [
+        "outage: 20 rows",
+        "2 rows, 2.0% of the new, lay far from all that was known.",
+        "T390: heat is high",
+        "T310",
+    ]
+    page.get_by_role("slider").press("Home")
+    for name, wanted in ("outage", range(380, 400)), ("rows 301–400", range(300, 400)):
+        news.get_by_role("link", name=name).click()
+        assert selected(page) == list(wanted)
+    news.get_by_role("link", name="2 rows").click()
+    assert selected(page) == [390, 310]
+    news.get_by_role("link", name="T390").press("Enter")
+    settle(page)
+    assert card(page)["Why odd"] == "heat is high"
+    assert page.is_visible(".ring")
