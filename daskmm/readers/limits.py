@@ -12,9 +12,11 @@ SPARSE_WIDTH = 100_000_000
 CELL_CHARACTERS = 10_000_000
 LINE_CHARACTERS = 64_000_000
 IMAGE_PIXELS = 80_000_000
-# An archive is unpacked whole. Past both of these it is refused: workbooks expand about tenfold.
-ARCHIVE_BYTES = 1_000_000_000
+# Compressed input is refused if it expands both past a size and this many times. Workbooks
+# expand about tenfold, but an array or a table that is mostly zeros can expand far more.
 ARCHIVE_EXPANSION = 200
+ARCHIVE_BYTES = 1_000_000_000
+WORKBOOK_BYTES = 50_000_000
 
 # Large enough that the cost per chunk and column vanishes, small enough for a few copies.
 CHUNK_CHARACTERS = 16_000_000
@@ -32,17 +34,26 @@ def check_table_width(source: str, width: int) -> None:
     check_width(source, width, TABLE_WIDTH, " Wider rows can come as .npy or Zarr.")
 
 
-def check_archive(path: Path) -> None:
-    """Refuse a zip file, such as a workbook, that would fill the memory when unpacked."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > max(ARCHIVE_BYTES, ARCHIVE_EXPANSION * path.stat().st_size):
+def most_unpacked(path: Path, floor: int) -> int:
+    """The bytes that a compressed file may expand to."""
+    return max(floor, ARCHIVE_EXPANSION * path.stat().st_size)
+
+
+def check_unpacked(path: Path, unpacked: int, floor: int) -> None:
+    """Refuse a small file that would fill the memory, or take hours, when unpacked."""
+    if unpacked > most_unpacked(path, floor):
         raise InputError(
-            f"{path} unpacks to {unpacked:,} bytes; the limit is {ARCHIVE_BYTES:,}, or "
-            f"{ARCHIVE_EXPANSION} times its size. Save it as CSV, .npy or a sparse matrix."
+            f"{path} unpacks to more than the limit of {floor:,} bytes, or {ARCHIVE_EXPANSION} "
+            "times its size if that is more. If it is sound, save it uncompressed: as CSV, .npy "
+            "or a sparse matrix."
         )
+
+
+def check_archive(path: Path, floor: int) -> None:
+    """As `check_unpacked`, by what a zip file says of its members."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_unpacked(path, sum(member.file_size for member in archive.infolist()), floor)
 
 
 def chunk_rows(width: int) -> int:

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,10 +22,15 @@ Passage = tuple[int, str]
 def passages(path: Path, encoding: str, size: int | None = None) -> Iterator[Passage]:
     """Read about `size` characters at a time. Every kind of line end becomes a line feed."""
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    line = 1
-    with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=codec) as file:
+    line, length, unpack = 1, 0, OPENERS.get(path.suffix.lower())
+    is_unmeasured = unpack is not None
+    with path.open("rb") as raw, io.TextIOWrapper(unpack(raw) if unpack else raw, codec) as file:
         try:
             while text := file.read(size or limits.CHUNK_CHARACTERS):
+                length += len(text)
+                if is_unmeasured and length > limits.ARCHIVE_EXPANSION * raw.tell():
+                    _check_expansion(path)
+                    is_unmeasured = False
                 rest = file.readline(limits.LINE_CHARACTERS)
                 text += rest
                 if len(rest) == limits.LINE_CHARACTERS:
@@ -43,6 +49,13 @@ def passages(path: Path, encoding: str, size: int | None = None) -> Iterator[Pas
                 Option("encoding", "utf-16"),
                 ".",
             ) from error
+
+
+def _check_expansion(path: Path) -> None:
+    """Only unpacking tells a stream's size, but that is far quicker than parsing it."""
+    with OPENERS[path.suffix.lower()](path) as file:
+        size = file.seek(limits.most_unpacked(path, limits.ARCHIVE_BYTES) + 1)
+    limits.check_unpacked(path, size, limits.ARCHIVE_BYTES)
 
 
 def from_line(text: Iterable[Passage], wanted: int) -> Iterator[Passage]:

@@ -14,6 +14,7 @@ import zarr
 from sklearn.datasets import dump_svmlight_file
 
 from daskmm.errors import InputError
+from daskmm.readers.text import OPENERS
 
 X = np.random.default_rng(0).normal(size=(30, 4)).round(6)
 Y = np.arange(30) % 3
@@ -277,13 +278,23 @@ def test_arrays_beside_the_rows_can_be_kept(load, tmp_path):
     assert list(load(tmp_path / "t.npz", keep=("site",)).kept["site"][:2]) == ["10", "11"]
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.npz"])
+@pytest.mark.parametrize("name", ["t.npz", "t.xlsx", "t.mat", "t.csv.gz", "t.bz2", "t.xz"])
 def test_an_archive_that_expands_too_far_is_refused(load, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("daskmm.readers.limits.ARCHIVE_BYTES", 10**6)
-    with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("X.npy", bytes(2 * 10**6))
-    with pytest.raises(InputError, match="unpacks to 2,000,000 bytes; the limit is"):
-        load(tmp_path / name)
+    path = tmp_path / name
+    if path.suffix == ".mat":
+        scipy.io.savemat(path, {"X": np.zeros((2000, 1000), np.uint8)}, do_compression=True)
+    elif path.suffix in OPENERS:
+        with OPENERS[path.suffix](path, "wb") as file:
+            file.write((b"0," * 999 + b"0\n") * 1000)
+    else:
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("X.npy", bytes(2 * 10**6))
+    if path.suffix not in (".npz", ".xlsx"):
+        assert not load(path).X.any()
+    for limit in ("ARCHIVE_BYTES", "WORKBOOK_BYTES"):
+        monkeypatch.setattr(f"daskmm.readers.limits.{limit}", 10**6)
+    with pytest.raises(InputError, match="unpacks to more than the limit of 1,000,000 bytes"):
+        load(path)
 
 
 @pytest.mark.usefixtures("small_chunks")

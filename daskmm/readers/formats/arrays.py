@@ -28,6 +28,7 @@ from daskmm.zarr_arrays import absent_chunks, unpacked
 
 _ROW_NAMES = ("x", "fea", "data", "features", "images")
 _LABEL_NAMES = ("y", "gnd", "labels", "label", "target")
+_MAYBE_SPARSE = ("sparse", "logical")
 
 
 def read_npy(path: Path, request: Request) -> Iterator[Chunk]:
@@ -37,7 +38,7 @@ def read_npy(path: Path, request: Request) -> Iterator[Chunk]:
 
 def read_npz(path: Path, request: Request) -> Iterator[Chunk]:
     """Named arrays, or one sparse matrix saved by SciPy. Pickled objects are never loaded."""
-    limits.check_archive(path)
+    limits.check_archive(path, limits.ARCHIVE_BYTES)
     with zipfile.ZipFile(path) as archive:
         arrays: dict[str, Any] = {
             name.removesuffix(".npy"): _Member.of(archive, name)
@@ -51,9 +52,13 @@ def read_npz(path: Path, request: Request) -> Iterator[Chunk]:
 
 def read_mat(path: Path, request: Request) -> Iterator[Chunk]:
     """The variables of a MATLAB file up to version 7.2."""
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
     try:
+        sizes = (math.prod(shape) for _, shape, kind in whosmat(path) if kind not in _MAYBE_SPARSE)
+        limits.check_unpacked(
+            path, sum(sizes), limits.ARCHIVE_BYTES
+        )  # A value takes a byte or more.
         variables = loadmat(path, spmatrix=False)
     except NotImplementedError:
         raise InputError(f"{path} is a MATLAB 7.3 file. Save it with the option -v7.") from None

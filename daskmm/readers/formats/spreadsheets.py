@@ -1,7 +1,7 @@
 """One sheet of a workbook, as a table."""
 
 import datetime
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from daskmm.errors import InputError
 from daskmm.readers import limits
+from daskmm.readers.ahead import parsed_ahead
 from daskmm.readers.chunks import Request
+from daskmm.readers.formats.volumes import volumes
 from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import Names, listed, shown
 from daskmm.readers.tables.blocks import Block
@@ -31,11 +33,15 @@ Row = tuple[int, Sequence[Any]]
 def read_spreadsheet(path: Path, request: Request) -> Iterator[Block]:
     """Blocks of cells. A formula gives the value that was saved with it, and an error a gap."""
     source, options = str(path), request.options
-    limits.check_archive(path)
-    with CalamineWorkbook.from_path(path) as book:
-        sheet = _sheet(source, book, request)
-    numbered = islice(enumerate(sheet.iter_rows(), 1), options.skip_lines, None)
-    rows = (row for row in numbered if not all(map(_is_blank, row[1])))
+    limits.check_archive(path, limits.WORKBOOK_BYTES)
+    books = map(CalamineWorkbook.from_filelike, volumes(path))
+    sheet = _sheet(source, next(books), request)
+    rest = parsed_ahead(lambda book: book.get_sheet_by_name(sheet.name), books)
+    rows = (
+        row
+        for row in _rows(source, sheet, rest, request)
+        if row[0] > options.skip_lines and not all(map(_is_blank, row[1]))
+    )
     top = list(islice(rows, _TOP_ROWS))
     written = _records(top, lambda cell: cell if isinstance(cell, str) else "")
     layout = layout_of(source, _records(top, _spelt), "\t", options, written)
@@ -46,6 +52,23 @@ def read_spreadsheet(path: Path, request: Request) -> Iterator[Block]:
         columns = islice(zip(*cells, strict=True), layout.width)
         arrays = [_column(column, layout.notation.decimal) for column in columns]
         yield block(columns=arrays, lines=np.array(numbers), unit="row")
+
+
+def _rows(source: str, first: Any, rest: Iterable[Any], request: Request) -> Iterator[Row]:
+    """The numbered rows of a sheet's volumes, in the columns of the first."""
+    left, number = first.start[1], 0
+    for sheet in chain([first], rest):
+        if sheet.start is None:
+            continue
+        rows, shift = sheet.to_python(), sheet.start[1] - left
+        if shift < 0 or shift + sheet.width > first.width:
+            request.note(f"{source}: left out cells far down, beside the table's columns")
+        if shift or sheet.width != first.width:
+            before, after = [""] * shift, [""] * first.width
+            rows = [(before + row[max(0, -shift) :] + after)[: first.width] for row in rows]
+        number = max(number, sheet.start[0])  # Some programs do not number their rows.
+        yield from enumerate(rows, number + 1)
+        number += len(rows)
 
 
 def _sheet(source: str, book: Any, request: Request) -> Any:

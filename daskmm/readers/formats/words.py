@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from daskmm.errors import InputError
+from daskmm.readers import limits
+from daskmm.readers.ahead import parsed_ahead
 from daskmm.readers.chunks import Request
-from daskmm.readers.limits import check_table_width
 from daskmm.readers.names import counted, distinct, fold, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.readers.tables.blocks import Block
@@ -27,8 +28,8 @@ _COUNTS = re.compile(r"(\d+) (\d+) ?").fullmatch
 _WORD_AND_NUMBERS = re.compile(r"[^ \t]+( [-+]?\d+(\.\d+)?([eE][-+]?\d+)?)+ ?").fullmatch
 # The narrowest published GloVe vectors. A narrower table may start its rows with a class.
 _EMBEDDING_WIDTH = 25
-# Arrow parses this much in each thread at a time.
-_BLOCK_BYTES = 2**21
+# Arrow is quickest on text that stays in the processor's cache.
+_PASSAGE_CHARACTERS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,15 @@ def word_layout(top: list[tuple[int, str]], options: ReadOptions) -> WordLayout 
 def read_words(path: Path, layout: WordLayout, request: Request) -> Iterator[Block]:
     """Blocks whose first column holds the words."""
     source, rows = str(path), 0
-    check_table_width(source, layout.width)
+    limits.check_table_width(source, layout.width)
     request.note(f"{source}: a word and {counted(layout.width, 'number')} on each line")
-    for passage in from_line(passages(path, request.options.encoding), layout.first_line):
-        columns, numbers = _split_regular(passage, layout) or _split(source, passage, layout.width)
+
+    def split(passage: Passage) -> tuple[list[Any], Any]:
+        return _split_regular(passage, layout) or _split(source, passage, layout.width)
+
+    size = min(_PASSAGE_CHARACTERS, limits.CHUNK_CHARACTERS)
+    text = from_line(passages(path, request.options.encoding, size), layout.first_line)
+    for columns, numbers in parsed_ahead(split, text):
         rows += len(numbers)
         if len(numbers):
             yield Block(
@@ -103,10 +109,11 @@ def _split_regular(passage: Passage, layout: WordLayout) -> tuple[list[Any], Any
     """Arrow's parser is much faster, but takes only passages in which every line is plain."""
     names = [str(at) for at in range(1 + layout.width + layout.ends_in_space)]
     types = {name: pa.float64() if 0 < int(name) <= layout.width else pa.string() for name in names}
+    content = passage[1].encode()
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(passage[1].encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(content), use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=types, null_values=[]),
         )
@@ -114,7 +121,7 @@ def _split_regular(passage: Passage, layout: WordLayout) -> tuple[list[Any], Any
         return None
     if layout.ends_in_space and table.columns[-1].unique().to_pylist() != [""]:
         return None
-    columns = [column.combine_chunks() for column in table.columns[: 1 + layout.width]]
+    columns = [column.chunk(0) for column in table.columns[: 1 + layout.width]]
     return columns, passage[0] + np.arange(len(table))
 
 

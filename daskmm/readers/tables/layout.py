@@ -131,7 +131,8 @@ def _notation(top: Top, rows: list[Record], options: ReadOptions) -> Notation:
         if clear.total() > _ENOUGH_MARKS:
             break
         for at in top.numeric[:200]:
-            cell = record.cells[at].strip()
+            if (cell := record.cells[at].strip()).isdecimal() or not cell:
+                continue
             mark = max(".,", key=cell.rfind)
             if re.match(TWO_READINGS, cell):
                 unclear.setdefault(mark, (record, at))

@@ -49,6 +49,8 @@ def decimals_or_thousands(place: str, cell: str) -> InputError:
 
 def numbers(column: Any, notation: Notation, place: Place) -> Array:
     """A column as floats, with NaN where a value is missing. True is 1 and false is 0."""
+    if column.type == pa.float64():
+        return to_numpy(column)
     if not cells.is_text(column):
         if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
             raise InputError(f"{place(0)}: this column holds {column.type}, not numbers.")
