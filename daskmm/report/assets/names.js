@@ -3,6 +3,7 @@ class Names {
   static OPENING_RADIUS = 64; // pixels, past which a group shows the names of its parts instead
   static HEIGHT = 20;
   static GAP = 4;
+  static LIFT = 6;
   static LONGEST = 32; // characters; the legend has the whole name
 
   constructor(levels, view, selection) {
@@ -51,17 +52,15 @@ class Names {
     fill(this.node, ...this.placed.map(({ entry }) => entry.node));
   }
 
-  // On the middle of its group if there is room, or else just above or below.
+  // Just above the middle of its group if there is room, so that a tiny group is not hidden.
   place(entry) {
     const { view, placed } = this;
     const [middle, level] = [view.leftOf(entry.group.place[0]), view.topOf(entry.group.place[1])];
     if (middle < 0 || middle > view.width || level < 0 || level > view.height) return;
     const [width, height, gap] = [this.width(entry), Names.HEIGHT, Names.GAP];
     const left = Math.round(clamp(middle - width / 2, 2, view.width - width - 2));
-    // A name would hide a group that is smaller than itself.
-    const shifts = entry.group.place[2] * view.scale < height ? [-1, 1, 0] : [0, -1, 1];
-    const top = shifts
-      .map((shift) => Math.round(clamp(level + (0.8 * shift - 0.5) * height, 2, view.height - height - 2)))
+    const top = [level - height - Names.LIFT, level + Names.LIFT, level - height / 2]
+      .map((top) => Math.round(clamp(top, 2, view.height - height - 2)))
       .find((top) => placed.every((other) =>
         Math.abs(other.top - top) >= height + gap / 2 || left >= other.left + other.width + gap || other.left >= left + width + gap));
     if (top === undefined) return;
