@@ -24,10 +24,12 @@ from daskmm.inputs import (
     restore_columns,
 )
 from daskmm.manifold import forgetting, tasks
+from daskmm.manifold.answers.methods import Answers
 from daskmm.manifold.extend.answers import classify, describe, labels_of, locate, positions_of
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import follow
 from daskmm.manifold.neighbors.distances import prepare
+from daskmm.manifold.precomputed import frame as frames
 from daskmm.manifold.records import Event, Manifold, Update
 from daskmm.manifold.state import stored
 from daskmm.manifold.state.model import Model
@@ -43,7 +45,7 @@ _DENSE_COLUMNS = 1024  # Sparse rows up to this wide are kept dense, and so get 
 _SPREAD_ROWS = 4096  # Fewer rows are answered sooner here than through Dask.
 
 
-class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator):
+class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator):
     """A map of rows that lie on several manifolds, and its groups, kept current by `partial_fit`.
 
     Parameters
@@ -52,7 +54,9 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         Axes of the map.
     intrinsic_dim : int or "auto", default="auto"
         The dimension of the sub-manifolds.
-    metric : {"euclidean", "cosine", "manhattan"}, default="euclidean"
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+        With "precomputed", ``X`` is a square matrix or a sparse graph of distances, and later rows
+        come as their distances to all the learnt ones.
     min_manifold_size : int or "auto", default="auto"
         The fewest distinct rows in a sub-manifold. Smaller pieces join a neighbor, or wait as -1.
         "auto" is 6, and more for a piece that touches a larger one.
@@ -157,8 +161,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     @explaining_losses()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget all, and map ``X``. ``y`` is ignored."""
-        settings, rows = settings_from(self.get_params()), as_rows(X)
-        require_rows(self._begin(settings, rows))
+        require_rows(self._begin(settings_from(self.get_params()), X))
         if (used := self._model.engine.n_axes) < self.n_components:
             warnings.warn(
                 f"The geodesics span only {used} of the {self.n_components} axes asked for. "
@@ -172,7 +175,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to the map, or start one. A refused batch changes nothing. ``y`` is ignored."""
         if not self.__sklearn_is_fitted__():
-            self._begin(settings_from(self.get_params()), as_rows(X, allow_empty=True))
+            self._begin(settings_from(self.get_params()), X)
             return self
         model = self._model
         settings = settings_from(self.get_params(), model.settings.seed)
@@ -182,12 +185,14 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
                 f"{' and '.join(changed)} changed since this map began. Set the earlier value "
                 "again, or call fit to start afresh."
             )
-        batch = Batch(model, as_rows(X, self, allow_empty=True))
+        frame, X = frames.grown(self._frame, X) if self._frame else (None, X)
+        batch = Batch(model, as_rows(X, None if frame else self, allow_empty=True))
         model.settings = settings
         try:
             learn(model, batch)
         finally:
             self._views = {}
+        self._use(frame)
         return self
 
     @changes
@@ -197,14 +202,18 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
 
         A sub-manifold that is left empty ends, with an event. A refused call changes nothing.
         """
-        check_is_fitted(self)
+        self._require_columns("forget")
         if len(places := forgetting.places_of(self._model, rows)):
             self._views = {}
             forgetting.forget(self._model, places)
         return self
 
-    def _begin(self, settings: Settings, rows: Rows) -> int:
+    def _begin(self, settings: Settings, X: Any) -> int:
         """Learn a first batch, and return the number of its rows."""
+        frame, rows = None, as_rows(X, allow_empty=True)
+        if settings.metric == "precomputed" and rows.n_rows != 0:
+            frame, coordinates = frames.start(X)
+            rows = as_rows(coordinates)
         if rows.n_rows == 0:
             return 0
         keep_sparse = rows.n_columns > _DENSE_COLUMNS and tasks.is_sparse(rows)
@@ -227,6 +236,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
             with turn(self, alone=True):
                 self._adopt(model)
                 remember_columns(self, rows)
+                self._use(frame)
         return batch.count
 
     @changes
@@ -237,7 +247,16 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
 
     def _adopt(self, model: Model) -> None:
         self._model, self._n_features_out = model, model.settings.n_components
-        self._views = {}
+        self._views, self._name_marks = {}, {}
+
+    def _use(self, frame: frames.Frame | None) -> None:
+        self._frame = frame
+        if frame:
+            self.n_features_in_ = frame.count
+
+    def _rows(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return as_rows(frames.placed(self._frame, X)) if self._frame else as_rows(X, self)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, and return a copy of ``embedding_``."""
@@ -250,15 +269,13 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     @reads
     def transform(self, X: Any) -> Any:
         """Map positions, of shape (n_samples, n_components). Lazy for Dask input."""
-        check_is_fitted(self)
-        rows = as_rows(X, self)
+        rows = self._rows(X)
         return self._answer(rows, locate, self._n_features_out, rows.dtype)
 
     @reads
     def predict(self, X: Any) -> Any:
         """Each row's sub-manifold, or -1 if it lies on none. Lazy for Dask input."""
-        check_is_fitted(self)
-        return self._answer(as_rows(X, self), _labels, None, np.int64)
+        return self._answer(self._rows(X), _labels, None, np.int64)
 
     @reads
     def novelty(self, X: Any) -> Any:
@@ -266,8 +283,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
 
         Above 1 means on none. Lazy for Dask input.
         """
-        check_is_fitted(self)
-        rows = as_rows(X, self)
+        rows = self._rows(X)
         return self._answer(rows, _novelty, None, rows.dtype)
 
     @explaining_losses()
@@ -337,6 +353,7 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -355,7 +372,8 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
         options = {name: np.asarray(value).item() for name, value in options.items()}
         if not self.__sklearn_is_fitted__():
             return State(stored.VERSION, {"options": options}, {})
-        meta, arrays = stored.pack(self._model)
+        meta, arrays = frames.packed_with(self._frame, *stored.pack(self._model))
+        meta |= {"name_marks": list(self._name_marks.items())} if self._name_marks else {}
         return State(
             stored.VERSION, meta | {"options": options, "columns": columns_state(self)}, arrays
         )
@@ -366,7 +384,9 @@ class IMMIsomap(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstim
             raise InputError(f"This IMMIsomap was saved in layout {state.version}. Upgrade daskmm.")
         estimator = cls(**state.meta["options"])
         if state.arrays:
-            estimator._adopt(stored.unpack(state.version, state.meta, state.arrays, ENGINES))
+            estimator._frame, arrays = frames.unpack(state.meta, state.arrays)
+            estimator._adopt(stored.unpack(state.version, state.meta, arrays, ENGINES))
+            estimator._name_marks = dict(state.meta.get("name_marks", ()))
             restore_columns(estimator, state.meta["columns"])
         return estimator
 

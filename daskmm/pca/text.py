@@ -37,7 +37,8 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     n_features : int, default=262144
         The number of columns. Unrelated words share one more often when there are few.
     stemmer : str or None, default="porter"
-        A Snowball algorithm, such as ``"german"``, or None to leave words whole.
+        A Snowball algorithm, such as ``"german"``, or None to leave words whole. False and
+        ``"none"`` say the same in a workflow's file, which has no None.
     stop_words : "english", list of str or None, default="english"
         The words to leave out. ``"english"`` is scikit-learn's list.
 
@@ -108,6 +109,10 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self._adopt(hasher, tally)
         return ltc_weights(counts, self.idf_)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Let a Pipeline choose its output. These rows stay sparse: no table could hold them."""
+        return self
+
     @reads
     def top_words(self, components: Any, n_words: int = 10) -> list[list[str]]:
         """For each component, the words with the largest loadings of either sign, largest first.
@@ -151,11 +156,12 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             raise InputError(f"n_features must be an integer from 1, not {self.n_features!r}.")
         require_memory("n_features", self.n_features, int(self.n_features))
         stemmers = sorted(snowballstemmer.algorithms())
-        if self.stemmer is not None and self.stemmer not in stemmers:
-            raise InputError(f"stemmer must be None or one of {stemmers}, not {self.stemmer!r}.")
+        stemmer = None if self.stemmer in (False, "none") else self.stemmer
+        if stemmer is not None and stemmer not in stemmers:
+            raise InputError(f"stemmer must be 'none' or one of {stemmers}, not {stemmer!r}.")
         listed = () if self.stop_words is None else self.stop_words
         if isinstance(listed, str) and listed == "english":
-            return Hasher(int(self.n_features), self.stemmer, ENGLISH_STOP_WORDS)
+            return Hasher(int(self.n_features), stemmer, ENGLISH_STOP_WORDS)
         if (
             isinstance(listed, str)
             or not isinstance(listed, Collection)
@@ -164,7 +170,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             raise InputError(
                 f"stop_words must be 'english', a list of words or None, not {listed!r:.60}."
             )
-        return Hasher(int(self.n_features), self.stemmer, frozenset(split_words(" ".join(listed))))
+        return Hasher(int(self.n_features), stemmer, frozenset(split_words(" ".join(listed))))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,7 @@ from daskmm.manifold.state.settings import Settings
 
 _LANDMARKS = 64  # More make a two- or three-dimensional map no better.
 _CHOICES = {
-    "metric": ("euclidean", "cosine", "manhattan"),
+    "metric": ("euclidean", "cosine", "manhattan", "precomputed"),
     "neighborhood": ("robust", "growth", "knn"),
     "assignment": ("evidence", "expansion"),
 }

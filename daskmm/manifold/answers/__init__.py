@@ -1,0 +1,1 @@
+"""What a map says in words and rows: names, similar rows, reasons and typical rows."""

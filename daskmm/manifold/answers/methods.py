@@ -1,0 +1,286 @@
+"""The methods by which `IMMIsomap` answers in rows and words."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.base import compute, is_dask_collection
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from daskmm.arrays import Array, Matrix
+from daskmm.blas import one_blas_thread
+from daskmm.errors import InputError
+from daskmm.inputs import Rows, as_rows
+from daskmm.manifold import tasks
+from daskmm.manifold.answers.names import spelled
+from daskmm.manifold.answers.naming import choose, marks
+from daskmm.manifold.answers.nearest import FEW_QUERIES, Finder, without_own
+from daskmm.manifold.answers.summary import group_table
+from daskmm.manifold.answers.traits import Source, traits_of
+from daskmm.manifold.answers.typical import (
+    in_rows_scale,
+    matching_earlier_rows,
+    matching_rows,
+    rows_at,
+)
+from daskmm.manifold.neighbors.search import Index
+from daskmm.manifold.precomputed.frame import Frame, to_learnt
+from daskmm.manifold.precomputed.matrices import nearest_in
+from daskmm.manifold.state.model import Model
+from daskmm.pca.documents import as_documents
+from daskmm.turns import reads
+from daskmm.validation import require_memory
+
+
+class Answers:
+    """A part of `IMMIsomap`, which supplies the model and its views."""
+
+    _model: Model
+    _frame: Frame | None = None
+    _view: Callable[[str, Callable[[Model], Any]], Any]
+    _name_marks: dict[int, list[int]]
+    labels_: Any
+
+    @reads
+    def kneighbors(self, X: Any = None, n_neighbors: int = 10, return_distance: bool = True) -> Any:
+        """The learnt rows that lie nearest to each row of ``X``, in the map's metric.
+
+        Up to 256 rows get exact answers. More go through an index, which may miss a few neighbors
+        of wide rows. Rows past ``sample_size`` are not kept, and so are not found.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            By default the learnt rows, of which none is then its own neighbor.
+        n_neighbors : int, default=10
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances, rows : arrays of shape (n_queries, n_neighbors)
+            Nearest first. ``rows`` are arrival numbers, from 0. Lazy for Dask input.
+        """
+        check_is_fitted(self)
+        model, frame = self._model, self._frame
+        _require_kept(model)
+        most = (frame.count if frame else int((model.arrivals.row >= 0).sum())) - (X is None)
+        if not isinstance(n_neighbors, Integral) or not 1 <= int(n_neighbors) <= most:
+            raise InputError(
+                f"n_neighbors must be an integer from 1 to {most}, the rows that this map keeps"
+                f"{', less one' * (X is None)}, not {n_neighbors!r}."
+            )
+        k = int(n_neighbors) + (X is None)
+        if frame is not None and X is not None:
+            distances, numbers = nearest_in(to_learnt(frame, X), k)
+            return (distances, numbers) if return_distance else numbers
+        self._require_columns("kneighbors without X")
+        rows = _learnt_points(model) if X is None else as_rows(X, self)
+        require_memory("n_neighbors", n_neighbors, 2 * k * (rows.n_rows or 0))
+        both = _each_block(rows, partial(_nearest, self._finder(rows), k), 2 * k, np.float64)
+        distances, numbers = both[:, :k], both[:, k:].astype(np.int64)
+        if X is None:
+            distances, numbers = without_own(distances, numbers, model.arrivals.number)
+        return (distances, numbers) if return_distance else numbers
+
+    @reads
+    def explain(self, X: Any) -> Any:
+        """Each column's signed part in each row's distance from the known rows.
+
+        That is the row minus the mean of the five known rows that match it best, in the columns'
+        own units. The column that is largest in size is the main reason why a row is novel.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            Lazy for Dask input. If the map keeps its rows sparse, a CSR array.
+        """
+        self._require_columns("explain")
+        rows = as_rows(X, self)
+        finder = self._finder(rows)
+        differences = partial(_differences, finder, self._model.settings.metric)
+        if sparse.issparse(finder.points):
+            return differences(rows.collect())
+        return _each_block(rows, differences, rows.n_columns, rows.dtype)
+
+    @reads
+    def inverse_transform(self, X: Any) -> Any:
+        """A typical row for each position on the map: a blend of the learnt rows around it.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            Lazy for Dask input. If the map keeps its rows sparse, a CSR array.
+        """
+        self._require_columns("inverse_transform")
+        index, labels, points = self._view("positions", _indexed_positions)
+        places, axes = as_rows(X), self._model.settings.n_components
+        if places.n_columns != axes:
+            raise InputError(
+                f"X has {places.n_columns} columns, but the map has {axes} axes. "
+                "Pass positions, such as those that transform gives."
+            )
+        blend = partial(_rows_at, index, labels, points)
+        if sparse.issparse(points):
+            return blend(places.collect())
+        return _each_block(places, blend, points.shape[1], points.dtype)
+
+    @reads
+    def describe(self, documents: Any = None, y: Any = None) -> pd.DataFrame:
+        """Name each group, and say what sets it apart.
+
+        The map remembers a hash of each name, and a later call keeps those that still fit.
+
+        Parameters
+        ----------
+        documents : texts, or a table, optional
+            One for each row seen: what the rows were before they were encoded, scaled or reduced.
+            By default the groups are described by the columns that the map was given.
+        y : array-like, optional
+            A label for each row seen.
+
+        Returns
+        -------
+        DataFrame, indexed by the groups' ids
+            ``name`` and ``size``. ``first_row`` and ``last_row``, as arrival numbers. ``new_rows``
+            from the last batch, and ``growth``, their share of the size. ``traits``: words, or
+            columns with their direction. ``example_rows``, the arrival numbers of three typical
+            rows, and ``examples``, their texts if there are any. With ``y``, ``labels``: the shares
+            of the commonest.
+        """
+        check_is_fitted(self)
+        source = self._own_rows() if documents is None else _source(documents, self._model)
+        return self._describe(source, y)
+
+    def _own_rows(self) -> Source:
+        """The rows that the map holds. Coordinates that stand for distances set nothing apart."""
+        codes, points = self._model.arrivals.row, self._model.rows.point
+        points = points if self._frame is None else points[:, :0]
+        names = getattr(self, "feature_names_in_", None)
+        return Source(lambda positions: points[codes[positions]], names, codes >= 0)
+
+    @reads
+    def _describe(self, source: Source, y: Any) -> pd.DataFrame:
+        labels, model = self.labels_, self._model
+        if y is not None:
+            y = np.asarray(y, object).ravel()
+            y = y[_places("y", len(y), model)]
+        traits = traits_of(labels, model.engine.ids, source)
+        names = choose(traits, self._name_marks)
+        self._name_marks = {group: marks(name) for group, name in names.items()}
+        return group_table(model, labels, spelled(names), traits, source, y)
+
+    @reads
+    def _differences(self, X: Any, places: Array | None = None) -> Matrix:
+        """`explain`, in memory. Rows that were learnt at ``places`` face only earlier batches."""
+        self._require_columns("explain")
+        rows, model = as_rows(X, self), self._model
+        if places is None:
+            return _differences(self._finder(rows), model.settings.metric, rows.collect())
+        block, numbers = rows.collect(), model.arrivals.number[places]
+        matches = matching_earlier_rows(model, numbers, model.prepare(block))
+        return _minus(block, matches, model.settings.metric)
+
+    def _require_columns(self, method: str) -> None:
+        check_is_fitted(self)
+        if self._frame is not None:
+            raise InputError(
+                f"{method} is not available with metric='precomputed', since such a map has only "
+                "distances, and those that it began with fix its axes."
+            )
+
+    def _finder(self, rows: Rows) -> Finder:
+        _require_kept(self._model)
+        exact = rows.n_rows is not None and rows.n_rows <= FEW_QUERIES
+        finder: Finder = self._view(f"finder {exact}", partial(Finder.of, exact=exact))
+        return finder
+
+
+def _each_block(rows: Rows, answer: Callable[[Matrix], Array], width: int, dtype: Any) -> Any:
+    if rows.in_memory:
+        return tasks.by_rows(_call, (answer,), rows.collect()).astype(dtype, copy=False)
+    return rows.map(partial(_call, answer), width, dtype)
+
+
+def _call(answer: Callable[[Matrix], Array], block: Matrix) -> Array:
+    with one_blas_thread():
+        return answer(block)
+
+
+def _nearest(finder: Finder, k: int, block: Matrix) -> Array:
+    return np.hstack(finder.nearest(k, block), dtype=np.float64)
+
+
+def _differences(finder: Finder, metric: str, block: Matrix) -> Matrix:
+    return _minus(block, matching_rows(finder.index, finder.points, finder.prepare(block)), metric)
+
+
+def _minus(block: Matrix, matches: Matrix, metric: str) -> Matrix:
+    if sparse.issparse(matches):
+        block = sparse.csr_array(block)
+    elif sparse.issparse(block):
+        block = block.toarray()
+    return block - in_rows_scale(matches, block, metric)
+
+
+def _rows_at(index: Index, labels: Array, points: Matrix, block: Matrix) -> Matrix:
+    return rows_at(index, labels, points, block.toarray() if sparse.issparse(block) else block)
+
+
+def _indexed_positions(model: Model) -> tuple[Index, Array, Matrix]:
+    _require_kept(model)
+    points, rows = model.rows.point, np.arange(len(model.rows))
+    index = Index(exact=True).grown(model.engine.positions(points, rows)).built()
+    return index, model.engine.labels(rows), points
+
+
+def _require_kept(model: Model) -> None:
+    if not len(model.rows):
+        raise InputError("This map has forgotten all of its rows.")
+
+
+def _learnt_points(model: Model) -> Rows:
+    if (model.arrivals.row < 0).any():
+        raise InputError(
+            "This map keeps only a sample of its rows, so it cannot list the neighbors of each. "
+            "Pass the rows as X, or fit with sample_size='all'."
+        )
+    return Rows(model.rows.point[model.arrivals.row], None, "memory")
+
+
+def _source(documents: Any, model: Model) -> Source:
+    shape = getattr(documents, "shape", None)
+    if shape is None and not is_dask_collection(documents) and not hasattr(documents, "to_dask"):
+        documents = documents if isinstance(documents, str) else list(documents)
+    columns = None
+    if _are_texts(documents):
+        table = np.array(list(chain(*compute(*as_documents(documents).blocks))), object)
+    else:
+        rows = as_rows(documents)
+        table, columns = rows.collect(), rows.names
+    places = _places("documents", table.shape[0], model)
+    return Source(lambda positions: table[places[positions]], columns)
+
+
+def _are_texts(documents: Any) -> bool:
+    if isinstance(documents, list):
+        return all(np.ndim(first) == 0 for first in documents[:1])
+    lazy = documents.to_dask() if hasattr(documents, "to_dask") else documents
+    shape = getattr(lazy, "shape", ())
+    if shape[1:] == (1,) and hasattr(lazy, "dtypes"):
+        return not pd.api.types.is_numeric_dtype(next(iter(lazy.dtypes)))
+    return len(shape) < 2
+
+
+def _places(name: str, count: int, model: Model) -> Array:
+    """Where the map's rows are in a collection, which may still hold the forgotten ones."""
+    if count not in (len(model.arrivals), model.n_arrived):
+        raise InputError(
+            f"{name} has {count} rows, but the map has {len(model.arrivals)}. "
+            "Pass one for each row of all batches, in their order."
+        )
+    return model.arrivals.number if count == model.n_arrived else np.arange(count)

@@ -1,0 +1,59 @@
+"""The table that describes a map's groups."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskmm.arrays import Array
+from daskmm.manifold.answers.traits import Source, Trait
+from daskmm.manifold.answers.typical import central_rows
+from daskmm.manifold.neighbors.searchers import split_by
+from daskmm.manifold.state.model import Model
+
+_EXAMPLES, _TRAITS, _LABELS = 3, 6, 3
+_COLUMNS = ["id", "name", "size", "first_row", "last_row", "new_rows", "growth"]
+
+
+def group_table(
+    model: Model,
+    labels: Array,
+    names: Mapping[int, str],
+    traits: Mapping[int, Sequence[Trait]],
+    source: Source,
+    y: Any = None,
+    recent: int | None = None,
+) -> pd.DataFrame:
+    """One row for each group of ``names``. See `IMMIsomap.describe`.
+
+    Rows are new from the arrival number ``recent``, by default those of the last batch.
+    """
+    numbers, central = model.arrivals.number, central_rows(model, _EXAMPLES)
+    if recent is None:
+        recent = model.n_arrived - next(u.rows_added for u in model.updates[::-1] if u.rows_added)
+    shown = np.unique(np.concatenate([np.arange(0), *central.values()]))
+    rows = source.take(np.searchsorted(numbers, shown)) if len(shown) else shown
+    examples = dict(zip(shown.tolist(), rows if rows.ndim == 1 else shown.tolist(), strict=True))
+    ids, part = np.unique(labels, return_inverse=True)
+    members, records = dict(zip(ids.tolist(), split_by(part, len(ids)), strict=False)), []
+    for group in sorted(names):
+        own, typical = numbers[members[group]], central[group].tolist()
+        new = int((own >= recent).sum())
+        records.append(
+            [
+                *(group, names[group], len(own), own[0], own[-1], new, new / len(own)),
+                [str(trait) for trait in traits[group][:_TRAITS]],
+                [examples[number] for number in typical],
+                typical,
+            ]
+        )
+    table = pd.DataFrame(
+        records, columns=[*_COLUMNS, "traits", "examples", "example_rows"]
+    ).set_index("id")
+    if y is not None:
+        shares = (
+            pd.Series(y[members[group]]).value_counts(normalize=True) for group in table.index
+        )
+        table["labels"] = [own.head(_LABELS).to_dict() for own in shares]
+    return table

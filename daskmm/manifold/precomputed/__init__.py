@@ -1,0 +1,1 @@
+"""``metric="precomputed"``: distances become coordinates, which are mapped like any other rows."""
