@@ -47,6 +47,7 @@ class Waiting:
     rows: Matrix
     labels: Array
     weights: Array
+    keys: Array
     n_classes: int
     rules: Rules
 

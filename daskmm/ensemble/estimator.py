@@ -1,6 +1,7 @@
 """The scikit-learn estimator for IHCE."""
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,14 +13,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from daskmm.arrays import Array
+from daskmm.blas import one_blas_thread
 from daskmm.ensemble import stored
 from daskmm.ensemble.blocks import Waiting, block_ends
-from daskmm.ensemble.history import BlockRecord, records
+from daskmm.ensemble.forgetting import waiting_without, without_rows
+from daskmm.ensemble.history import BlockRecord, records, rescored
 from daskmm.ensemble.labels import as_labels, merge_classes, with_labels
 from daskmm.ensemble.learning import Ensemble
 from daskmm.ensemble.members.foreign import require_weighting
 from daskmm.ensemble.rules import Rules
 from daskmm.ensemble.scaling import TILE_ROWS
+from daskmm.ensemble.sketch import NO_KEY
 from daskmm.ensemble.tasks import Chunks, learn_blocks, vote_on
 from daskmm.errors import InputError
 from daskmm.inputs import (
@@ -244,7 +248,43 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"random_state is not usable: {error}") from None
         return Rules(**options, seed=seed)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, declared: Any, afresh: bool) -> Self:
+    def _learn_keyed(self, X: Any, y: Any, keys: Array, outcomes: Array | None = None) -> None:
+        """As `partial_fit`, with a number for each row by which `_forget` can find it.
+
+        Rows that were predicted long before their labels came enter ``history_`` with the
+        ``outcomes`` of those predictions: 1, 0, or NaN if there was none.
+        """
+        before, waiting = getattr(self, "_ensemble", None), getattr(self, "_waiting", None)
+        self._learn(X, y, None, None, afresh=False, keys=keys)
+        if outcomes is not None and before is not None and self._ensemble is not None:
+            unknown = np.full(0 if waiting is None else len(waiting.keys), np.nan)
+            outcomes = np.concatenate([unknown, outcomes])
+            history = rescored(self._ensemble.history, len(before.history), outcomes)
+            self._ensemble = replace(self._ensemble, history=history)
+
+    def _forget(self, keys: Array, retire: bool = True) -> bool:
+        """Drop the rows with these rising keys, and with `retire` the members that saw them.
+
+        False, with nothing changed, if too few rows would be left to go on from.
+        """
+        ensemble, waiting = self._ensemble, self._waiting and waiting_without(self._waiting, keys)
+        if ensemble is not None:
+            with one_blas_thread():
+                ensemble = without_rows(ensemble, keys, self._rules(self._seed), retire)
+        if ensemble is None and (self._ensemble is not None or waiting is None):
+            return False
+        self._ensemble, self._waiting = ensemble, waiting
+        return True
+
+    def _learn(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        declared: Any,
+        afresh: bool,
+        keys: Array | None = None,
+    ) -> Self:
         resumes = not afresh and self.__sklearn_is_fitted__()
         ensemble, waiting = (self._ensemble, self._waiting) if resumes else (None, None)
         rules = self._rules(self._seed if resumes else None)
@@ -257,6 +297,7 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
             require_rows(chunks.n_new)
         labels = _labels_of(chunks.n_new, y)
         weights = as_weights(sample_weight, chunks.n_new)
+        keys = np.full(chunks.n_new, NO_KEY) if keys is None else keys
         if sample_weight is not None:
             require_weighting(rules.members)
         if afresh:
@@ -278,16 +319,16 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         if waiting is not None:
             codes = np.concatenate([recode[waiting.labels], codes])
             weights = np.concatenate([waiting.weights, weights])
+            keys = np.concatenate([waiting.keys, keys])
         chunks.keep(weights > 0)
-        weights = weights[weights > 0]
+        keys, weights = keys[weights > 0], weights[weights > 0]
         ends = block_ends(len(codes), rules.block_size, whole_stream=afresh)
-        ensemble = learn_blocks(ensemble, chunks, codes, weights, ends, len(classes), rules)
+        ensemble = learn_blocks(ensemble, chunks, codes, weights, keys, ends, len(classes), rules)
         waiting, learnt = None, max(ends, default=0)
         if learnt < len(codes):
             rest = chunks.collect(learnt, len(codes))
-            waiting = Waiting(
-                rest, codes[learnt:].copy(), weights[learnt:].copy(), len(classes), rules
-            )
+            codes, weights, keys = (part[learnt:].copy() for part in (codes, weights, keys))
+            waiting = Waiting(rest, codes, weights, keys, len(classes), rules)
 
         with turn(self, alone=True):
             if not resumes:

@@ -53,6 +53,21 @@ def record_block(history: Array, labels: Array, n_right: int, last: int, commone
     return np.vstack([history, np.array(counts, np.int32)])
 
 
+def rescored(history: Array, first: int, outcomes: Array) -> Array:
+    """The history with its blocks from `first` on judged by other predictions of their rows.
+
+    ``outcomes`` has 1 or 0 for each row from that block on, or NaN for one with no such prediction.
+    """
+    history, start = history.copy(), 0
+    for at in range(first, len(history)):
+        n_rows = history[at, N_ROWS]
+        own, start = outcomes[start : start + n_rows], start + n_rows
+        if not np.isnan(own).all():
+            history[at, N_RIGHT] = round(np.nanmean(own) * n_rows)
+        history[at, DRIFT] = is_drift(history[:at], n_rows, history[at, N_RIGHT])
+    return history
+
+
 def is_drift(history: Array, n_rows: int, n_right: int) -> bool:
     """Whether a block's accuracy is sharply below that of the blocks since the last drift."""
     recent = history[-REFERENCE_BLOCKS:]

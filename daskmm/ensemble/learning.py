@@ -14,7 +14,7 @@ from daskmm.ensemble.history import empty_history, record_block
 from daskmm.ensemble.members.training import Classifier, relative, train_member
 from daskmm.ensemble.rules import Rules
 from daskmm.ensemble.scaling import laid_out
-from daskmm.ensemble.sketch import Sketch, update_sketch
+from daskmm.ensemble.sketch import NO_KEY, Sketch, update_sketch
 from daskmm.ensemble.voting import (
     RIGHT,
     UNSCORED,
@@ -27,12 +27,16 @@ from daskmm.ensemble.voting import (
 
 @dataclass(frozen=True)
 class Member:
-    """A classifier, its algorithm's name, its line (see `Rules.lines`) and its block."""
+    """A classifier, its algorithm's name, its line (see `Rules.lines`) and its block.
+
+    ``keys`` are the least and the greatest key of the rows that it was trained on.
+    """
 
     classifier: Classifier
     algorithm: str
     line: tuple[int, str]
     block: int
+    keys: tuple[int, int] = (NO_KEY, NO_KEY)
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class SketchedBlock:
     rows: Matrix
     labels: Array
     weights: Array
+    keys: Array
     sketch: Sketch
     kept: Array
     n_old: int
@@ -99,15 +104,21 @@ class NewMember:
 
 
 def sketch_block(
-    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules, weights: Array | None = None
+    sketch: Sketch | None,
+    rows: Matrix,
+    labels: Array,
+    rules: Rules,
+    weights: Array | None = None,
+    keys: Array | None = None,
 ) -> SketchedBlock:
     """Put a block in the sketch. The first block settles whether rows are held sparse."""
     if sketch is not None:
         rows = laid_out(rows, sparse.issparse(sketch.rows))
     n_old = 0 if sketch is None else len(sketch.labels)
     weights = np.ones(len(labels)) if weights is None else weights
-    after, kept = update_sketch(sketch, rows, labels, rules, weights)
-    return SketchedBlock(rows, labels, weights, after, kept, n_old)
+    keys = np.full(len(labels), NO_KEY) if keys is None else keys
+    after, kept = update_sketch(sketch, rows, labels, rules, weights, keys)
+    return SketchedBlock(rows, labels, weights, keys, after, kept, n_old)
 
 
 def train_line(
@@ -123,18 +134,18 @@ def train_line(
             algorithm, sketch.rows, sketch.labels, rng, sketch.weights
         )
         on_block = _outcomes(guesses[n_older:], sketch.labels[n_older:])
-        weights = relative(sketch.weights)[n_older:]
+        weights, keys = relative(sketch.weights)[n_older:], sketch.keys
     else:
         classifier, guesses = train_member(
             algorithm, sketched.rows, sketched.labels, rng, sketched.weights
         )
         on_block, weights = _outcomes(guesses, sketched.labels), relative(sketched.weights)
-        guesses = guesses[sketched.kept[n_older:] - sketched.n_old]
+        guesses, keys = guesses[sketched.kept[n_older:] - sketched.n_old], sketched.keys
         if n_older:
             guesses = np.concatenate([classifier.predict(sketch.rows[:n_older]), guesses])
     accuracy = weights[on_block == RIGHT].sum() / (weights[on_block != UNSCORED].sum() or 1)
     name = algorithm if isinstance(algorithm, str) else type(algorithm).__name__
-    member = Member(classifier, name, line, block)
+    member = Member(classifier, name, line, block, (int(keys.min()), int(keys.max())))
     return NewMember(member, _outcomes(guesses, sketch.labels), float(accuracy))
 
 

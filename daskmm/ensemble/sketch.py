@@ -11,6 +11,7 @@ from daskmm.ensemble.scaling import Scaler, fit_scaler, stack
 
 # Bounds the stored directions on text. The commonest columns are enough to tell regions apart.
 MAX_HASHED_COLUMNS = 4096
+NO_KEY = -1
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Hash:
 
 @dataclass(frozen=True)
 class Sketch:
-    """The rows kept, oldest first, each with its class code, weight, bucket and recency."""
+    """The rows kept, oldest first, each with its class code, weight, bucket and recency.
+
+    ``keys`` are numbers by which a workflow can have rows forgotten, or else `NO_KEY`.
+    """
 
     rows: Matrix
     labels: Array
@@ -37,10 +41,11 @@ class Sketch:
     buckets: Array
     freshness: Array
     hash: Hash
+    keys: Array
 
 
 def update_sketch(
-    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules, weights: Array
+    sketch: Sketch | None, rows: Matrix, labels: Array, rules: Rules, weights: Array, keys: Array
 ) -> tuple[Sketch, Array]:
     """Put a block in the buckets. Also return which of the old rows, then the block's, stay.
 
@@ -53,13 +58,16 @@ def update_sketch(
         rows = stack([sketch.rows, rows], sparse.issparse(sketch.rows))
         labels = np.concatenate([sketch.labels, labels])
         weights = np.concatenate([sketch.weights, weights])
+        keys = np.concatenate([sketch.keys, keys])
         freshness = np.concatenate([sketch.freshness * rules.beta_memory(n_new), freshness])
     hashing = fit_hash(rows, rules.n_buckets, np.random.default_rng(rules.seed))
     buckets = hashing.buckets(rows)
     lend = rules.bucket_size == "auto"
     capacity = rules.capacity(n_new, rows.shape[1], len(np.unique(labels)))
     kept = first_in_first_out(buckets, rules.n_buckets, capacity, lend)
-    after = Sketch(rows[kept], labels[kept], weights[kept], buckets[kept], freshness[kept], hashing)
+    after = Sketch(
+        rows[kept], labels[kept], weights[kept], buckets[kept], freshness[kept], hashing, keys[kept]
+    )
     return after, kept
 
 

@@ -19,7 +19,7 @@ from daskmm.ensemble.members.ridge import RBF, Linear
 from daskmm.ensemble.members.training import Classifier
 from daskmm.ensemble.rules import Rules
 from daskmm.ensemble.scaling import Scaler
-from daskmm.ensemble.sketch import Hash, Sketch
+from daskmm.ensemble.sketch import NO_KEY, Hash, Sketch
 from daskmm.errors import InputError
 from daskmm.state import State
 
@@ -27,7 +27,7 @@ VERSION = 2
 _MODELS = {"forest": Forest, "boosted": Boosted, "svm": SVM, "rbf": RBF, "linear": Linear}
 _KINDS = {model: kind for kind, model in _MODELS.items()}
 _TABLES = ("alpha", "beta", "outcomes", "history", "class_counts")
-_PER_ROW = ("labels", "weights", "buckets", "freshness")
+_PER_ROW = ("labels", "weights", "buckets", "freshness", "keys")
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -44,7 +44,7 @@ def pack(
     meta = {"seed": options.pop("seed"), "options": options, "ensemble": None}
     if waiting is not None:
         _put_rows(arrays, "waiting", waiting.rows)
-        _put(arrays, "waiting", waiting, ("labels", "weights"))
+        _put(arrays, "waiting", waiting, ("labels", "weights", "keys"))
     if ensemble is not None:
         sketch = ensemble.sketch
         _put(arrays, "ensemble", ensemble, _TABLES)
@@ -61,7 +61,7 @@ def pack(
 
 
 def upgraded(state: State) -> State:
-    """A state in today's layout. Version 1 had no row weights, and other names for two arrays."""
+    """A state in today's layout. Version 1 had no weights or keys, and two other array names."""
     if state.version > VERSION:
         raise InputError("This IHCEClassifier was saved by a newer daskmm. Upgrade to load it.")
     if state.version == VERSION:
@@ -71,6 +71,7 @@ def upgraded(state: State) -> State:
         arrays[name.replace(".centre", ".center").replace(".verdicts", ".outcomes")] = array
         if name in ("sketch.labels", "waiting.labels"):
             arrays[name.replace(".labels", ".weights")] = np.ones(len(array))
+            arrays[name.replace(".labels", ".keys")] = np.full(len(array), NO_KEY)
     return State(VERSION, state.meta, arrays)
 
 
@@ -89,8 +90,8 @@ def unpack_waiting(state: State, rules: Rules) -> Waiting | None:
     if "waiting.labels" not in state.arrays:
         return None
     n_classes = len(state.meta["classes"]["values"])
-    labels, weights = state.arrays["waiting.labels"], state.arrays["waiting.weights"]
-    return Waiting(_get_rows(state, "waiting"), labels, weights, n_classes, rules)
+    parts = _get(state, "waiting", ("labels", "weights", "keys"))
+    return Waiting(_get_rows(state, "waiting"), **parts, n_classes=n_classes, rules=rules)
 
 
 def unpack_ensemble(state: State) -> Ensemble | None:
@@ -117,7 +118,12 @@ def unpack_ensemble(state: State) -> Ensemble | None:
 def _pack_member(arrays: dict[str, Array], member: Member) -> dict[str, Any]:
     classifier, (position, source) = member.classifier, member.line
     name, model = f"{source}{member.block}_{position}", classifier.model
-    meta = {"name": name, "algorithm": member.algorithm, "line": [*member.line]}
+    meta = {
+        "name": name,
+        "algorithm": member.algorithm,
+        "line": [*member.line],
+        "keys": [*member.keys],
+    }
     _put(arrays, name, classifier, ("classes",))
     if isinstance(model, Foreign):
         saved = _put_estimator(arrays, name, model.estimator)
@@ -136,7 +142,8 @@ def _unpack_member(state: State, meta: dict[str, Any], probe: Matrix) -> Member:
     else:
         kind, scaler = _MODELS[meta["model"]], Scaler(**_get(state, name, _names(Scaler)))
         classifier = Classifier(classes, scaler, kind(**_get(state, name, _names(kind))))
-    return Member(classifier, meta["algorithm"], tuple(meta["line"]), meta["block"])
+    keys = tuple(meta.get("keys", (NO_KEY, NO_KEY)))
+    return Member(classifier, meta["algorithm"], tuple(meta["line"]), meta["block"], keys)
 
 
 def _names(dataclass: Any) -> tuple[str, ...]:

@@ -107,6 +107,7 @@ def learn_blocks(
     chunks: Chunks,
     labels: Array,
     weights: Array,
+    keys: Array,
     ends: list[int],
     n_classes: int,
     rules: Rules,
@@ -123,7 +124,7 @@ def learn_blocks(
             announce(f"Learning blocks {first + 1} to {min(first + wave, len(spans))}")
         graph = Graph()
         blocks = [
-            (chunks.cut(a, b, graph), labels[a:b], weights[a:b])
+            (chunks.cut(a, b, graph), labels[a:b], weights[a:b], keys[a:b])
             for a, b in spans[first : first + wave]
         ]
         ensemble = graph.compute(_wave(graph, ensemble, blocks, n_classes, rules))
@@ -133,14 +134,16 @@ def learn_blocks(
 def _wave(
     graph: Graph,
     start: Ensemble | None,
-    blocks: list[tuple[TaskRef, Array, Array]],
+    blocks: list[tuple[TaskRef, Array, Array, Array]],
     n_classes: int,
     rules: Rules,
 ) -> TaskRef:
     ensemble, shared = graph.hold(start), graph.hold(rules)
     before = ensemble
-    for block, (rows, labels, weights) in enumerate(blocks, 0 if start is None else start.n_blocks):
-        sketched = before = graph.call(_sketch_block, before, rows, labels, weights, shared)
+    for block, (rows, labels, weights, keys) in enumerate(
+        blocks, 0 if start is None else start.n_blocks
+    ):
+        sketched = before = graph.call(_sketch_block, before, rows, labels, weights, keys, shared)
         new = List(
             *(graph.call(_train_line, sketched, line, block, shared) for line in rules.lines)
         )
@@ -170,11 +173,12 @@ def _sketch_block(
     rows: Matrix,
     labels: Array,
     weights: Array,
+    keys: Array,
     rules: Rules,
 ) -> SketchedBlock:
     with one_blas_thread():
         return learning.sketch_block(
-            None if before is None else before.sketch, rows, labels, rules, weights
+            None if before is None else before.sketch, rows, labels, rules, weights, keys
         )
 
 

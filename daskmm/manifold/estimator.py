@@ -240,9 +240,9 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
         return batch.count
 
     @changes
-    def _follow(self, old: "IMMIsomap") -> None:
-        """Take over the ids and the orientation of a map of this one's first rows."""
-        follow(self._model, old._model)
+    def _follow(self, old: "IMMIsomap", places: Array | None = None) -> None:
+        """Take over the ids and the orientation of a map that shares rows with this one."""
+        follow(self._model, old._model, places)
         self._views = {}
 
     def _adopt(self, model: Model) -> None:

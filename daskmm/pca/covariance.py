@@ -17,6 +17,8 @@ _LEAST_SLAB_ROWS = 2048
 _PILOT_ROWS = 64
 # Threads do not speed up a smaller eigenproblem, and they spin on into the next batch's tasks.
 _THREADED_COLUMNS = 512
+# A subtraction that leaves less of the scatter than this has lost six of its sixteen digits.
+LEAST_SHARE_LEFT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,25 @@ class CovarianceSolver:
         scatter += later.matrix
         scatter += fade * earlier.matrix
         return replace(joint, matrix=scatter, columns=later.columns)
+
+    def subtract(self, whole: Summary, part: Summary) -> Summary | None:
+        """Undo `combine`, for rows of equal weight. None if rounding would swamp what is left."""
+        weight = whole.weight - part.weight
+        mean = whole.mean + part.weight / weight * (whole.mean - part.mean)
+        shift = np.sqrt(weight * part.weight / whole.weight) * (mean - part.mean)
+        scatter = whole.matrix - part.matrix
+        scatter -= np.outer(shift, shift)
+        if np.trace(scatter) < LEAST_SHARE_LEFT * whole.trace:
+            return None
+        return replace(
+            whole,
+            mean=mean,
+            count=whole.count - part.count,
+            weight=weight,
+            squared_weight=whole.squared_weight - part.squared_weight,
+            trace=float(np.trace(scatter)),
+            matrix=scatter,
+        )
 
     def axes(self, summary: Summary) -> tuple[Array, Array]:
         size = len(summary.matrix)

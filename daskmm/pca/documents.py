@@ -1,9 +1,11 @@
 """Any collection of texts as ordered blocks, and the Dask graphs over them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from itertools import accumulate
 from math import isnan
+from operator import add
 from typing import Any
 
 import dask.array as da
@@ -69,6 +71,15 @@ def count(hasher: Hasher, documents: Documents) -> tuple[Matrix, Tally]:
     counted = [task(Hasher.count, shared, block) for block in documents.blocks]
     blocks, total = compute([c[0] for c in counted], tree(combine, [c[1] for c in counted]))
     return sparse.vstack(blocks, format="csr"), total
+
+
+def tally_and_uses(hasher: Hasher, documents: Documents) -> tuple[Tally, Counter[str]]:
+    """The tally, and how often each word is used, from one reading."""
+    shared = constant(hasher)
+    tallies = [task(_tally, shared, block) for block in documents.blocks]
+    uses = [task(Hasher.uses, shared, block) for block in documents.blocks]
+    total, counted = compute(tree(combine, tallies), tree(add, uses))
+    return total, counted
 
 
 def weigh(hasher: Hasher, idf: Array, documents: Documents) -> Any:

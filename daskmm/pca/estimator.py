@@ -188,6 +188,27 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
         )
         return kept / best if best > 0 else 1.0
 
+    @property
+    def _subtracts(self) -> bool:
+        """Only the whole scatter matrix of rows that weigh alike can give rows back."""
+        return self.solver_ == "covariance" and not self.amnesia
+
+    def _forget(self, X: Any) -> bool:
+        """Subtract some of the rows learnt. False, with nothing changed, if not exactly."""
+        solver = CovarianceSolver(self._asked, 0.0)
+        part = summarize(solver, Summary(np.zeros(self.n_features_in_)), as_rows(X, self))
+        if (summary := solver.subtract(self._summary, part)) is None:
+            return False
+        basis = hold_signs(read_basis(solver, summary, self._asked), self._basis)
+        self._adopt(self.solver_, self._asked, summary, basis)
+        return True
+
+    def _follow(self, old: "CIPCA") -> None:
+        """Turn the components towards those of the model that this one replaces."""
+        if self.solver_ != "sequential":
+            basis = hold_signs(self._basis, old._basis)
+            self._adopt(self.solver_, self._asked, self._summary, basis)
+
     def _begin(self, rows: Rows, sample_weight: Any) -> int:
         """Learn a first batch, and return the number of its rows."""
         name = self.solver

@@ -16,7 +16,16 @@ from daskmm.errors import InputError
 from daskmm.inputs import require_rows
 from daskmm.pca import documents
 from daskmm.pca.documents import as_documents
-from daskmm.pca.words import Hasher, Tally, combine, inverse_frequencies, ltc_weights, split_words
+from daskmm.pca.words import (
+    Hasher,
+    Tally,
+    combine,
+    inverse_frequencies,
+    ltc_weights,
+    narrowed,
+    split_words,
+    subtract,
+)
 from daskmm.state import State
 from daskmm.turns import changes, reads
 from daskmm.validation import require_memory
@@ -143,6 +152,16 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         names = np.array([f"#{column}" for column in range(len(self.idf_))], dtype=object)
         names[self._tally.columns] = self._tally.words
         return names
+
+    def _forget(self, X: Any) -> bool:
+        """Subtract some of the texts learnt. Counts lose nothing to rounding, so it succeeds."""
+        part, uses = documents.tally_and_uses(self._hasher, as_documents(X))
+        self._adopt(self._hasher, subtract(self._tally, part, uses))
+        return True
+
+    def _narrow_to(self, live: "TextVectorizer") -> None:
+        """Drop the words that `live` lacks. The texts that it has learnt keep their weights."""
+        self._adopt(self._hasher, narrowed(self._tally, live._tally))
 
     @changes
     def _adopt(self, hasher: Hasher, tally: Tally) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -113,6 +113,10 @@ class Hasher:
         commonest = order[np.searchsorted(homes[order], columns)]
         return counts, Tally(len(texts), columns, frequencies, words[commonest], uses[commonest])
 
+    def uses(self, texts: Sequence[str]) -> Counter[str]:
+        """How often the texts use each word."""
+        return Counter(word[:_LONGEST_WORD] for text in texts for word in self.words(text))
+
     def name_columns(self, columns: Array, words: Sequence[str]) -> Array:
         """Give each column the word that counts in it, or else its number, as in ``"#7"``."""
         named = {self._column(word): word for word in words}
@@ -144,6 +148,31 @@ def combine(earlier: Tally, later: Tally) -> Tally:
         words[at[wins]] = tally.words[wins]
         leads[at] = np.abs(lead)
     return Tally(earlier.n_texts + later.n_texts, columns, frequencies, words, leads)
+
+
+def subtract(whole: Tally, part: Tally, uses: Counter[str]) -> Tally:
+    """The tally less some of its texts, given their own tally and their `Hasher.uses`.
+
+    A word's lead never exceeds its uses. So one that only those texts had is left with none, and
+    its column goes by its number until another word names it.
+    """
+    frequencies, words, leads = whole.frequencies.copy(), whole.words.copy(), whole.leads.copy()
+    at = np.searchsorted(whole.columns, part.columns)
+    frequencies[at] -= part.frequencies
+    lost = np.array([uses[word] for word in words[at]], np.int64)
+    leads[at] = np.maximum(leads[at] - lost, 0)
+    unnamed = at[(lost > 0) & (leads[at] == 0)]
+    words[unnamed] = [f"#{column}" for column in whole.columns[unnamed]]
+    kept = frequencies > 0
+    n_texts = whole.n_texts - part.n_texts
+    return Tally(n_texts, whole.columns[kept], frequencies[kept], words[kept], leads[kept])
+
+
+def narrowed(tally: Tally, other: Tally) -> Tally:
+    """The tally of only those columns that `other` has too, under their names there."""
+    columns, own, theirs = np.intersect1d(tally.columns, other.columns, True, return_indices=True)
+    words, leads = other.words[theirs], other.leads[theirs]
+    return Tally(tally.n_texts, columns, tally.frequencies[own], words, leads)
 
 
 def inverse_frequencies(tally: Tally, n_features: int) -> Array:
