@@ -4,13 +4,18 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Self
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import zarr
 
+from daskmm.store.local import LocalFiles
 from daskmm.store.models import ModelStore
 
 DASKMM = str(Path(sys.executable).with_name("daskmm"))
@@ -128,4 +133,46 @@ def differences(store: Path | str, other: Path | str) -> list[str]:
             x, y = ours.arrays.get(key), theirs.arrays.get(key)
             if x is None or y is None or x.shape != y.shape or x.tobytes() != y.tobytes():
                 found.append(f"{name}: {key}")
+    return found
+
+
+class Killed(BaseException):
+    """Stands for SIGKILL."""
+
+
+@contextmanager
+def killing(after: int | None) -> Iterator[None]:
+    """Let so many changes to stores' files happen. All later ones fail, tidying up included."""
+    changes = count()
+
+    def mortal(change):
+        def guarded(*arguments):
+            if after is not None and next(changes) >= after:
+                raise Killed
+            return change(*arguments)
+
+        return guarded
+
+    with ExitStack() as stack:
+        for name in "write", "create", "replace", "remove":
+            stack.enter_context(patch.object(LocalFiles, name, mortal(getattr(LocalFiles, name))))
+        yield
+
+
+def traces(folder: Path, planted: Iterable[str | float]) -> list[str]:
+    """Where in a folder any of these is found: in a file's name or bytes, or a decoded array."""
+    forms = set()
+    for value in planted:
+        forms |= {str(value).encode(), str(value).encode("utf-32-le")}
+        if isinstance(value, float):
+            forms |= {np.float64(value).tobytes(), np.float32(value).tobytes()}
+    found = []
+    for path in filter(Path.is_file, folder.rglob("*")):
+        content = str(path.relative_to(folder)).encode() + path.read_bytes()
+        if path.name.startswith("c.0"):
+            array = zarr.open_array(path.parent, mode="r")[...]
+            is_text = array.dtype.kind in "OT"
+            content += " ".join(array.tolist()).encode() if is_text else array.tobytes()
+        if any(form in content for form in forms):
+            found.append(str(path.relative_to(folder)))
     return found

@@ -19,10 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import daskmm
-from daskmm.store.log import FORMAT
 from daskmm.store.upkeep import compact, rollback
 
-FROZEN = Path(__file__).parent / "frozen" / f"format-{FORMAT}"
+FROZEN = Path(__file__).parent / "frozen" / "format-1"
 
 
 def dense_stream(path):

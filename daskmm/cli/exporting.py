@@ -57,12 +57,14 @@ def export_store(found: Located, out: str, version: int | None, step: str | None
         from daskmm.jobs.engine.results import Results  # Late: a stream needs no estimator.
 
         check_outside(path, progress.stream)
-        tables = _workflow_tables(Results(checkpoint, progress, step))
+        results = Results(checkpoint, progress, step)
+        stream = _with_rows(results.stream().only(progress.learnt))
+        tables = _workflow_tables(results, stream)
         if as_group:
-            _write_group(path, partial(_put_columns, tables, progress.n_rows))
+            _write_group(path, partial(_put_columns, tables, len(stream)))
         else:
             write_table(path, map(_arrow_columns, tables))
-        return progress.n_rows
+        return len(stream)
     else:
         source = _map(log, commit, step)
     if as_group:
@@ -87,11 +89,17 @@ def _check_out(out: str, path: Path, found: Located) -> None:
 def _stream(log: Log, commit: Commit, step: str | None) -> _Source:
     if step is not None:
         raise InputError(f"{log.files.location} is a stream, which has no steps.")
-    stream = Snapshot(log, commit)
+    stream = _with_rows(Snapshot(log, commit))
     schema = stream.schema
     names = stream.columns or [f"x{column}" for column in range(schema["width"] or 0)] or ["text"]
     variable = "text" if schema["layout"] == "text" else "X"
     return _Source(len(stream), variable, names, _extra_names(stream, names), stream.tables())
+
+
+def _with_rows(stream: Snapshot) -> Snapshot:
+    if not len(stream):
+        raise InputError(f"Nothing to export: the rows of {stream.log.files.location} are deleted.")
+    return stream
 
 
 def _extra_names(stream: Snapshot, taken: Collection[str]) -> dict[str, str]:
@@ -106,12 +114,11 @@ def _extra_names(stream: Snapshot, taken: Collection[str]) -> dict[str, str]:
     return names
 
 
-def _workflow_tables(results: "Results") -> Iterator[dict[str, Any]]:
+def _workflow_tables(results: "Results", stream: Snapshot) -> Iterator[dict[str, Any]]:
     """What identifies each row learnt, and then the steps' columns, as masked arrays."""
-    stream = results.stream()
-    for span, columns in results.of_learnt_rows(stream):
-        extras = stream.extras(span.start, span.stop, kept=True)
-        table = {} if "ids" in extras else {"row": 1 + np.arange(span.start, span.stop)}
+    for rows, columns in results.of_learnt_rows(stream):
+        extras = stream.only(rows).extras(kept=True)
+        table = {} if "ids" in extras else {"row": 1 + rows.numbers()}
         names = _extra_names(stream, [*table, *columns])
         table |= {name: extras[key] for key, name in names.items()} | columns
         yield {name: np.ma.MaskedArray(values) for name, values in table.items()}

@@ -36,6 +36,15 @@ class Located:
         progress = Progress.of(checkpoint)
         return replace(progress, stream=self.stream) if progress and self.stream else progress
 
+    def stream_path(self) -> str | None:
+        """Where a workflow's stream is. None for a stream itself, and for a saved model."""
+        from daskmm.store.models import Checkpoint
+
+        if self.stream or self.log.kind == "stream":
+            return self.stream
+        progress = self.progress(Checkpoint(self.log, self.log.head()))
+        return progress.stream if progress else None
+
 
 def locate(path: str, *, may_be_new: bool = False) -> Located:
     """Open a store. Only with `may_be_new` need a workflow not have learnt anything."""

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from daskmm.cli import stores, workflows
+from daskmm.cli import editing, stores, workflows
 from daskmm.cli.append import append
 from daskmm.cli.apply import apply
 from daskmm.cli.demo import demo
@@ -40,6 +40,8 @@ for command in (
     demo,
     embed,
     append,
+    editing.label,
+    editing.delete,
     workflows.init,
     workflows.run,
     workflows.submit,

@@ -59,6 +59,8 @@ def note_job(job: "Job") -> None:
 
 
 def summary(run: "Run") -> str:
+    from daskmm.jobs.state.runs import deeds
+
     files = {
         "appended": run.appended,
         "still being written": run.waiting,
@@ -67,11 +69,9 @@ def summary(run: "Run") -> str:
     inbox = ", ".join(f"{counted(count, 'file')} {fate}" for fate, count in files.items() if count)
     rows = {"resent": run.resent_rows, "with known ids but other values": run.differing_rows}
     repeats = [f"{counted(count, 'row')} {fate}" for fate, count in rows.items() if count]
-    inbox = ", ".join(filter(None, [inbox, *repeats]))
-    verb = "Rebuilt from" if run.kind == "rebuild" else "Learnt"
-    done = (
-        f"{verb} {counted(run.rows, 'row')} in {run.seconds:.1f} s" if run.rows else "Nothing new"
-    )
+    unknown = counted(run.unknown_ids, "unknown id") if run.unknown_ids else ""
+    inbox = ", ".join(filter(None, [inbox, *repeats, unknown]))
+    done = f"{deeds(run)} in {run.seconds:.1f} s" if deeds(run) else "Nothing new"
     held = f"Version {run.version} has {counted(run.total_rows, 'row')}."
     return f"{done}{f' ({inbox})' if inbox else ''}. {held if run.version else 'No rows yet.'}"
 
@@ -111,6 +111,8 @@ def _facts(step: "StepRecord", run: "Run") -> Iterator[str]:
 
 def _change(event: "ManifoldEvent") -> str:
     sources, results = ("+".join(map(str, ids)) for ids in (event.sources, event.results))
+    if event.kind == "end":
+        return f"end of {sources}"
     return f"{event.kind} of {sources} into {results or 'unplaced rows'}"
 
 

@@ -116,8 +116,29 @@ def compact(
             min=0, metavar="SECONDS", help="Spare what readers and writers used this recently."
         ),
     ] = GRACE_SECONDS,
+    purge: Annotated[
+        bool,
+        typer.Option("--purge", help="Erase deleted rows for good, and every earlier version."),
+    ] = False,
+    keep_expired: Annotated[
+        bool,
+        typer.Option("--keep-expired", help="For --purge: spare the rows from before a window."),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="For --purge: say what it would erase.")
+    ] = False,
 ) -> None:
     """Merge small segments, and delete what the last versions do not need."""
+    if purge:
+        if keep not in (1, KEPT_VERSIONS) or grace not in (0, GRACE_SECONDS):
+            raise InputError("--purge keeps no earlier version. Leave out --keep and --grace.")
+        from daskmm.cli import purging
+
+        with runs.showing_runs(as_json=False):
+            purging.purge(locate(path, may_be_new=True), keep_expired, dry_run)
+        return
+    if keep_expired or dry_run:
+        raise InputError("--keep-expired and --dry-run go with --purge.")
     from daskmm.store import upkeep
 
     done = upkeep.compact(locate(path).log, keep, grace)
@@ -179,6 +200,7 @@ def _store_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
 def _workflow_lines(standing: "Standing") -> list[tuple[str, str]]:
     lines = [("stream", standing.stream)] if standing.stream else []
     left = "" if standing.rows_behind is None else f", {standing.rows_behind:,} left"
+    left += f", {standing.rows_to_forget:,} to forget" * bool(standing.rows_to_forget)
     lines.append(("rows", f"{standing.rows_learnt:,} learnt{left}"))
     if standing.problem:
         lines.append(("problem", standing.problem))
@@ -201,9 +223,10 @@ def _stream_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     if names := facts["columns"]:
         columns += ": " + ", ".join(map(repr, names[:_COLUMNS_SHOWN]))
         columns += ", ..." * (len(names) > _COLUMNS_SHOWN)
-    extras = facts["extras"]
+    extras, deleted = facts["extras"], facts["deleted_rows"]
     return [
         ("rows", f"{facts['rows']:,} ({parts})"),
+        *[("deleted", f"{counted(deleted, 'row')}, on disk until compact --purge")] * bool(deleted),
         ("columns", columns),
         *((title, extras[key]) for key, title in _EXTRA_TITLES.items() if key in extras),
         *([("kept", ", ".join(map(repr, facts["kept"])))] if facts["kept"] else []),

@@ -97,7 +97,7 @@ def run(
             settled = replace(workflow, settle=max(workflow.settle, settle))
             record = _run_once(settled, scheduler, rebuild)
             print_run(record, as_json)
-            if compact and record.rows:
+            if compact and record.batches:
                 _compact(workflow)
             if fail_on_set_aside and record.set_aside:
                 raise InputError(f"The run set aside {listed(record.set_aside_names)}.")

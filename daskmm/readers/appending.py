@@ -50,7 +50,7 @@ def append_files(
     plain whole numbers, and otherwise text. The chunks pass through `screen`, which may refuse.
     """
     snapshot = stream._snapshot()
-    schema = snapshot.schema if len(snapshot) else None
+    schema = snapshot.schema if snapshot.end else None
     extras = schema["extras"] if schema else {}
     kinds: dict[str, str] = {key: np.dtype(extra["dtype"]).kind for key, extra in extras.items()}
     request = Request(
@@ -107,11 +107,11 @@ def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Ch
         y = ids = None
         if chunk.labels is not None:
             guessing = "y" not in kinds and chunk.labels.dtype == object
-            if guessing and not all(map(_WHOLE_NUMBER, set(chunk.labels) - {""})):
+            if guessing and not is_whole_numbers(chunk.labels):
                 raise _TextLabelsError
-            y = _as_kind(chunk.labels, kinds.get("y", "i"), chunk, "label").rename(chunk.label_name)
+            y = as_kind(chunk.labels, kinds.get("y", "i"), chunk, "label").rename(chunk.label_name)
         if chunk.ids is not None:
-            ids = _as_kind(chunk.ids, kinds.get("ids"), chunk, "id").rename(chunk.id_name)
+            ids = as_kind(chunk.ids, kinds.get("ids"), chunk, "id").rename(chunk.id_name)
         yield intake.Chunk(
             chunk.X, y, ids, chunk.times, chunk.columns, chunk.image_shape, chunk.kept
         )
@@ -119,7 +119,12 @@ def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Ch
         announce(f"read {counted(rows, 'row')}")
 
 
-def _as_kind(values: Array, kind: str | None, chunk: Chunk, role: str) -> Any:
+def is_whole_numbers(texts: Array) -> bool:
+    """Whether labels can be kept as numbers. Empty ones do not count."""
+    return all(map(_WHOLE_NUMBER, set(texts) - {""}))
+
+
+def as_kind(values: Array, kind: str | None, chunk: Chunk, role: str) -> Any:
     """Text as numbers or numbers as text, to suit the stream. Empty text is an absent value."""
     if kind == "O":
         values = values.astype(str).astype(object) if values.dtype != object else values

@@ -56,6 +56,14 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(result)
 
 
+class NoColumnError(OptionError):
+    """A file with these ``names`` lacks the column that ``option`` asks for."""
+
+    option: str
+    names: Sequence[str]
+    is_misspelt: bool
+
+
 class Names:
     """The column names of one file."""
 
@@ -91,11 +99,13 @@ class Names:
             return int(name) - 1
         close = difflib.get_close_matches(fold(name), list(self._folded), n=1, cutoff=0.7)
         guess = f" Did you mean {shown(self._names[self._folded[close[0]][0]])}?" if close else ""
-        raise OptionError(
+        error = NoColumnError(
             Option(option),
             f": {self._source} has no {self._noun} {shown(name)}.{guess} "
             f"It has: {listed(self._names)}.",
         )
+        error.option, error.names, error.is_misspelt = option, self._names, bool(close)
+        raise error
 
     def many(self, names: Iterable[str], option: str) -> list[int]:
         """The columns for names, lists of names with commas between, and patterns with `*`."""

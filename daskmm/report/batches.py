@@ -28,17 +28,18 @@ class Batches:
 
     @classmethod
     def of_stream(cls, stream: Snapshot, stop: int) -> Self:
-        """The appends that brought the rows before `stop`."""
-        times = stream.extras(0, stop).get("times")
+        """The appends that brought the rows numbered below `stop`, deleted ones too."""
+        times = stream.extra("times")
         stops, sources = [0], []
-        for batch in stream.batches():
+        for batch in stream.appends():
             if stops[-1] >= stop:
                 break
             stops.append(min(batch["stop"], stop))
             given = batch["id"] or ""
             if given.startswith(_INBOX):
                 given = given.split(":", 2)[-1]
-            dated = times is not None and _days(times[stops[-2] : stops[-1]].compressed())
+            shown = slice(*stream.rows.places(np.array(stops[-2:])))
+            dated = times is not None and _days(times[shown].compressed())
             sources.append(given or dated or moment(stream.log.read(batch["version"]).time))
         return cls(np.array(stops[1:]), sources)
 

@@ -1,12 +1,12 @@
 """What a workflow's commits add to its report: each batch's changes, and the last run's news."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
-from daskmm.jobs.state.runs import KINDS, Run, from_commit, total
-from daskmm.jobs.state.stored import Progress, Refusal
+from daskmm.jobs.state.runs import KINDS, Run, deeds, from_commit, total
+from daskmm.jobs.state.stored import Refusal, position_of
 from daskmm.readers.names import counted
 from daskmm.report.batches import Batches, moment
 from daskmm.report.changes import Words
@@ -56,8 +56,9 @@ class History:
     def news(self, set_aside: Mapping[str, str], refusals: Iterable[Refusal]) -> dict[str, Any]:
         """All but what a map adds. `set_aside` has the reason for each file that was refused."""
         run = total(commit.run for commit in self.last_run)
-        verb = "rebuilt every step, and learnt" if run.kind == "rebuild" else "learnt"
-        lead = f"The run of {moment(run.started)} {verb} {counted(run.rows, 'row')}."
+        done = deeds(replace(run, kind="run")).lower() or "changed no row"
+        rebuilt = "rebuilt every step, and " * (run.kind == "rebuild")
+        lead = f"The run of {moment(run.started)} {rebuilt}{done}."
         reasons = dict.fromkeys(run.set_aside_names, "daskmm status gives the reason.") | {
             self.batches.name(own.start, own.stop): f"the step {own.step} refused it."
             for own in refusals
@@ -107,10 +108,9 @@ def _backwards(checkpoint: Checkpoint, stream: Snapshot | None) -> Iterator[_Lea
     while version:
         commit = log.read(version)
         version = commit.record["to"] if commit.kind == "rollback" else version - 1
-        progress = Progress.of(Checkpoint(log, commit))
-        if commit.kind not in KINDS or progress is None:
+        if commit.kind not in KINDS:
             continue
-        if is_rebuilt and not (stream and stream.holds(progress.position)):
+        if is_rebuilt and not (stream and stream.holds(position_of(commit))):
             return
-        yield _Learnt(from_commit(commit), progress.position.offset)
+        yield _Learnt(from_commit(commit), position_of(commit).offset)
         is_rebuilt = commit.kind == "rebuild"

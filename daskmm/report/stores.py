@@ -11,7 +11,7 @@ from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.jobs.engine.steps import new_learner
 from daskmm.jobs.state.notes import set_aside_files
-from daskmm.jobs.state.stored import Progress, open_stream
+from daskmm.jobs.state.stored import Progress, open_stream, require_rows
 from daskmm.persistence import from_step
 from daskmm.readers.options import ReadOptions
 from daskmm.report.models import Chain
@@ -40,12 +40,16 @@ class StoreReport:
 
     def of_workflow(self, progress: Progress, note: Callable[[str], None]) -> list[Section]:
         plan, checkpoint, stream = progress.plan, self.checkpoint, self._stream(progress, note)
+        rows = progress.learnt if stream is None else progress.learnt & stream.rows
+        require_rows(rows, checkpoint)
         steps = {name: new_learner(plan, name).restore(checkpoint).model for name in plan}
         chain = Chain(steps=steps, inputs={name: spec.input for name, spec in plan.items()})
-        learnt = np.concatenate([np.arange(run.start, run.stop) for run in progress.learnt])
+        deleted = progress.learnt.places((progress.learnt - rows).numbers())
+        for model in chain.maps().values():  # The next run does so for good.
+            model.forget(model.rows_[deleted])
         size = self.image_size or progress.read.get("image_size")
         chain, history = (
-            self._with_rows(chain, stream, learnt, size),
+            self._with_rows(chain, stream and stream.only(rows), rows.numbers(), size),
             History.of(checkpoint, stream),
         )
         known = {
@@ -73,19 +77,22 @@ class StoreReport:
     def _with_rows(
         self, chain: Chain, stream: Snapshot | None, learnt: Array, image_size: str | None
     ) -> Chain:
-        """Add what the stream, and the size of its images, say about the rows that were learnt."""
+        """Add what the stream, and the size of its images, say about the rows that were learnt.
+
+        They are the first that the stream shows, and `learnt` has their numbers.
+        """
         width = getattr(next(iter(chain.steps.values())), "n_features_in_", None)
         shape = ReadOptions(image_size=image_size).image_shape(width) if image_size else None
         rows: dict[str, Any] = {"arrivals": learnt}
         if stream is not None:
-            if stream.schema["width"] != width or len(stream) <= learnt.max(initial=-1):
+            if stream.schema["width"] != width or len(stream) < len(learnt):
                 raise InputError(
                     f"{stream.log.files.location} has other columns or fewer rows than the model "
                     "learnt. --stream takes the stream that it learnt, from the first row on."
                 )
             shape, chain = shape or stream.image_shape, replace(chain, columns=stream.columns)
             if len(learnt):
-                rows |= known_rows(stream, learnt, shape)
+                rows |= known_rows(stream, np.arange(len(learnt)), shape)
         known = {name: rows | {"export": self._export(name)} for name in chain.maps()}
         return replace(
             chain, image_shape=shape, known=known, arrivals=learnt, labels=rows.get("labels")

@@ -39,7 +39,9 @@ _LATEST_ROWS = 20
 def stream_section(title: str, stream: Snapshot) -> Section:
     """Its appends, its labels, and its columns or latest texts or pictures."""
     schema, extras = stream.schema, stream.extras()
-    batches = Batches.of_stream(stream, len(stream))
+    if not len(stream):
+        return panel_section(title, "All its rows are deleted.")
+    batches = Batches.of_stream(stream, stream.end)
     is_text = schema["layout"] == "text"
     content = "text" if is_text else counted(schema["width"] or 0, f"{schema['layout']} column")
     arrived = f"{len(batches):,} batches" if len(batches) > 1 else "1 batch"
@@ -47,7 +49,8 @@ def stream_section(title: str, stream: Snapshot) -> Section:
     if "times" in extras and len(times := extras["times"].compressed()):
         ends = (str(end).replace("T", " ")[:19] for end in (times.min(), times.max()))
         summary += " Their times run from {} to {}.".format(*ends)
-    steps, sizes = batches.steps(batches.starts, batches.stops), batches.stops - batches.starts
+    steps = batches.steps(batches.starts, batches.stops)
+    sizes = np.diff(stream.rows.places(batches.stops), prepend=0)
     describe = _latest_texts if is_text else _latest_pictures if stream.image_shape else _columns
     return panel_section(
         title,
@@ -71,7 +74,7 @@ def _labels(labels: Any) -> Panel:
 
 def _latest_texts(stream: Snapshot) -> Panel:
     start = max(0, len(stream) - _LATEST_ROWS)
-    numbered = enumerate(stream.read(start).X, start + 1)
+    numbered = zip(1 + stream.rows[start:].numbers(), stream.read(start).X, strict=True)
     lines = [[f"{number:,}", clipped(text)] for number, text in numbered]
     return table("Latest texts", ["Row", "Text"], lines[::-1]) | {"prose": True}
 
@@ -79,7 +82,9 @@ def _latest_texts(stream: Snapshot) -> Panel:
 def _latest_pictures(stream: Snapshot) -> Panel:
     start = max(0, len(stream) - _LATEST_ROWS)
     pictures = Shaped(stream.read(start).X, stream.image_shape or ())[:]
-    lines = [[f"{start + at + 1:,}", {"picture": at}] for at in range(len(pictures))]
+    lines = [
+        [f"{row + 1:,}", {"picture": at}] for at, row in enumerate(stream.rows[start:].numbers())
+    ]
     listing = table("Latest pictures", ["Row", "Picture"], lines[::-1])
     return listing | {"thumbnails": thumbnail_sheet(pictures)}
 

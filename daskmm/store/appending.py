@@ -10,6 +10,7 @@ from daskmm.store.intake import Chunk, checked_extras, checked_table, column_nam
 from daskmm.store.ledger import empty_ledger, extended, mentions
 from daskmm.store.log import LOG, Commit, Log
 from daskmm.store.rows import Table, Written, placed, read_extras, read_features, write_rows
+from daskmm.store.rowsets import RowSet
 from daskmm.store.schema import Schema, column_order, joined
 from daskmm.store.snapshot import Batch, Snapshot
 from daskmm.store.tasks import is_lazy, write_lazy
@@ -77,15 +78,16 @@ class _Pending:
         if self._is_repeat(stream) or self._schema is None:
             return None
         schema = joined(content.get("schema"), self._schema)
-        writer, stop = self._transaction.writer, len(stream) + self.rows
+        writer, stop = self._transaction.writer, stream.end + self.rows
         batch: Batch = {"stop": stop, "version": head.version + 1, "id": self._batch_id}
-        segments = placed(self._segments, len(stream))
+        segments = placed(self._segments, stream.end)
         return Change(
             "append",
             {
+                **content,
                 "rows": stop,
                 "schema": schema,
-                "columns": content.get("columns") if len(stream) else self._written_columns(),
+                "columns": content.get("columns") if stream.end else self._written_columns(),
                 "segments": extended(content.get("segments", empty_ledger()), segments, writer),
                 "batches": extended(content.get("batches", empty_ledger()), [batch], writer),
             },
@@ -102,7 +104,7 @@ class _Pending:
         return None if self._columns is None else self._transaction.writer.document(self._columns)
 
     def _check_order(self, stream: Snapshot) -> None:
-        if not len(self._base) and column_order(stream.columns, self._columns) is not None:
+        if not self._base.end and column_order(stream.columns, self._columns) is not None:
             raise StartOverError(
                 "Another writer created the stream meanwhile, with the columns in another order. "
                 "Nothing was appended. Repeat the append."
@@ -112,7 +114,7 @@ class _Pending:
         ledger, start = stream.commit.content.get("batches", empty_ledger()), 0
         if self._batch_id is None or not mentions(ledger, stream.log.files, "id", self._batch_id):
             return False
-        for batch in stream.batches():
+        for batch in stream.appends():
             if batch["id"] == self._batch_id:
                 if batch["stop"] - start != self.rows or not self._equals(stream, start):
                     raise InputError(
@@ -131,8 +133,10 @@ class _Pending:
         content = {**stream.commit.content, "schema": schema}
         widened = Snapshot(stream.log, replace(stream.commit, content=content))
         mine = (stream.log.files, schema, placed(self._segments, start))
-        for stored in widened.tables(start, start + self.rows):
-            rows = (start, start := start + len(stored))
-            if not stored.equals(Table(read_features(*mine, *rows), read_extras(*mine, *rows))):
+        stored = widened.as_appended().only(RowSet.between(start, start + self.rows))
+        for rows, table in zip(
+            stored.rows.pieces(stored.block_rows), stored.tables(), strict=False
+        ):
+            if not table.equals(Table(read_features(*mine, rows), read_extras(*mine, rows))):
                 return False
         return True

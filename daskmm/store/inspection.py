@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from daskmm.store.checked import Json, damage, read_document
 from daskmm.store.checkpoints import stored_bytes
 from daskmm.store.errors import DamagedStoreError
-from daskmm.store.log import FORMAT, LOG, Commit, Log, commit_key
+from daskmm.store.log import COLLECTING, LOG, Commit, Log, commit_key
 from daskmm.store.models import Checkpoint
 from daskmm.store.reach import documents_of, kept_commits, segments_of
 from daskmm.store.schema import EXTRAS, kept_names
@@ -41,7 +41,7 @@ def status(log: Log) -> Json:
         common = {
             "path": log.files.location,
             "kind": log.kind,
-            "format": FORMAT,
+            "format": head.format,
             "id": head.store,
             "version": head.version,
             "oldest_version": head.oldest,
@@ -81,7 +81,7 @@ def verify(log: Log) -> Verdict:
         _verify_data(log, kept_commits(commits, commits[-1].oldest), verdict)
         compacted = False
         with verdict.noting():
-            compacted = any(commit.kind == "compact" for commit in log.since(commits[-1]))
+            compacted = any(commit.kind in COLLECTING for commit in log.since(commits[-1]))
         # A compaction that ran meanwhile may have deleted files with good reason.
         if not (verdict.problems and compacted):
             return verdict
@@ -125,6 +125,8 @@ def _stream_status(stream: Snapshot) -> Json:
     schema = stream.schema
     return {
         "rows": len(stream),
+        "deleted_rows": len(stream.deleted - stream.purged),
+        "purged_rows": len(stream.purged),
         "layout": schema["layout"],
         "dtype": _type_name(schema["dtype"]),
         "width": schema["width"],
@@ -135,7 +137,7 @@ def _stream_status(stream: Snapshot) -> Json:
             if key in EXTRAS
         },
         "kept": list(kept_names(schema).values()),
-        "batches": len(stream.batches()),
+        "batches": len(stream.appends()),
         "segments": len(stream.segments()),
     }
 

@@ -32,6 +32,12 @@ def empty_ledger() -> Ledger:
     return {"pages": [], "tail": []}
 
 
+def stop_of(ledger: Ledger) -> int:
+    """The ``stop`` of the last entry, or 0."""
+    entries = [*ledger["pages"], *ledger["tail"]]
+    return int(entries[-1]["stop"]) if entries else 0
+
+
 def extended(ledger: Ledger, entries: Sequence[Any], writer: Writer) -> Ledger:
     pages, tail = list(ledger["pages"]), [*ledger["tail"], *entries]
     if len(tail) < _TAIL_ENTRIES:

@@ -15,10 +15,13 @@ from daskmm.store.protocol import SCRATCH_PREFIX, Files
 T = TypeVar("T")
 Kind: TypeAlias = Literal["stream", "model"]
 
-FORMAT = 1
+# A store has format 1 until a commit needs more: a stream's first deletion or late labels.
+FORMAT = 2
 MARKER = "zarr.json"
 HEAD = "head.json"
 LOG = "log"
+# The kinds of commit after which files may be deleted.
+COLLECTING = ("compact", "purge")
 
 _KINDS: tuple[Kind, ...] = ("stream", "model")
 _SEAL_BYTES = len('{"hash":"","commit":') + len(digest(b""))
@@ -40,6 +43,7 @@ class Commit:
     ``content`` leads to all that the store holds at this version, so no commit is ever replayed.
     ``oldest`` is the first version whose data is still kept. ``abandoned`` names unfinished
     transactions whose files are being deleted. ``record`` says what happened, for the history.
+    ``format`` is written only above 1, where it stops an older writer that has passed the marker.
     """
 
     version: int = 0
@@ -52,11 +56,13 @@ class Commit:
     abandoned: list[str] = field(default_factory=list)
     record: Json = field(default_factory=dict)
     content: Json = field(default_factory=dict)
+    format: int = 1
     hash: str = ""
 
     def sealed(self) -> bytes:
         """Give the commit's file: its fields after their own hash."""
-        return _seal(to_json({key: value for key, value in vars(self).items() if key != "hash"}))
+        unwritten = ("hash", "format") if self.format == 1 else ("hash",)
+        return _seal(to_json({key: own for key, own in vars(self).items() if key not in unwritten}))
 
 
 def commit_key(version: int) -> str:
@@ -130,13 +136,13 @@ class Log:
         except _UnsettledError:
             raise
         except OSError:
-            if starts == 1 or not any(commit.kind == "compact" for commit in self.since(head)):
+            if starts == 1 or not any(commit.kind in COLLECTING for commit in self.since(head)):
                 raise
         return self.attempt(operation, starts - 1)
 
     def prepare(self) -> None:
         """Create the store, or finish a creation that was cut short."""
-        marker = _marker(self.kind)
+        marker = _marker(self.kind, 1)
         if not self._exists():
             self._create(MARKER, marker)
             self._exists()  # Whoever won a race to create it may have made the other kind.
@@ -147,6 +153,11 @@ class Log:
                 "writers would overwrite each other. It needs hard links or conditional writes."
             )
         self._create(HEAD, Commit().sealed())
+
+    def raise_format(self, number: int) -> None:
+        """Have older readers refuse the store, before a commit that they would misread."""
+        self.files.replace(MARKER, _marker(self.kind, number))
+        self.files.sync("")
 
     def publish(self, commit: Commit) -> Commit | None:
         """Add a commit. Return None if its number is taken."""
@@ -218,7 +229,7 @@ def stored_kind(files: Files) -> Kind | None:
             return None
         marker = files.read(MARKER)  # Another writer may have just created the store.
     for kind in _KINDS:
-        if marker == _marker(kind):
+        if marker in [_marker(kind, number) for number in range(1, FORMAT + 1)]:
             return kind
     found = 0
     with suppress(ValueError, LookupError, TypeError):
@@ -233,8 +244,8 @@ def stored_kind(files: Files) -> Kind | None:
     raise StoreError(f"{files.location} is not a daskmm store, and not empty. It was left alone.")
 
 
-def _marker(kind: Kind) -> bytes:
-    attributes = {"daskmm": {"format": FORMAT, "kind": kind}}
+def _marker(kind: Kind, number: int) -> bytes:
+    attributes = {"daskmm": {"format": number, "kind": kind}}
     return to_json({"zarr_format": 3, "node_type": "group", "attributes": attributes})
 
 

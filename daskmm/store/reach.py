@@ -2,10 +2,13 @@
 
 from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 from daskmm.store.checked import Reference, read_document
 from daskmm.store.checkpoints import packs_of
 from daskmm.store.log import Commit, Log
+
+_LEDGERS_OF_SEGMENTS = ("segments", "deletions", "labelings")
 
 
 def kept_commits(commits: Sequence[Commit], oldest: int) -> list[Commit]:
@@ -20,17 +23,22 @@ def documents_of(log: Log, commit: Commit) -> list[Reference]:
     if log.kind == "model":
         return [step["manifest"] for step in content["steps"].values()]
     columns = [content["columns"]] if content["columns"] else []
-    return [*columns, *content["segments"]["pages"], *content["batches"]["pages"]]
+    ledgers = (content[name] for name in (*_LEDGERS_OF_SEGMENTS, "batches") if name in content)
+    return [*columns, *(page for ledger in ledgers for page in ledger["pages"])]
 
 
 def segments_of(log: Log, commit: Commit, seen: Container[str]) -> Iterator[Reference]:
     """The segments that a commit needs, but for those listed by the documents named in `seen`."""
+    content = commit.content
+
+    def unseen(references: list[Reference]) -> Iterator[Any]:
+        return (read_document(log.files, own) for own in references if own["name"] not in seen)
+
     if log.kind == "model":
-        lists = documents_of(log, commit)
-    else:
-        lists = commit.content["segments"]["pages"]
-        yield from commit.content["segments"]["tail"]
-    for reference in lists:
-        if reference["name"] not in seen:
-            document = read_document(log.files, reference)
-            yield from packs_of(document) if log.kind == "model" else document
+        for manifest in unseen(documents_of(log, commit)):
+            yield from packs_of(manifest)
+        return
+    yield from filter(None, map(content.get, ("deleted", "purged")))
+    for ledger in filter(None, map(content.get, _LEDGERS_OF_SEGMENTS)):
+        for entries in (ledger["tail"], *unseen(ledger["pages"])):
+            yield from (entry for entry in entries if "name" in entry)

@@ -12,6 +12,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
 from daskmm.store.checked import Reference
 from daskmm.store.protocol import Files
+from daskmm.store.rowsets import RowSet
 from daskmm.store.schema import Layout, Schema
 from daskmm.store.segments import IO_THREADS, SEGMENT_BYTES, Segment
 from daskmm.store.transaction import Writer
@@ -45,7 +46,7 @@ class Table:
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
-    def __getitem__(self, rows: slice) -> "Table":
+    def __getitem__(self, rows: slice | Array) -> "Table":
         return Table(self.X[rows], {key: values[rows] for key, values in self.extras.items()})
 
     @property
@@ -95,12 +96,10 @@ def write_rows(writer: Writer, table: Table) -> list[Written]:
         return list(pool.map(write, _cuts(table)))
 
 
-def read_features(
-    files: Files, schema: Schema, segments: Sequence[Placed], start: int, stop: int
-) -> Matrix:
-    """Read X for a range of rows, which `segments` must cover."""
+def read_features(files: Files, schema: Schema, segments: Sequence[Placed], rows: RowSet) -> Matrix:
+    """Read X for some rows, which `segments` must cover."""
     width = schema["width"]
-    overlaps = _overlaps(files, segments, start, stop)
+    overlaps = _overlaps(files, segments, rows)
     if schema["layout"] == "sparse":
         parts = [
             sparse.csr_array(_features(part, width)[taken].astype(schema["dtype"], copy=False))
@@ -108,7 +107,7 @@ def read_features(
         ]
         parts.append(sparse.csr_array((0, width), dtype=schema["dtype"]))
         return sparse.vstack(parts, format="csr", dtype=schema["dtype"])
-    out = np.empty((stop - start,) if width is None else (stop - start, width), schema["dtype"])
+    out = np.empty((len(rows),) if width is None else (len(rows), width), schema["dtype"])
     for segment, taken, place in overlaps:
         target = out[place]
         values = _features(segment, width, target)
@@ -118,11 +117,11 @@ def read_features(
 
 
 def read_extras(
-    files: Files, schema: Schema, segments: Sequence[Placed], start: int, stop: int
+    files: Files, schema: Schema, segments: Sequence[Placed], rows: RowSet
 ) -> dict[str, Any]:
-    """Read the labels, ids and times of a range of rows, which `segments` must cover."""
-    extras = {key: blank(stop - start, extra["dtype"]) for key, extra in schema["extras"].items()}
-    for segment, taken, place in _overlaps(files, segments if extras else [], start, stop):
+    """Read the labels, ids and times of some rows, which `segments` must cover."""
+    extras = {key: blank(len(rows), extra["dtype"]) for key, extra in schema["extras"].items()}
+    for segment, taken, place in _overlaps(files, segments if extras else [], rows):
         for key, out in extras.items():
             if key in segment:
                 out.data[place] = segment.read(key)[taken]
@@ -132,15 +131,16 @@ def read_extras(
 
 
 def _overlaps(
-    files: Files, segments: Sequence[Placed], start: int, stop: int
-) -> Iterator[tuple[Segment, slice, slice]]:
-    """Yield each segment in the range, the rows to take from it, and where they go."""
+    files: Files, segments: Sequence[Placed], rows: RowSet
+) -> Iterator[tuple[Segment, slice | Array, slice]]:
+    """Yield each segment that has some of the rows, which to take from it, and where they go."""
+    done = 0
     for entry in segments:
         first = entry["stop"] - entry["rows"]
-        low, high = max(first, start), min(entry["stop"], stop)
-        if low < high:
-            taken, place = slice(low - first, high - first), slice(low - start, high - start)
-            yield Segment(files, entry), taken, place
+        if own := rows.within(first, entry["stop"]):
+            is_run = len(own) == own.stop - own.start
+            taken = slice(own.start - first, own.stop - first) if is_run else own.numbers() - first
+            yield Segment(files, entry), taken, slice(done, done := done + len(own))
 
 
 def _features(segment: Segment, width: int | None, out: Array | None = None) -> Matrix:

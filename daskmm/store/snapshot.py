@@ -1,17 +1,21 @@
 """Reading a stream as it stood at one commit."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
+import numpy as np
+
 from daskmm.arrays import Matrix
-from daskmm.store.checked import read_document
+from daskmm.store.checked import digest, read_document
+from daskmm.store.edits import Deletion, Labeling, put_late_labels, read_row_set
 from daskmm.store.errors import ConflictError, DamagedStoreError, StoreError
-from daskmm.store.ledger import entries_from
+from daskmm.store.ledger import empty_ledger, entries_from, stop_of
 from daskmm.store.log import Commit, Log
 from daskmm.store.rows import Placed, Table, read_extras, read_features, segment_rows
+from daskmm.store.rowsets import RowSet
 from daskmm.store.schema import EXTRAS, Schema
 
 if TYPE_CHECKING:
@@ -43,17 +47,51 @@ class Position:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The rows of one version. Later appends and compactions do not change what it reads."""
+    """The rows of one version. Later commits, but for a purge, do not change what it reads.
+
+    Each row keeps for good the *number* that it was appended under. `rows`, `end`, `appends`,
+    `segments` and `position` speak of numbers. All else counts only the rows that it shows:
+    those that are not deleted, or the fewer that `only` picks.
+    """
 
     log: Log
     commit: Commit
+    shown: RowSet | None = None
+    labelings_shown: int | None = None
 
     def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def end(self) -> int:
+        """The number that the next row will get."""
         return int(self.commit.content.get("rows", 0))
+
+    @cached_property
+    def rows(self) -> RowSet:
+        return RowSet.between(0, self.end) - self.deleted if self.shown is None else self.shown
+
+    @cached_property
+    def deleted(self) -> RowSet:
+        """All deleted rows, purged or not."""
+        return read_row_set(self.log.files, self.commit.content.get("deleted"))
+
+    @cached_property
+    def purged(self) -> RowSet:
+        return read_row_set(self.log.files, self.commit.content.get("purged"))
+
+    def only(self, rows: RowSet) -> "Snapshot":
+        """Show those of its rows that are also among `rows`."""
+        return replace(self, shown=rows & self.rows.within(rows.start, rows.stop))
+
+    def as_appended(self, rows: RowSet | None = None) -> "Snapshot":
+        """Show these rows, or all that are not purged, deleted or not and without late labels."""
+        rows = RowSet.between(0, self.end) - self.purged if rows is None else rows
+        return replace(self, shown=rows, labelings_shown=0)
 
     @property
     def schema(self) -> Schema:
-        if not len(self):
+        if not self.end:
             raise StoreError(f"There is no stream at {self.log.files.location}, or it has no rows.")
         schema: Schema = self.commit.content["schema"]
         return schema
@@ -66,97 +104,127 @@ class Snapshot:
     @cached_property
     def image_shape(self) -> tuple[int, ...] | None:
         """The shape of each row, if the first append came from pictures."""
-        first = self.batches()[:1]
+        first = self.appends()[:1]
         shape = self.log.read(first[0]["version"]).record.get("image_shape") if first else None
         return tuple(shape) if shape else None
 
+    def appends(self, start: int = 0) -> list[Batch]:
+        """The appends that gave the number `start` and all later ones."""
+        return self._entries("batches", start, self.end)
+
     def batches(self, start: int = 0) -> list[Batch]:
-        """The appends that hold row `start` and all later rows."""
-        return self._entries("batches", start)
+        """The appends that hold the rows shown from `start` on, with stops that count those."""
+        appends = self.appends(self.rows[start:].start)
+        stops = self.rows.places(np.array([append["stop"] for append in appends], np.int64))
+        sizes = np.diff(stops.clip(min=start), prepend=start)
+        return [{**appends[at], "stop": int(stops[at])} for at in np.flatnonzero(sizes)]
 
     def segments(self, start: int = 0) -> list[Placed]:
-        return self._entries("segments", start)
+        return self._entries("segments", start, self.end)
+
+    def deletions(self) -> list[Deletion]:
+        """Those that can still be undone, oldest first."""
+        return self._entries("deletions", 0, self._count("deletions"))
+
+    @property
+    def n_labelings(self) -> int:
+        return self._count("labelings")
+
+    def labelings(self, start: int = 0) -> list[Labeling]:
+        """The commits of late labels, after the first `start` of them."""
+        shown = self.n_labelings if self.labelings_shown is None else self.labelings_shown
+        return self._entries("labelings", start, shown) if start < shown else []
 
     def position(self, offset: int) -> Position:
         """Name the first `offset` rows, so that `holds` can tell later if they are unchanged."""
-        self._range(offset, offset)
+        _check_range(offset, offset, self.end)
         if offset == 0:
             return Position(self.commit.store, 0, "", 0)
-        version = self.batches(offset - 1)[0]["version"]
+        version = self.appends(offset - 1)[0]["version"]
         return Position(self.commit.store, version, self.log.read(version).hash, offset)
 
     def holds(self, position: Position) -> bool:
         """False if the stream was replaced, or rolled back into those rows."""
-        return position.offset <= len(self) and self.position(position.offset) == position
+        return position.offset <= self.end and self.position(position.offset) == position
 
     def read(self, start: int = 0, stop: int | None = None) -> Table:
         """Read a range of rows, with their labels, ids and times, into memory."""
         (span,) = self._spans(start, stop)
-        return span.table()
+        return self._table(span)
 
     def extras(self, start: int = 0, stop: int | None = None, kept: bool = False) -> dict[str, Any]:
         """Read the labels, ids and times alone, as in `Table.extras`, or with the kept columns."""
         (span,) = self._spans(start, stop)
-        wanted = {key: own for key, own in span.schema["extras"].items() if kept or key in EXTRAS}
-        return replace(span, schema={**span.schema, "extras": wanted}).extras()
+        return self._extras(span, span.schema["extras"] if kept else EXTRAS)
+
+    def extra(self, key: str) -> Any:
+        """All the labels, ids or times, as a masked array. None if no row ever had one."""
+        (span,) = self._spans(0, None)
+        return self._extras(span, [key]).get(key)
 
     def tables(self, start: int = 0, stop: int | None = None) -> Iterator[Table]:
         """Read a range of rows, a block at a time."""
-        return (span.table() for span in self._spans(start, stop, self.block_rows))
+        return map(self._table, self._spans(start, stop, self.block_rows))
 
     def to_dask(self, start: int = 0, stop: int | None = None) -> "da.Array":
         """X for a range of rows. The blocks do not depend on how the rows are stored."""
         from daskmm.store.tasks import lazy_rows  # Late: a look at a stream needs no Dask.
 
         spans = self._spans(start, stop, self.block_rows)
-        name = f"stream-{self.commit.hash}-{start}-{spans[-1].stop}"
-        lengths = [span.stop - span.start for span in spans]
+        name = f"stream-{self.commit.hash}-{digest(self.rows[start:stop].edges)}"
+        lengths = [len(span.rows) for span in spans]
         return lazy_rows(name, self.schema, [span.features for span in spans], lengths)
 
     @property
     def block_rows(self) -> int:
         return _SEGMENTS_PER_TASK * segment_rows(self.schema)
 
-    def _range(self, start: int, stop: int | None) -> int:
-        stop = len(self) if stop is None else stop
-        if not 0 <= start <= stop <= len(self):
-            raise StoreError(f"Rows {start} to {stop} are not within the stream's {len(self)}.")
-        return stop
+    def _table(self, span: "_Span") -> Table:
+        return Table(span.features(), self._extras(span, span.schema["extras"]))
+
+    def _extras(self, span: "_Span", keys: Container[str]) -> dict[str, Any]:
+        wanted = {key: extra for key, extra in span.schema["extras"].items() if key in keys}
+        extras = replace(span, schema={**span.schema, "extras": wanted}).extras()
+        if "y" in extras:
+            put_late_labels(self.log.files, self.labelings(), span.rows, extras["y"])
+        return extras
 
     def _spans(self, start: int, stop: int | None, step: int | None = None) -> list["_Span"]:
-        schema, stop = self.schema, self._range(start, stop)
-        segments = self.segments(start)
+        schema, stop = self.schema, len(self) if stop is None else stop
+        _check_range(start, stop, len(self))
+        rows = self.rows[start:stop]
+        segments = self.segments(rows.start) if rows else []
         stops = [segment["stop"] for segment in segments]
-        step = step or len(self)
         origin = replace(self.commit, content={}, record={}, abandoned=[])
         spans = []
-        for low in range(start, stop, step) or [start]:
-            high = min(low + step, stop)
-            own = segments[bisect_right(stops, low) : bisect_left(stops, high) + 1]
-            spans.append(_Span(self.log, origin, schema, own, low, high))
+        for piece in rows.pieces(step) if rows and step else [rows]:
+            own = segments[bisect_right(stops, piece.start) : bisect_left(stops, piece.stop) + 1]
+            spans.append(_Span(self.log, origin, schema, own, piece))
         return spans
 
-    def _entries(self, ledger: str, start: int) -> list[Any]:
-        if not len(self):
+    def _count(self, ledger: str) -> int:
+        return stop_of(self.commit.content.get(ledger, empty_ledger()))
+
+    def _entries(self, ledger: str, start: int, stop: int) -> list[Any]:
+        if not stop:
             return []
         try:
             entries = entries_from(self.commit.content[ledger], self.log.files, start)
         except DamagedStoreError as error:
-            entries = _after_compaction(self.log, self.commit, error)._entries(ledger, start)
+            entries = _after_compaction(self.log, self.commit, error)._entries(ledger, start, stop)
         # A later version's list goes on past this one's rows, and so may its last segment.
-        return entries[: bisect_left(entries, len(self), key=lambda entry: entry["stop"]) + 1]
+        return entries[: bisect_left(entries, stop, key=lambda entry: entry["stop"]) + 1]
 
 
 @dataclass(frozen=True, eq=False)
 class _Span:
-    """All that a worker needs to read a range of rows without opening the log."""
+    """All that a worker needs to read some rows without opening the log."""
 
     log: Log
     commit: Commit
     schema: Schema
     segments: list[Placed]
-    start: int
-    stop: int
+    rows: RowSet
 
     def features(self) -> Matrix:
         return self._read(read_features)
@@ -164,21 +232,26 @@ class _Span:
     def extras(self) -> dict[str, Any]:
         return self._read(read_extras)
 
-    def table(self) -> Table:
-        return Table(self.features(), self.extras())
-
     def _read(self, read: Callable[..., T]) -> T:
         try:
-            return read(self.log.files, self.schema, self.segments, self.start, self.stop)
+            return read(self.log.files, self.schema, self.segments, self.rows)
         except DamagedStoreError as error:
             later = _after_compaction(self.log, self.commit, error)
-        return replace(self, commit=later.commit, segments=later.segments(self.start))._read(read)
+        segments = later.segments(self.rows.start)
+        return replace(self, commit=later.commit, segments=segments)._read(read)
+
+
+def _check_range(start: int, stop: int, length: int) -> None:
+    if not 0 <= start <= stop <= length:
+        raise StoreError(f"Rows {start} to {stop} are not within the stream's {length}.")
 
 
 def _after_compaction(log: Log, commit: Commit, error: DamagedStoreError) -> Snapshot:
     """Find the same rows in a later version, if a compaction can explain a missing file."""
     later = list(log.since(commit))
     kinds = {commit.kind for commit in later}
+    if "purge" in kinds:
+        raise ConflictError(f"{log.files.location} was purged while it was being read.") from error
     if "compact" not in kinds:
         raise error
     if "rollback" in kinds:

@@ -1,10 +1,12 @@
 """The public face of a stream."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import dask.array as da
 
+from daskmm.store import editing
 from daskmm.store.appending import append
 from daskmm.store.files import Location, open_files
 from daskmm.store.intake import Chunk
@@ -13,7 +15,7 @@ from daskmm.store.snapshot import Snapshot
 
 
 class Stream:
-    """Append-only rows in a folder or an S3 bucket: dense, sparse or text.
+    """Rows in a folder or an S3 bucket, in order of arrival: dense, sparse or text.
 
     Any number of handles, in any processes, may append and read at once. A handle holds no state,
     so it always sees the newest rows. Estimators take a stream as ``X``.
@@ -79,6 +81,46 @@ class Stream:
         chunks = [Chunk(X, y, ids, times)]
         return self._log.attempt(lambda head: append(self._log, head, chunks, batch_id))
 
+    def delete(self, *, ids: Any = None, before: Any = None, dry_run: bool = False) -> int:
+        """Delete rows, by their ids or their times. The next run of a workflow forgets them.
+
+        They stay on disk, and ``daskmm delete --undo`` brings them back, until
+        ``daskmm compact --purge``. Ids that no row has are named in a warning.
+
+        Parameters
+        ----------
+        ids : array-like, optional
+            Every row that has one of these is deleted.
+        before : str, datetime or number, optional
+            Every row with an earlier time is deleted. Rows without a time stay.
+        dry_run : bool, default=False
+            Only count the rows.
+
+        Returns
+        -------
+        int
+            The number of rows deleted.
+        """
+        return _counted(editing.delete(self._log, ids, before, dry_run))
+
+    def label(self, ids: Any, y: Any) -> int:
+        """Add or correct the labels of rows, by id. The next run of a workflow learns them.
+
+        Ids that no row has are named in a warning.
+
+        Parameters
+        ----------
+        ids, y : array-like of shape (n_labels,)
+            Every row that has an id gets its label. Of two labels for one id, the later counts.
+            None or NaN leaves a row as it is.
+
+        Returns
+        -------
+        int
+            The number of rows whose label is new or has changed.
+        """
+        return _counted(editing.label(self._log, ids, y))
+
     def to_dask(self) -> da.Array:
         """Give the rows that are there now, as a lazy array whose tasks read from the store.
 
@@ -97,3 +139,9 @@ class Stream:
         """Fix one version, by default the newest, for reading."""
         head = self._log.head()
         return Snapshot(self._log, head if version is None else self._log.resolve(version, head))
+
+
+def _counted(edit: editing.Edit) -> int:
+    if edit.unknown_ids:
+        warnings.warn(edit.unknown, stacklevel=3)
+    return edit.rows

@@ -54,6 +54,7 @@ class Change:
     record: Json = field(default_factory=dict)
     oldest: int = 1
     abandoned: list[str] = field(default_factory=list)
+    format: int = 1
 
 
 class Transaction:
@@ -97,6 +98,8 @@ class Transaction:
             if change is None:
                 return None
             commit = self._following(change)
+            if commit.format > self._head.format:
+                self._log.raise_format(commit.format)
             self._may_have_committed = True
             if published := self._log.publish(commit):
                 return published
@@ -125,4 +128,5 @@ class Transaction:
             abandoned=change.abandoned,
             record=change.record,
             content=change.content,
+            format=max(head.format, change.format),
         )

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 
 from daskmm.store.checked import DATA, Json
 from daskmm.store.checkpoints import read_arrays, stored_bytes, write_arrays
 from daskmm.store.errors import DamagedStoreError, StartOverError
 from daskmm.store.ledger import empty_ledger, extended
-from daskmm.store.log import Commit, Log
+from daskmm.store.log import COLLECTING, Commit, Log
 from daskmm.store.models import Checkpoint
 from daskmm.store.protocol import SCRATCH_PREFIX
 from daskmm.store.reach import documents_of, kept_commits, segments_of
 from daskmm.store.rows import Placed, placed, segment_rows, write_rows
+from daskmm.store.rowsets import RowSet
 from daskmm.store.segments import SEGMENT_BYTES
 from daskmm.store.snapshot import Snapshot
 from daskmm.store.transaction import Change, Transaction, transaction_of
@@ -52,35 +54,40 @@ def compact(log: Log, keep: int, grace: float) -> Compaction:
     Compactions change no content, so they do not count among the versions to keep.
     """
     log.resolve(None, log.head())
-    merge = _merge_rows if log.kind == "stream" else _merge_patches
-    merged = log.attempt(lambda head: merge(log, head))
-    freed, waiting = log.attempt(lambda head: _collect(log, head, keep, time.time() - grace))
+    merged = merge(log)
+    freed, waiting = log.attempt(lambda head: collect(log, head, keep, time.time() - grace))
     if any(name.startswith(SCRATCH_PREFIX) for name in log.files.names("")):
         _remove_stale_scratch(log)
-    return Compaction(merged, freed, waiting, log.head().oldest)
+    return Compaction(merged, sum(freed.values()), waiting, log.head().oldest)
+
+
+def merge(log: Log) -> int:
+    """Put the newest version in fewer segments, and count those that were replaced."""
+    return log.attempt(partial(_merge_rows if log.kind == "stream" else _merge_patches, log))
 
 
 def _merge_rows(log: Log, base: Commit) -> int:
     stream = Snapshot(log, base)
     runs = list(_runs(stream.segments(), segment_rows(stream.schema)))
-    if all(len(run) == 1 for run in runs):
+    if all(len(run) <= 1 for run in runs):
         return 0
     with Transaction(log, base) as transaction:
         writer, segments = transaction.writer, []
         for run in runs:
             start = run[0]["stop"] - run[0]["rows"]
             if len(run) > 1:
-                run = placed(write_rows(writer, stream.read(start, run[-1]["stop"])), start)
+                rows = stream.as_appended(RowSet.between(start, run[-1]["stop"]))
+                run = placed(write_rows(writer, rows.read()), start)
             segments += run
         ledger = extended(empty_ledger(), segments, writer)
         merged = sum(len(run) for run in runs if len(run) > 1)
 
         def propose(head: Commit) -> Change:
-            if any(commit.kind != "append" for commit in log.since(base)):
+            if any(commit.kind in (*COLLECTING, "rollback") for commit in log.since(base)):
                 raise StartOverError(
                     f"{log.files.location} was compacted or rolled back meanwhile."
                 )
-            later = Snapshot(log, head).segments(len(stream))
+            later = Snapshot(log, head).segments(stream.end)
             content = {**head.content, "segments": extended(ledger, later, writer)}
             return Change("compact", content, {"merged": merged})
 
@@ -89,12 +96,13 @@ def _merge_rows(log: Log, base: Commit) -> int:
 
 
 def _runs(segments: list[Placed], most_rows: int) -> Iterator[list[Placed]]:
-    """Group neighbours that fit in one segment."""
+    """Group neighbours that fit in one segment, and have no purged rows between them."""
     run: list[Placed] = []
     size = rows = 0
     for segment in segments:
         size, rows = size + segment["size"], rows + segment["rows"]
-        if run and (size > SEGMENT_BYTES or rows > most_rows):
+        is_apart = bool(run) and run[-1]["stop"] < segment["stop"] - segment["rows"]
+        if run and (size > SEGMENT_BYTES or rows > most_rows or is_apart):
             yield run
             run, size, rows = [], segment["size"], segment["rows"]
         run.append(segment)
@@ -118,8 +126,8 @@ def _merge_patches(log: Log, base: Commit) -> int:
     return merged if done else 0
 
 
-def _collect(log: Log, base: Commit, keep: int, cutoff: float) -> tuple[int, int]:
-    """Delete garbage, having first said so in a commit.
+def collect(log: Log, base: Commit, keep: int, cutoff: float) -> tuple[dict[str, int], int]:
+    """Delete garbage, having first said so in a commit. Give its bytes by name, and those left.
 
     That commit closes old versions to rollbacks, and names the unfinished transactions that lose
     their files. Their writers must read it before they can commit, so no clock has to be right.
@@ -160,8 +168,8 @@ def _collect(log: Log, base: Commit, keep: int, cutoff: float) -> tuple[int, int
         transaction.commit(propose)
     for name in doomed:
         log.files.remove(f"{DATA}/{name}")
-    freed = sum(present[name].size for name in doomed)
-    return freed, sum(present[name].size for name in unwanted) - freed
+    freed = {name: present[name].size for name in doomed}
+    return freed, sum(present[name].size for name in unwanted) - sum(freed.values())
 
 
 class _Needed:

@@ -54,9 +54,9 @@ def main() -> None:
         cluster.scale(jobs=arguments.jobs)
         with Client(cluster) as client:
             client.wait_for_workers(1)
-            rows = daskmm.run(workflow).rows
-    print(f"Learnt {rows:,} rows.")
-    if rows:
+            record = daskmm.run(workflow)
+    print(f"Learnt {record.rows:,} rows.")
+    if record.batches:
         for store in workflow.stream, workflow.store:
             subprocess.run([Path(sys.executable).with_name("daskmm"), "compact", store], check=True)
 

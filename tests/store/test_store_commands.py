@@ -110,7 +110,7 @@ def test_export_overwrites_no_store_and_leaves_nothing_half_written(
     (tmp_path / "taken.zarr").mkdir()
     assert "already exists" in command("export", path, "--out", tmp_path / "taken.zarr", status=2)
     assert "within the store" in command("export", path, "--out", path, status=2)
-    assert ".zarr" in command("export", path, "--out", tmp_path / "rows.xlsx", status=2)
+    assert ".zarr" in command("export", path, "--out", tmp_path / "rows.docx", status=2)
     next(path.rglob("c.0.0")).unlink()
     for name in "rows.csv", "rows.zarr":
         assert "is missing" in command("export", path, "--out", tmp_path / name, status=1)

@@ -5,19 +5,22 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
 from daskmm.errors import InputError
 from daskmm.jobs.config.keys import advice, checked, mistake, require_known
-from daskmm.jobs.config.plan import Plan, check_rows_suit, make_plan
+from daskmm.jobs.config.plan import MAX_DRIFT, Plan, check_rows_suit, make_plan
 from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.schedule import Schedule
+from daskmm.jobs.config.window import parse_window
 from daskmm.readers.messages import Option, spelled
 from daskmm.readers.options import ReadOptions
 
 _FILE_VERSION = 1
+_INBOXES = ("inbox", "labels")
 _REQUIRED = {
     "stream": 'stream = "data/rows.zarr"',
     "store": 'store = "models/rows.zarr"',
@@ -52,6 +55,11 @@ class Workflow:
         and perhaps its ``options``, the step that is its ``input``, and ``max_drift``.
     inbox : str or Path, optional
         A folder or a pattern. Each new file is appended to the stream first, once.
+    labels : str or Path, optional
+        A folder or a pattern of files with late labels, in the columns that ``read`` names as
+        ``id`` and ``label``. Each is applied to the stream once.
+    window : int or str, optional
+        The steps forget all but so many newest rows, or those of a time such as ``"30d"``.
     read : mapping, optional
         How to read those files: the options of ``daskmm append``.
     settle : float, default=1.0
@@ -83,6 +91,8 @@ class Workflow:
     store: str | os.PathLike[str]
     steps: Mapping[str, Mapping[str, Any]]
     inbox: str | os.PathLike[str] | None = None
+    labels: str | os.PathLike[str] | None = None
+    window: int | str | None = None
     read: Mapping[str, Any] = field(default_factory=dict)
     settle: float = 1.0
     allow_extremes: Sequence[str] = ()
@@ -92,7 +102,11 @@ class Workflow:
     timezone: str = "UTC"
 
     def __post_init__(self) -> None:
-        for key in ("stream", "store", *(["inbox"] if self.inbox is not None else [])):
+        for key in (
+            "stream",
+            "store",
+            *(key for key in _INBOXES if getattr(self, key) is not None),
+        ):
             object.__setattr__(self, key, _located(key, getattr(self, key), Path.cwd()))
         stream, store = Path(self.stream), Path(self.store)
         if stream.is_relative_to(store) or store.is_relative_to(stream):
@@ -111,6 +125,10 @@ class Workflow:
         plan, reading = self._plan, self._reading
         if reading.text or self.inbox:
             check_rows_suit(plan, are_text=bool(reading.text))
+        if self.labels is not None and None in (reading.id, reading.label):
+            raise mistake("labels", "name their columns in [read], as id = ... and label = ...")
+        if isinstance(self._window, timedelta) and self.inbox and reading.time is None:
+            raise mistake("window", "name the column of times in [read], as time = ...")
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
@@ -129,9 +147,22 @@ class Workflow:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+    @classmethod
+    def _of_plan(cls, plan: Plan, **keys: Any) -> Self:
+        """The workflow that has these steps, as a store remembers them."""
+        steps = {name: asdict(spec) for name, spec in plan.items()}
+        for step in steps.values():
+            if step["max_drift"] == MAX_DRIFT:  # Only some methods may name it.
+                del step["max_drift"]
+        return cls(steps=steps, **keys)
+
     @property
     def _plan(self) -> Plan:
         return make_plan(checked("steps", self.steps, dict))
+
+    @property
+    def _window(self) -> int | timedelta | None:
+        return parse_window(self.window)
 
     @property
     def _reading(self) -> ReadOptions:
@@ -178,7 +209,7 @@ def _arguments(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key, example in _REQUIRED.items():
         if key not in table:
             raise mistake(key, f"it is missing. Add {example}.")
-    paths = table.keys() & {"stream", "store", "inbox"}
+    paths = table.keys() & {"stream", "store", *_INBOXES}
     return table | {key: _located(key, table[key], folder) for key in paths}
 
 
@@ -188,9 +219,9 @@ def _located(key: str, path: Any, folder: Path) -> str:
     if not text.strip() or "\0" in text:
         raise mistake(key, f"{text!r} is not a path.")
     if "://" in text:
-        if key == "inbox" or not text.startswith("s3://"):
-            also = "" if key == "inbox" else " or an s3:// URL"
+        if key in _INBOXES or not text.startswith("s3://"):
+            also = "" if key in _INBOXES else " or an s3:// URL"
             raise mistake(key, f"expected a local path{also}, not {text!r}.")
         return text.rstrip("/")
-    base = glob.escape(str(folder)) if key == "inbox" else str(folder)
+    base = glob.escape(str(folder)) if key in _INBOXES else str(folder)
     return os.path.normpath(os.path.join(base, os.path.expanduser(text)))

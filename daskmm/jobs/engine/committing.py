@@ -1,27 +1,31 @@
-"""Learning the rows past a store's offset, one commit for each batch."""
+"""Taking in a stream's deletions, new rows and late labels, one commit for each batch."""
 
 import logging
 import time
 from dataclasses import asdict, replace
 from typing import Any
 
-from daskmm.jobs.config.plan import CLASSIFIER, MAP, check_rows_suit
+from daskmm.jobs.config.plan import CLASSIFIER, check_rows_suit
 from daskmm.jobs.config.workflow import Workflow
-from daskmm.jobs.engine.chain import Chain, RefusedRowsError
-from daskmm.jobs.engine.spans import Batching
+from daskmm.jobs.engine.chain import Chain, Records, RefusedRowsError
+from daskmm.jobs.engine.following import maps_to_follow
+from daskmm.jobs.engine.spans import batches_of
+from daskmm.jobs.engine.window import expired
 from daskmm.jobs.engine.workers import require_reach
 from daskmm.jobs.ingest.inbox import file_of
 from daskmm.jobs.logs import tell
-from daskmm.jobs.state.continuity import progress_of, require_continuable
-from daskmm.jobs.state.runs import Run, StepRecord, from_commit, to_record, total
-from daskmm.jobs.state.stored import Progress, Refusal, open_stream, without
-from daskmm.persistence import from_step
+from daskmm.jobs.state.backlog import backlog, label_mark
+from daskmm.jobs.state.continuity import progress_of, require_continuable, require_times
+from daskmm.jobs.state.runs import Run, deeds, from_commit, joined_steps, to_record, total
+from daskmm.jobs.state.stored import Progress, Refusal, open_stream
 from daskmm.progress import announce
-from daskmm.readers.names import listed
+from daskmm.readers.names import counted, listed
+from daskmm.store.edits import Labeling, read_labels
 from daskmm.store.errors import ConflictError
 from daskmm.store.log import commit_key
 from daskmm.store.models import Checkpoint, ModelStore
-from daskmm.store.snapshot import Snapshot
+from daskmm.store.rowsets import RowSet
+from daskmm.store.snapshot import Position, Snapshot
 from daskmm.workers import TRIES_AFTER_LOSS, LostWorkError, current_client, explaining_losses
 
 # Each costs a pass over the stream, and more than a few point to the steps rather than the rows.
@@ -29,9 +33,18 @@ _NEW_REFUSALS_IN_REBUILD = 10
 
 
 class Learning:
-    """The part of a run that changes the model. `run` has its id and what the inbox brought."""
+    """The part of a run that changes the model. `run` has its id and what the inbox brought.
 
-    def __init__(self, workflow: Workflow, run: Run, began: float) -> None:
+    A purge has it take in `only_deletions`.
+    """
+
+    _last: Checkpoint
+    _progress: Progress
+
+    def __init__(
+        self, workflow: Workflow, run: Run, began: float, only_deletions: bool = False
+    ) -> None:
+        self._only_deletions = only_deletions
         self._workflow, self._plan, self._run, self._began = workflow, workflow._plan, run, began
         self._store = ModelStore(workflow.store)
         self._batches: list[Run] = []
@@ -54,128 +67,155 @@ class Learning:
                 return total(self._batches) if self._batches else None
 
     def _attempt(self, client: Any) -> None:
-        checkpoint = self._store.checkpoint()
+        self._last = self._store.checkpoint()
         stream = open_stream(self._workflow.stream)  # Read second, so that it is the newer.
-        progress = progress_of(checkpoint)
+        progress = progress_of(self._last)
         check_rows_suit(self._plan, stream.schema["layout"] == "text")
-        self._warn_of_no_labels(stream)
+        if not self._only_deletions:
+            require_times(self._workflow, stream)
+            self._warn_of_no_labels(stream)
         if client is not None:
             require_reach(client, stream.log.files, commit_key(stream.commit.version))
-        if self._run.kind == "rebuild":
-            self._rebuild(checkpoint, stream, progress)
-        else:
-            self._go_on(checkpoint, stream, progress)
-
-    def _go_on(self, last: Checkpoint, stream: Snapshot, progress: Progress | None) -> None:
-        offset, refusals = 0, tuple[Refusal, ...]()
-        if progress is not None:
+        if progress is not None and self._run.kind != "rebuild":
             require_continuable(progress, self._plan, stream)
-            offset, refusals = progress.position.offset, progress.refusals
-        while True:  # A refusal may leave the steps half changed, so they are loaded again.
-            batching = Batching(stream, self._workflow.batch_rows, refusals)
-            chain = Chain(self._plan, batching)
-            if last.version:
-                announce("loading the model")
-                chain.restore(last)
-            for span in batching.spans(offset, len(stream)):
-                announce(f"learning rows {span.start + 1:,} to {span.stop:,} of {len(stream):,}")
-                try:
-                    steps = chain.learn(span)
-                except RefusedRowsError as error:
-                    refusal = Refusal(span.start, span.stop, error.refusal.step)
-                    refusals += (self._pass_over(refusal, error, stream),)
-                    break
-                last, offset = self._commit(last, chain, batching, span, steps), span.stop
-            else:
-                return
+            if backlog(progress, stream).is_undone:
+                tell("undone", "A deletion or labels were undone, so the rows are learnt afresh.")
+                self._run = replace(self._run, kind="rebuild")
+        if self._run.kind == "rebuild":
+            self._rebuild(stream, progress)
+            return
+        self._progress = progress or self._nothing(stream)
+        while not self._go_on(stream):  # A refusal may leave the steps half changed.
+            pass
 
-    def _rebuild(self, last: Checkpoint, stream: Snapshot, progress: Progress | None) -> None:
-        refusals = tuple[Refusal, ...]()
-        most = _NEW_REFUSALS_IN_REBUILD + (len(progress.refusals) if progress else 0)
-        while True:
-            batching = Batching(stream, self._workflow.batch_rows, refusals)
-            chain = Chain(self._plan, batching)
+    def _nothing(self, stream: Snapshot) -> Progress:
+        return Progress(self._plan, {}, "", stream.position(0))
+
+    def _go_on(self, stream: Snapshot) -> bool:
+        """Load the steps and take in the backlog. False if a batch has to be passed over."""
+        taken, due = self._progress.labels.count, backlog(self._progress, stream)
+        chain = Chain(self._plan, replace(stream, labelings_shown=taken), self._workflow.batch_rows)
+        if self._last.version:
+            announce("loading the model")
+            chain.restore(self._last, self._progress)
+        if due.deleted:
+            announce(f"forgetting {counted(len(due.deleted), 'deleted row')}")
+            steps = chain.forget(due.deleted, is_deleted=True)
+            self._commit(chain, steps, deleted_rows=len(due.deleted))
+        if self._only_deletions:
+            return True
+        if self._last.version and self._progress.window != self._workflow.window:
+            self._commit(chain, {})
+        waiting = stream.labelings(taken)
+        for rows in batches_of(stream, due.new, self._workflow.batch_rows):
+            while waiting and waiting[0]["offset"] <= rows.start:
+                self._label(chain, waiting.pop(0))
+            announce(f"learning rows {rows.start + 1:,} to {rows.stop:,} of {stream.end:,}")
             try:
-                steps = chain.rebuild(self._maps_to_follow(last, batching))
+                steps = chain.learn(rows)
             except RefusedRowsError as error:
-                if len(refusals) == most:
+                refusal = Refusal(rows.start, rows.stop, error.refusal.step)
+                self._pass_over(refusal, error, stream)
+                return False
+            self._commit(chain, steps, stream.position(rows.stop), rows=len(rows))
+        for labeling in waiting:
+            self._label(chain, labeling)
+        return True
+
+    def _label(self, chain: Chain, labeling: Labeling) -> None:
+        chain.stream = replace(chain.stream, labelings_shown=labeling["stop"])
+        found = read_labels(chain.stream.log.files, labeling, chain.held)
+        rows = RowSet.of(found[0]) if found else RowSet()
+        announce(f"learning {counted(len(rows), 'late label')}")
+        self._commit(chain, chain.label(rows), late_labels=len(rows))
+
+    def _rebuild(self, stream: Snapshot, old: Progress | None) -> None:
+        self._progress = self._nothing(stream)
+        most = _NEW_REFUSALS_IN_REBUILD + (len(old.refusals) if old else 0)
+        while True:
+            usable = stream.only(stream.rows - self._progress.refused)
+            too_old = expired(self._workflow._window, usable)
+            rows = usable.rows - too_old
+            chain = Chain(self._plan, stream, self._workflow.batch_rows)
+            try:
+                steps = chain.rebuild(rows, maps_to_follow(self._plan, self._last, stream, rows))
+            except RefusedRowsError as error:
+                if len(self._progress.refusals) == most:
                     raise
-                refusals += (self._pass_over(error.refusal, error, stream),)
+                self._pass_over(error.refusal, error, stream)
             else:
-                self._commit(last, chain, batching, range(len(stream)), steps)
+                self._progress = replace(self._progress, expired=too_old)
+                self._commit(chain, steps, stream.position(stream.end), rows=len(rows))
                 return
 
-    def _pass_over(self, refusal: Refusal, error: RefusedRowsError, stream: Snapshot) -> Refusal:
-        """Only the commit of later rows passes over a batch.
+    def _pass_over(self, refusal: Refusal, error: RefusedRowsError, stream: Snapshot) -> None:
+        """Only a later commit passes over a batch.
 
         So the last batch fails the run, while a rollback of the stream would lose nothing else, and
         steps that refuse all rows pass over none.
         """
-        if refusal.stop == len(stream):
+        if refusal.stop >= stream.rows.stop:
             raise error
         self._causes[refusal] = str(error)
-        return refusal
+        self._progress = replace(self._progress, refusals=(*self._progress.refusals, refusal))
 
     def _commit(
-        self,
-        last: Checkpoint,
-        chain: Chain,
-        batching: Batching,
-        span: range,
-        steps: dict[str, StepRecord],
-    ) -> Checkpoint:
-        workflow, stream = self._workflow, batching.stream
+        self, chain: Chain, steps: Records, position: Position | None = None, **counts: Any
+    ) -> None:
+        """Move the window on, and commit the steps as they then stand."""
+        workflow, stream, before = self._workflow, chain.stream, self._progress
+        # A rebuild has applied the window, and a second look at fewer rows might move it.
+        stays = self._only_deletions or self._run.kind == "rebuild"
+        if too_old := expired(None if stays else workflow._window, stream.only(chain.held)):
+            announce(f"forgetting {counted(len(too_old), 'row')} before the window")
+            steps = joined_steps(steps, chain.forget(too_old, is_deleted=False))
+        position, shown = position or before.position, stream.labelings_shown
+        progress = replace(
+            before,
+            plan=self._plan,
+            read=dict(workflow.read),
+            stream=str(workflow.stream),
+            position=position,
+            labels=label_mark(stream, stream.n_labelings if shown is None else shown),
+            window=workflow.window,
+            n_expired=chain.n_expired,
+            deleted=stream.deleted.within(0, position.offset) - before.expired,
+            expired=before.expired | too_old,
+        )
         passed = {
-            refusal: why for refusal, why in self._causes.items() if refusal in batching.refusals
+            _name(own, stream): why for own, why in self._causes.items() if own in before.refusals
         }
-        names = (*self._run.set_aside_names, *(_name(refusal, stream) for refusal in passed))
+        names = (*self._run.set_aside_names, *passed)
         run = replace(self._run, set_aside=len(names), set_aside_names=names)
-        total_rows = batching.n_rows(span.stop)
         batch = replace(
             run,
-            rows=total_rows - batching.n_rows(span.start),
             batches=1,
-            total_rows=total_rows,
+            expired_rows=len(too_old),
+            total_rows=len(chain.held),
             seconds=round(time.perf_counter() - self._began, 3),
             steps=steps,
+            **counts,
         )
-        position, location = stream.position(span.stop), str(workflow.stream)
-        progress = Progress(self._plan, dict(workflow.read), location, position, batching.refusals)
-        checkpoint = self._store.commit(
-            chain.stored(),
+        self._last = self._store.commit(
+            chain.stored() | progress.steps(),
             progress.info(str(workflow.store)),
             kind=batch.kind,
             record=to_record(batch),
-            after=last,
+            after=self._last,
         )
-        self._run, self._causes = run, {}
-        for refusal, reason in passed.items():
-            name = _name(refusal, stream)
+        self._run, self._progress, self._causes = run, progress, {}
+        for name, reason in passed.items():
             message = f"Set aside {listed([name])}: {reason}"
             tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
-        self._batches.append(batch := from_commit(checkpoint.commit))
-        message = f"Learnt rows {span.start + 1:,} to {span.stop:,}, as version {batch.version}."
-        tell("batch", message, **asdict(batch))
-        return checkpoint
-
-    def _maps_to_follow(self, head: Checkpoint, batching: Batching) -> dict[str, Any]:
-        """The maps of the newest kept version whose rows the batches still begin with."""
-        maps = [name for name, spec in self._plan.items() if spec.method == MAP]
-        for version in range(head.version, head.commit.oldest - 1, -1) if maps else ():
-            old = self._store.checkpoint(version)
-            progress = progress_of(old)
-            if (
-                progress
-                and batching.stream.holds(progress.position)
-                and progress.learnt == without(range(progress.position.offset), batching.refusals)
-            ):
-                shared = [name for name in maps if old.methods.get(name) == MAP]
-                return {name: from_step(old.read(name)) for name in shared}
-        return {}
+        self._batches.append(batch := from_commit(self._last.commit))
+        done = f"Learnt rows {before.position.offset + 1:,} to {position.offset:,}"
+        done = done if batch.rows else deeds(batch) or "Changed no row"
+        tell("batch", f"{done}, as version {batch.version}.", **asdict(batch))
 
     def _warn_of_no_labels(self, stream: Snapshot) -> None:
         for name, spec in self._plan.items():
-            if spec.method == CLASSIFIER and "y" not in stream.schema["extras"]:
+            awaited = "y" in stream.schema["extras"] or self._workflow.labels is not None
+            if spec.method == CLASSIFIER and not awaited:
                 message = (
                     f"steps.{name} has nothing to learn yet, since no row has a label. "
                     'Files need their column of labels named in [read]: label = "..."'
@@ -185,4 +225,4 @@ class Learning:
 
 def _name(refusal: Refusal, stream: Snapshot) -> str:
     """The inbox file that the rows came in, if they came in one."""
-    return file_of(stream.batches(refusal.start)[0]["id"]) or refusal.rows
+    return file_of(stream.appends(refusal.start)[0]["id"]) or refusal.rows

@@ -29,7 +29,11 @@ def hint_at_scale(workflow: Workflow) -> None:
     """Warn of a column that would decide a step which reads the stream's rows as they are."""
     stream, plan = open_stream(workflow.stream), workflow._plan
     by_distance = any(plan[name].method in _BY_DISTANCE for name in readers_of(plan, None))
-    if not by_distance or stream.image_shape or stream.schema["layout"] != "dense":
+    if (
+        not (by_distance and len(stream))
+        or stream.image_shape
+        or stream.schema["layout"] != "dense"
+    ):
         return
     rows = min(len(stream), 2 + _VALUES_FOR_HINT // (stream.schema["width"] or 1))
     if (at := dwarfing_column(stream.read(0, rows).X)) is not None:

@@ -11,11 +11,14 @@ from scipy import sparse
 from daskmm.errors import InputError
 from daskmm.jobs.config.keys import advice
 from daskmm.jobs.config.plan import readers_of
-from daskmm.jobs.engine.spans import Span, StoredRows, pieces
-from daskmm.jobs.engine.steps import Classifier, Learner, Map, Transform, new_learner
-from daskmm.jobs.state.stored import Progress, open_stream
+from daskmm.jobs.engine.classifying import Classifier
+from daskmm.jobs.engine.learner import Learner
+from daskmm.jobs.engine.spans import StoredRows
+from daskmm.jobs.engine.steps import Map, Transform, new_learner
+from daskmm.jobs.state.stored import Progress, open_stream, require_rows
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint
+from daskmm.store.rowsets import RowSet
 from daskmm.store.snapshot import Snapshot
 
 Columns = dict[str, Any]
@@ -35,6 +38,7 @@ class Results:
 
     def __post_init__(self) -> None:
         plan, store = self.progress.plan, self.checkpoint.log.files.location
+        require_rows(self.progress.learnt, self.checkpoint)
         if self.step is not None and self.step not in plan:
             raise InputError(f"{store} has no step {self.step!r}. {advice(self.step, plan)}")
         names = [self.step] if self.step else [name for name in plan if not readers_of(plan, name)]
@@ -78,8 +82,8 @@ class Results:
 
         return self._gathered(columns)
 
-    def of_learnt_rows(self, stream: Snapshot) -> Iterator[tuple[Span, Columns]]:
-        """Give what is known of each row learnt, a block of rows at a time."""
+    def of_learnt_rows(self, stream: Snapshot) -> Iterator[tuple[RowSet, Columns]]:
+        """Give what is known of each row learnt and not deleted since, a block at a time."""
         whole: dict[str, Columns] = {}
         for step in map(self.learner, self._shown):
             if isinstance(step, Map):
@@ -88,23 +92,20 @@ class Results:
             elif isinstance(step, Classifier):
                 whole[step.name] = {"prediction": step.predictions()}
 
-        def block(span: Span, first: int) -> Columns:
-            outputs = {None: StoredRows(stream, span)}
+        learnt = self.progress.learnt
+
+        def block(rows: RowSet) -> Columns:
+            outputs, places = {None: StoredRows(stream, rows)}, learnt.places(rows.numbers())
 
             def columns(step: Learner) -> Columns:
                 if step.name not in whole:
                     return _coordinates(self._output(step.name, outputs))
-                return {
-                    key: own[first : first + len(span)] for key, own in whole[step.name].items()
-                }
+                return {key: own[places] for key, own in whole[step.name].items()}
 
             return self._gathered(columns)
 
-        first = 0
-        for rows in self.progress.learnt:
-            for span in pieces(rows, stream.block_rows):
-                yield span, block(span, first)
-                first += len(span)
+        for rows in (learnt & stream.rows).pieces(stream.block_rows):
+            yield rows, block(rows)
 
     def _output(self, name: str | None, known: dict[Any, Any]) -> Any:
         if name not in known:

@@ -20,8 +20,15 @@ from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.workflow import Workflow
 from daskmm.jobs.engine.hints import hint_at_reading, hint_at_scale
 from daskmm.jobs.ingest.inbox import Inbox, Intake
+from daskmm.jobs.ingest.labels import LabelInbox
 from daskmm.jobs.logs import tell
-from daskmm.jobs.state.continuity import progress_of, require_continuable, require_same_kind
+from daskmm.jobs.state.backlog import backlog
+from daskmm.jobs.state.continuity import (
+    progress_of,
+    require_continuable,
+    require_same_kind,
+    require_times,
+)
 from daskmm.jobs.state.journal import Job, journaled, latest_job, now
 from daskmm.jobs.state.runs import Run
 from daskmm.jobs.state.stored import open_stream
@@ -83,7 +90,8 @@ def check(workflow: Workflow, rebuild: bool) -> bool:
         if not rebuild:
             require_continuable(progress, plan, stream)
         hint_at_reading(workflow, progress)
-    if len(stream):
+    require_times(workflow, stream)
+    if stream.end:
         check_rows_suit(plan, stream.schema["layout"] == "text")
     elif workflow.inbox is None and workflow.sample is None:
         raise InputError(
@@ -91,6 +99,7 @@ def check(workflow: Workflow, rebuild: bool) -> bool:
             "Fill it with daskmm append, or give the workflow an inbox."
         )
     news = workflow.inbox is not None and Inbox(workflow).has_news
+    news |= workflow.labels is not None and LabelInbox(workflow).has_news
     has_work = news or _is_behind(workflow, rebuild) or _next_sample(workflow) is not None
     if has_work and progress is None:
         store.log.prepare()
@@ -99,9 +108,11 @@ def check(workflow: Workflow, rebuild: bool) -> bool:
 
 def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcontext) -> Run:
     """Do what `check` has allowed."""
-    with _locked(open_files(workflow.store)):
+    with locked(open_files(workflow.store)):
         began, started = time.perf_counter(), now()
         intake = Intake() if workflow.inbox is None else Inbox(workflow).append_new()
+        if workflow.labels is not None:
+            intake = LabelInbox(workflow).apply_new(intake)
         if not rebuild and (batch := _next_sample(workflow)) is not None:
             from daskmm.jobs.ingest.appending import append_sample
 
@@ -120,8 +131,11 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
 
 
 def _is_behind(workflow: Workflow, rebuild: bool) -> bool:
-    progress = None if rebuild else progress_of(ModelStore(workflow.store).checkpoint())
-    return len(open_stream(workflow.stream)) != (progress.position.offset if progress else 0)
+    progress = progress_of(ModelStore(workflow.store).checkpoint())
+    stream = open_stream(workflow.stream)
+    if progress is None or rebuild:
+        return bool(stream.end if progress else len(stream))
+    return progress.window != workflow.window or bool(backlog(progress, stream))
 
 
 def _nothing_learnt(workflow: Workflow, record: Run) -> Run:
@@ -134,13 +148,13 @@ def _nothing_learnt(workflow: Workflow, record: Run) -> Run:
 def _next_sample(workflow: Workflow) -> int | None:
     if workflow.sample is None:
         return None
-    taken = {batch["id"] for batch in open_stream(workflow.stream).batches()}
+    taken = {batch["id"] for batch in open_stream(workflow.stream).appends()}
     batches = range(SAMPLES[workflow.sample].batches)
     return next((batch for batch in batches if f"{workflow.sample}-{batch}" not in taken), None)
 
 
 @contextmanager
-def _locked(store: Files) -> Iterator[None]:
+def locked(store: Files) -> Iterator[None]:
     """Take turns where possible. It only saves work: commits decide who has learnt a row."""
     if not isinstance(store, LocalFiles):
         yield

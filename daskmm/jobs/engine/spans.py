@@ -2,42 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
+import numpy as np
 
-from daskmm.jobs.state.stored import Refusal, without
 from daskmm.store.rows import blank, segment_rows
+from daskmm.store.rowsets import RowSet
 from daskmm.store.snapshot import Snapshot
 
-Span: TypeAlias = range
 
-
-@dataclass(frozen=True)
-class Batching:
-    """Batches end where an append ended, or after `batch_rows`, and leave out refused rows.
+def batches_of(stream: Snapshot, rows: RowSet, batch_rows: int) -> Iterator[RowSet]:
+    """Batches end where an append ended, or after `batch_rows`.
 
     So they depend on the stream alone, and not on when runs happened or where they were cut short.
     """
-
-    stream: Snapshot
-    batch_rows: int
-    refusals: tuple[Refusal, ...]
-
-    def spans(self, start: int, stop: int) -> Iterator[Span]:
-        for append in self.stream.batches(start):
-            end = min(append["stop"], stop)
-            for rows in without(range(start, end), self.refusals):
-                yield from pieces(rows, self.batch_rows)
-            start = end
-
-    def n_rows(self, stop: int) -> int:
-        """How many of the first `stop` rows are in batches."""
-        return sum(map(len, without(range(stop), self.refusals)))
-
-
-def pieces(rows: Span, size: int) -> Iterator[Span]:
-    return (rows[at : at + size] for at in range(0, len(rows), size))
+    start = rows.start
+    for append in stream.appends(start) if rows else ():
+        yield from rows.within(start, append["stop"]).pieces(batch_rows)
+        start = append["stop"]
 
 
 @dataclass(frozen=True)
@@ -45,18 +28,18 @@ class StoredRows:
     """Rows that estimators take as they take a `Stream`: tasks read them from the store."""
 
     stream: Snapshot
-    span: Span
+    rows: RowSet
 
     @property
     def columns(self) -> list[str] | None:
         return self.stream.columns
 
     def to_dask(self) -> Any:
-        starts = self.span[:: segment_rows(self.stream.schema)]
-        stops = [*starts[1:], self.span.stop]
-        return da.concatenate(list(map(self.stream.to_dask, starts, stops)))
+        pieces = self.rows.pieces(segment_rows(self.stream.schema))
+        return da.concatenate([self.stream.only(piece).to_dask() for piece in pieces])
 
 
-def labels_of(stream: Snapshot, span: Span) -> Any:
+def labels_of(stream: Snapshot, rows: RowSet) -> Any:
     """The labels, as a masked array."""
-    return stream.extras(span.start, span.stop).get("y", blank(len(span), int))
+    labels = stream.only(rows).extra("y")
+    return blank(len(rows), np.int64) if labels is None else labels

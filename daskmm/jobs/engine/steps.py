@@ -1,8 +1,7 @@
-"""The three kinds of step: how each learns a batch, learns a stream afresh, and is stored."""
+"""Transforms and maps as steps: how each learns, forgets, learns afresh, and is stored."""
 
-from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,70 +10,70 @@ from scipy import sparse
 from daskmm.arrays import Array, Matrix
 from daskmm.errors import InputError
 from daskmm.inputs import as_rows
-from daskmm.jobs.config.methods import new_estimator
 from daskmm.jobs.config.plan import CLASSIFIER, MAP, Plan, readers_of
+from daskmm.jobs.engine.classifying import Classifier
 from daskmm.jobs.engine.drift import drift
+from daskmm.jobs.engine.learner import Batch, Learner, Leaving
+from daskmm.jobs.engine.subtracting import subtract, subtracts
 from daskmm.jobs.state.runs import ManifoldEvent, StepRecord
-from daskmm.jobs.state.stored import PINNED, PREDICTIONS
+from daskmm.jobs.state.stored import PINNED
 from daskmm.persistence import from_step, to_step
-from daskmm.state import State
 from daskmm.store.models import Checkpoint, Step
 
-_PREDICTIONS_VERSION = 1
 # Rounding in the last digits would make records differ between machines.
 _DRIFT_DIGITS = 6
-
-
-@dataclass(frozen=True)
-class Batch:
-    """A step's input. ``labels`` reads a masked array, and ``earlier`` all the batches before."""
-
-    X: Any
-    labels: Callable[[], Any]
-    earlier: Callable[[], Iterator[Any]]
-
-
-class Learner:
-    """One step of a plan. It starts with nothing learnt."""
-
-    def __init__(self, plan: Plan, name: str) -> None:
-        self.name, self.spec = name, plan[name]
-        self.model = new_estimator(self.spec)
-
-    def learn(self, batch: Batch) -> StepRecord:
-        raise NotImplementedError
-
-    def replay(self, batch: Batch) -> None:
-        """Take the next batch of a stream that is learnt afresh."""
-        self.learn(batch)
-
-    def succeed(self, old: Any) -> StepRecord:
-        """End a replay. `old` is the estimator that had learnt the first of those rows, if any."""
-        return StepRecord()
-
-    def stored(self) -> dict[str, Step]:
-        return {self.name: to_step(self.model)}
-
-    def restore(self, checkpoint: Checkpoint) -> Self:
-        self.model = from_step(checkpoint.read(self.name))
-        return self
+# A transform learns its window afresh once this many windows of rows have left it. So one that
+# cannot subtract reads four rows for each that leaves, and in the others no rounding piles up.
+_TURNS_UNSUBTRACTED, _TURNS_SUBTRACTED = 0.25, 4.0
+# The mean of fewer rows says too much about each, so such a pinned copy outlives no deletion.
+_ROWS_FOR_AGGREGATE = 10
 
 
 class Transform(Learner):
-    """Learns every row, while later steps read a pinned copy, whose coordinates stay put."""
+    """Learns every row, while later steps read a pinned copy, whose coordinates stay put.
+
+    ``n_expired`` counts the rows that have left the window since it last learnt afresh.
+    """
 
     def __init__(self, plan: Plan, name: str) -> None:
         super().__init__(plan, name)
         self.is_read = bool(readers_of(plan, name))
         self.pinned: Any = None
+        self.n_expired = 0
 
     def learn(self, batch: Batch) -> StepRecord:
         self.replay(batch)
+        return self.review()
+
+    def forget(self, leaving: Leaving) -> StepRecord:
+        method, can_subtract = self.spec.method, subtracts(self.spec.method, self.model)
+        self.n_expired += len(leaving.rows)
+        turns = _TURNS_SUBTRACTED if can_subtract else _TURNS_UNSUBTRACTED
+        self.is_stale = leaving.is_deleted or self.n_expired >= turns * leaving.n_left
+        if can_subtract and not self.is_stale:
+            self.is_stale = not all(subtract(method, self.model, X) for X in leaving.inputs())
+        return StepRecord()
+
+    def succeed(self, old: Learner | None) -> StepRecord:
+        if isinstance(old, Transform):
+            self.pinned = old.pinned
+            if self.spec.method == "cipca":
+                self.model._follow(old.model)
+        return StepRecord()
+
+    def drop_lost_words(self) -> None:
+        """A pinned vectorizer keeps its weights, but no word that has gone from the live one."""
+        if self.spec.method == "text" and self.pinned is not None:
+            self.pinned._narrow_to(self.model)
+
+    def review(self, after_deletion: bool = False) -> StepRecord:
+        """Pin the live step anew if the pinned copy has fallen too far behind it."""
         if self.pinned is None:
             self.pin()
             return StepRecord()
         behind = drift(self.spec.method, self.model, self.pinned)
-        if repinned := behind > self.spec.max_drift:
+        is_bare = after_deletion and np.max(self.pinned.n_samples_seen_) < _ROWS_FOR_AGGREGATE
+        if repinned := bool(behind > self.spec.max_drift or is_bare):
             self.pin()
         return StepRecord(drift=round(behind, _DRIFT_DIGITS), repinned=repinned)
 
@@ -107,29 +106,43 @@ class Transform(Learner):
 
 
 class Map(Learner):
-    """A replay gathers the rows and fits them at once, which is far quicker than updates."""
+    """A replay gathers the rows and fits them at once, which is far quicker than updates.
+
+    If a map of other rows is to replace it, ``places`` has each row's place among those, or -1.
+    """
 
     def __init__(self, plan: Plan, name: str) -> None:
         super().__init__(plan, name)
         self._gathered: list[Any] = []
+        self.places: Array | None = None
 
     def learn(self, batch: Batch) -> StepRecord:
         known = len(getattr(self.model, "events_", ()))
         self.model.partial_fit(batch.X)
         return replace(self._record(known), novel_rows=self.model.updates_[-1].novel_rows)
 
+    def forget(self, leaving: Leaving) -> StepRecord:
+        known = len(self.model.events_)
+        self.model.forget(self.model.rows_[leaving.places])
+        return self._record(known)
+
+    def end(self) -> StepRecord:
+        """What becomes of the groups when no row is left."""
+        ids = np.unique(self.model.labels_[self.model.labels_ >= 0]).tolist()
+        return StepRecord(n_manifolds=0, events=tuple(ManifoldEvent("end", (i,), ()) for i in ids))
+
     def replay(self, batch: Batch) -> None:
         rows = as_rows(batch.X)
         self._gathered.append(replace(rows, data=rows.collect(), source="memory"))
 
-    def succeed(self, old: Any) -> StepRecord:
+    def succeed(self, old: Learner | None) -> StepRecord:
         gathered, self._gathered = self._gathered, []
         stack = sparse.vstack if sparse.issparse(gathered[0].data) else np.vstack
         rows = replace(gathered[0], data=stack([rows.data for rows in gathered]))
         del gathered
         self.model.partial_fit(rows)
-        if old is not None:
-            self.model._follow(old)
+        if isinstance(old, Map):
+            self.model._follow(old.model, old.places)
         return self._record(0)
 
     def _record(self, known_events: int) -> StepRecord:
@@ -137,78 +150,6 @@ class Map(Learner):
         return StepRecord(
             n_manifolds=self.model.n_manifolds_,
             events=tuple(ManifoldEvent(e.kind, e.sources, e.results) for e in events),
-        )
-
-
-class Classifier(Learner):
-    """Keeps a prediction for every row, made when the row arrived.
-
-    A labelled row is predicted before it is learnt, and any other just after its batch. Rows that
-    came before the first label wait for it. Predictions are places in ``_classes``, which only
-    grows at its end, so that old ones are never written again.
-    """
-
-    def __init__(self, plan: Plan, name: str) -> None:
-        super().__init__(plan, name)
-        self._classes: list[Any] = []
-        self._codes = [np.empty(0, np.int32)]
-
-    @property
-    def is_ready(self) -> bool:
-        return bool(self._classes)
-
-    def learn(self, batch: Batch) -> StepRecord:
-        rows, labels, was_ready = as_rows(batch.X), batch.labels(), self.is_ready
-        X, known = rows.collect(), ~np.ma.getmaskarray(labels)
-        n_blocks = len(self.model.history_) if was_ready else 0
-        codes, foreseen = np.full(len(known), -1, np.int32), known & was_ready
-        codes[foreseen] = self._predict(X[foreseen])
-        if known.any():
-            labeled = replace(rows, data=X[known], source="memory")
-            self.model.partial_fit(labeled, labels.data[known])
-            self._classes = list(dict.fromkeys(self._classes + self.model.classes_.tolist()))
-        if self.is_ready:
-            codes[~foreseen] = self._predict(X[~foreseen])
-            if not was_ready:
-                self._codes[1:] = map(self._predict, batch.earlier())
-        self._codes.append(codes)
-        return self._record(n_blocks)
-
-    def succeed(self, old: Any) -> StepRecord:
-        return self._record(0)
-
-    def predictions(self) -> Any:
-        """Those of all rows learnt, as a masked array. All are masked until a label is seen."""
-        codes = np.concatenate(self._codes)
-        return np.ma.MaskedArray(np.array(self._classes or [""])[codes], codes < 0)
-
-    def stored(self) -> dict[str, Step]:
-        arrays = {"codes": np.concatenate(self._codes)}
-        state = State(_PREDICTIONS_VERSION, {"classes": self._classes}, arrays)
-        own = {PREDICTIONS.format(self.name): Step("predictions", state)}
-        return (super().stored() if self.is_ready else {}) | own
-
-    def restore(self, checkpoint: Checkpoint) -> Self:
-        state = checkpoint.read(PREDICTIONS.format(self.name)).state
-        self._classes = state.meta["classes"]
-        self._codes.append(state.arrays["codes"])
-        return super().restore(checkpoint) if self.is_ready else self
-
-    def _predict(self, X: Any) -> Array:
-        rows = as_rows(X, allow_empty=True)
-        if not rows.n_rows:
-            return np.empty(0, np.int32)
-        place = {label: at for at, label in enumerate(self._classes)}
-        return np.array([place[label] for label in self.model.predict(rows).tolist()], np.int32)
-
-    def _record(self, known_blocks: int) -> StepRecord:
-        blocks = self.model.history_[known_blocks:] if self.is_ready else ()
-        scored = sum(block.n_rows for block in blocks)
-        right = sum(block.accuracy * block.n_rows for block in blocks)
-        return StepRecord(
-            accuracy=right / scored if scored else None,
-            scored_rows=scored,
-            drift_alarms=sum(block.drift for block in blocks),
         )
 
 

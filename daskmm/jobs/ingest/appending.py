@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from daskmm.errors import InputError
@@ -15,6 +16,9 @@ from daskmm.jobs.logs import tell
 from daskmm.jobs.state.stored import open_stream
 from daskmm.readers import chunks as readers
 from daskmm.readers.appending import append_files
+from daskmm.readers.names import NoColumnError, listed
+from daskmm.readers.options import ReadOptions
+from daskmm.store import editing
 from daskmm.store.errors import StartOverError
 from daskmm.store.intake import Chunk
 from daskmm.store.stream import Stream
@@ -49,14 +53,30 @@ def append_arrivals(
 
     stream, inbox = _Sifted(workflow, known), inbox_folder(str(workflow.inbox))
     paths = [arrival.path for arrival in arrivals]
-    arguments = (stream, paths, workflow._reading, batch_id, note, inbox, screen)
-    try:
+
+    def append(reading: ReadOptions) -> tuple[int, Repeats]:
+        arguments = (stream, paths, reading, batch_id, note, inbox, screen)
         with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
             return append_files(*arguments), stream.repeats
         return append_files(*arguments), stream.repeats
+
+    try:
+        try:
+            return append(workflow._reading)
+        except NoColumnError as error:
+            if error.option != "label" or error.is_misspelt or not _may_lack_labels(workflow):
+                raise
+        if workflow.labels is None:
+            note(f"{listed(names)} has no column {workflow._reading.label!r}, so no labels")
+        return append(replace(workflow._reading, label=None))
     except ExtremeValueError as error:
         allow = f"allow_extremes = {json.dumps(names, ensure_ascii=False)}"
         raise InputError(f"{error} Mend it, or if it is right, set {allow}.") from None
+
+
+def _may_lack_labels(workflow: Workflow) -> bool:
+    """A first file fixes the columns for good, and its labels may be there under another name."""
+    return bool(workflow.labels or workflow._reading.text or open_stream(workflow.stream).end)
 
 
 def append_sample(workflow: Workflow, batch: int) -> None:
@@ -76,6 +96,13 @@ class _Sifted(Stream):
         self._known, self.repeats = known, Repeats()
 
     def _append_chunks(self, chunks: Iterable[Chunk], batch_id: str | None = None) -> int:
-        self.repeats = Repeats()
-        new = self._known.sift(self._snapshot(), chunks, self.repeats)
-        return super()._append_chunks(new, batch_id)
+        self.repeats = found = Repeats()
+
+        def new() -> Iterator[Chunk]:
+            stream = self._snapshot()
+            yield from self._known.sift(stream, chunks, found)
+            # Before the append's commit, so that a kill loses none. An old export undoes no label.
+            if found.resent_ids and stream.end and "ids" in stream.schema["extras"]:
+                editing.label(self._log, found.resent_ids, found.resent_labels, correct=False)
+
+        return super()._append_chunks(new(), batch_id)

@@ -75,11 +75,11 @@ def inbox_folder(pattern: str) -> Path:
     return path.parent if names_a_file else path
 
 
-def find_arrivals(pattern: str) -> list[Arrival]:
+def find_arrivals(pattern: str, key: str = "inbox") -> list[Arrival]:
     """All that matches, in order of name, with day2 before day10."""
     folder = inbox_folder(pattern)
     if not folder.is_dir():
-        raise mistake("inbox", f"the folder {folder} does not exist. Create it, or mend the path.")
+        raise mistake(key, f"the folder {folder} does not exist. Create it, or mend the path.")
     if _ESCAPED.sub(r"\1", pattern) == str(folder):
         pattern = os.path.join(pattern, "*")
     paths = [Path(match) for match in glob.glob(pattern, recursive=True)]

@@ -21,7 +21,7 @@ from daskmm.jobs.ingest.arrivals import (
     find_arrivals,
 )
 from daskmm.jobs.logs import tell
-from daskmm.jobs.state.notes import Note, read_notes, write_notes
+from daskmm.jobs.state.notes import Note, read_notes, veiled, write_notes
 from daskmm.jobs.state.stored import open_stream
 from daskmm.readers.finding import item_format
 from daskmm.readers.names import counted, listed
@@ -46,6 +46,7 @@ class Intake:
     set_aside_names: tuple[str, ...] = ()
     resent_rows: int = 0
     differing_rows: int = 0
+    unknown_ids: int = 0
 
 
 class Inbox:
@@ -60,7 +61,8 @@ class Inbox:
         self._notes = {
             arrival.name: note
             for arrival in self._arrivals
-            if (note := self._noted.get(arrival.name)) and note.stamp == arrival.stamp
+            if (note := self._noted.get(arrival.name) or self._noted.get(veiled(arrival.name)))
+            and note.stamp == arrival.stamp
         }
 
     @property
@@ -91,15 +93,7 @@ class Inbox:
             with suppress(StillChangingError):
                 notes[files[0].name] = self._take(files[0], taken)
         waiting = [arrival.name for arrival in new if arrival.name not in notes]
-        for name in waiting:
-            tell("waiting", f"{listed([name])} is still being written, and waits.", file=name)
-        refused = [
-            name for name, note in notes.items() if note.reason and note != self._noted.get(name)
-        ]
-        for name in refused:
-            reason = notes[name].reason
-            message = f"Set aside {listed([name])}: {reason}"
-            tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
+        refused = tell_fates(waiting, notes, self._noted)
         write_notes(self._store, self._basis(), notes)
         return Intake(
             appended=len(taken) - before + n_loose,
@@ -138,28 +132,28 @@ class Inbox:
 
         names = {note.hash: name for name, note in notes.items() if note.within}
         names |= {content_hash: name for name, content_hash in taken.items()}
-        hashed = {}
+        fresh = {}
         for file in files:
-            note = _hashed(file)
+            note = hashed(file)
             if not note.reason and (first := names.setdefault(note.hash, file.name)) != file.name:
                 note = replace(note, reason=_copy_of(first))
             if note.reason:
                 notes[file.name] = note
             else:
-                hashed[file] = note
+                fresh[file] = note
         loose = LooseFiles(self._workflow, self._known)
-        for file, outcome in loose.append(list(hashed)) if hashed else ():
+        for file, outcome in loose.append(list(fresh)) if fresh else ():
             if isinstance(outcome, InputError):
-                notes[file.name] = replace(hashed[file], reason=_reason(outcome, file))
+                notes[file.name] = replace(fresh[file], reason=reason_of(outcome, file))
             else:
-                notes[file.name] = replace(hashed[file], within=outcome)
+                notes[file.name] = replace(fresh[file], within=outcome)
         return loose.appended
 
     def _take(self, arrival: Arrival, taken: dict[str, str]) -> Note:
         """Append one file if it is new, and add it to `taken`, the hashes by name."""
         from daskmm.jobs.ingest.appending import append_arrivals  # Late, as above.
 
-        note = _hashed(arrival)
+        note = hashed(arrival)
         if note.reason or taken.get(arrival.name) == note.hash:
             return note
         batch_id = f"inbox:{note.hash}:{arrival.name}"
@@ -172,12 +166,12 @@ class Inbox:
             arrival.require_unchanged()
             if _taken(open_stream(self._workflow.stream)).get(arrival.name) == note.hash:
                 return note  # A run that overlaps this one has just appended it.
-            return replace(note, reason=_reason(error, arrival))
+            return replace(note, reason=reason_of(error, arrival))
         self._repeats.append(repeats)
         _tell_repeats(arrival.name, repeats)
         if repeats.resent_rows and not rows:
             stream = open_stream(self._workflow.stream)
-            return replace(note, within=asdict(stream.position(len(stream))))
+            return replace(note, within=asdict(stream.position(stream.end)))
         taken[arrival.name] = note.hash
         message = f"Appended {counted(rows, 'row')} from {listed([arrival.name])}."
         tell("appended", message, file=arrival.name, rows=rows)
@@ -198,8 +192,22 @@ def file_of(batch_id: str | None) -> str | None:
 
 def _taken(stream: Snapshot) -> dict[str, str]:
     """The hash of each file that was appended, by its name."""
-    matches = (_BATCH_ID.fullmatch(batch["id"] or "") for batch in stream.batches())
+    matches = (_BATCH_ID.fullmatch(batch["id"] or "") for batch in stream.appends())
     return {match["name"]: match["hash"] for match in matches if match}
+
+
+def tell_fates(
+    waiting: list[str], notes: dict[str, Note], before: dict[str, Note], wait: str = "and waits"
+) -> list[str]:
+    """Log the files that wait and those that are newly set aside, and give the latter."""
+    for name in waiting:
+        tell("waiting", f"{listed([name])} is still being written, {wait}.", file=name)
+    refused = [name for name, note in notes.items() if note.reason and note != before.get(name)]
+    for name in refused:
+        reason = notes[name].reason
+        message = f"Set aside {listed([name])}: {reason}"
+        tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
+    return refused
 
 
 def _tell_repeats(name: str, found: "Repeats") -> None:
@@ -220,14 +228,14 @@ def _tell_repeats(name: str, found: "Repeats") -> None:
         )
 
 
-def _hashed(arrival: Arrival) -> Note:
+def hashed(arrival: Arrival) -> Note:
     try:
         return Note(arrival.stamp, arrival.content_hash())
     except OSError as error:
         return Note(arrival.stamp, reason=f"It cannot be read: {error.strerror}.")
 
 
-def _reason(error: InputError, arrival: Arrival) -> str:
+def reason_of(error: InputError, arrival: Arrival) -> str:
     return in_workflow_terms(error).replace(str(arrival.path), arrival.name)
 
 

@@ -65,10 +65,10 @@ class LooseFiles:
             message = f"Appended {counted(rows, 'row')} from {names}."
             tell("appended", message, file=files[0].name, rows=rows)
         stream = open_stream(self._workflow.stream)
-        return asdict(stream.position(len(stream)))
+        return asdict(stream.position(stream.end))
 
     def _next_id(self) -> str:
-        batches = open_stream(self._workflow.stream).batches()
+        batches = open_stream(self._workflow.stream).appends()
         return f"{_BATCH}{1 + sum((batch['id'] or '').startswith(_BATCH) for batch in batches)}"
 
     def _parts(self, files: Sequence[Arrival]) -> list[list[Arrival]]:

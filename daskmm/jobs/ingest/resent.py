@@ -12,6 +12,7 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.store.intake import Chunk, checked_extras
+from daskmm.store.rowsets import RowSet
 from daskmm.store.schema import EXTRAS
 from daskmm.store.snapshot import Position, Snapshot
 
@@ -21,11 +22,16 @@ _NONE = np.empty(0, np.uint64)
 
 @dataclass
 class Repeats:
-    """One file's rows that were left out, and those kept although their ids have other values."""
+    """One file's rows that were left out, and those kept although their ids have other values.
+
+    The last two lists are of the rows left out that came with a label.
+    """
 
     resent_rows: int = 0
     differing_rows: int = 0
     differing_ids: list[str] = field(default_factory=list)
+    resent_ids: list[Any] = field(default_factory=list)
+    resent_labels: list[Any] = field(default_factory=list)
 
 
 class KnownRows:
@@ -36,6 +42,7 @@ class KnownRows:
 
     def __init__(self) -> None:
         self._position: Position | None = None
+        self._purged = RowSet()
         self._ids = self._rows = _NONE
 
     def sift(self, stream: Snapshot, chunks: Iterable[Chunk], found: Repeats) -> Iterator[Chunk]:
@@ -53,6 +60,10 @@ class KnownRows:
             own_ids, own_rows = np.append(own_ids, ids), np.append(own_rows, rows)
             found.resent_rows += int(resent.sum())
             found.differing_rows += int(differing.sum())
+            if "y" in extras:
+                labeled = resent & ~extras["y"].mask
+                found.resent_ids += extras["ids"].data[labeled].tolist()
+                found.resent_labels += extras["y"].data[labeled].tolist()
             named = [*found.differing_ids, *map(str, extras["ids"].data[differing])]
             found.differing_ids = list(dict.fromkeys(named))[:_IDS_NAMED]
             if not resent.all():
@@ -60,8 +71,9 @@ class KnownRows:
 
     def _with_ids(self, stream: Snapshot, ids: Array) -> tuple[Array, Array]:
         """The id and row hashes of the stream's rows that have one of `ids`."""
-        if not len(stream) or "ids" not in stream.schema["extras"]:
+        if not stream.end or "ids" not in stream.schema["extras"]:
             return _NONE, _NONE
+        stream = stream.as_appended()  # A deleted row that is sent again stays deleted.
         self._catch_up(stream)
         matches = np.flatnonzero(pd.Series(self._ids).isin(ids[ids != 0]))
         unread = matches[self._rows[matches] == 0]
@@ -74,12 +86,12 @@ class KnownRows:
         return self._ids[matches], self._rows[matches]
 
     def _catch_up(self, stream: Snapshot) -> None:
-        if self._position is not None and not stream.holds(self._position):
+        if self._position and not (stream.holds(self._position) and stream.purged == self._purged):
             self._ids = self._rows = _NONE
         new = _id_hashes(stream.extras(len(self._ids))["ids"])
         self._ids = np.append(self._ids, new)
         self._rows = np.append(self._rows, np.zeros_like(new))
-        self._position = stream.position(len(stream))
+        self._position, self._purged = stream.position(stream.end), stream.purged
 
 
 def _is_repeat(hashes: Array, *earlier: Array) -> Array:

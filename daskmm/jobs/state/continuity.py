@@ -1,5 +1,6 @@
 """Whether a workflow may go on from what its store holds."""
 
+from datetime import timedelta
 from typing import Any
 
 from daskmm.errors import InputError
@@ -26,7 +27,7 @@ def progress_of(checkpoint: Checkpoint) -> Progress | None:
 
 def require_same_kind(workflow: Workflow, stream: Snapshot) -> None:
     """Refuse to read text for a stream of numbers, or the reverse. No rebuild would mend that."""
-    if workflow.inbox is None or not len(stream):
+    if workflow.inbox is None or not stream.end:
         return
     holds_text = stream.schema["layout"] == "text"
     if holds_text != bool(workflow._reading.text):
@@ -35,6 +36,17 @@ def require_same_kind(workflow: Workflow, stream: Snapshot) -> None:
             f"read.text is {state}, but the stream {workflow.stream} already holds {held}. "
             "To read the inbox afresh, give stream and store new paths."
         )
+
+
+def require_times(workflow: Workflow, stream: Snapshot) -> None:
+    """Refuse a window of time over rows that have no dates."""
+    if isinstance(workflow._window, timedelta) and stream.end:
+        times = stream.schema["extras"].get("times")
+        if times is None or not times["dtype"].startswith("datetime"):
+            raise InputError(
+                f"window: {workflow.window!r} goes by the rows' times, but those of "
+                f"{workflow.stream} have no dates. Give the window as a number of rows."
+            )
 
 
 def require_continuable(progress: Progress, plan: Plan, stream: Snapshot) -> None:

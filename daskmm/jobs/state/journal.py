@@ -108,5 +108,10 @@ def journaled(store: Files, job: Job, work: Callable[[], Run]) -> Run:
                 store.remove(f"{_FOLDER}/{name}")
 
 
+def clear_jobs(store: Files) -> None:
+    for name in _names(store):
+        store.remove(f"{_FOLDER}/{name}")
+
+
 def _names(store: Files) -> list[str]:
     return sorted(store.names(_FOLDER), reverse=True)

@@ -7,10 +7,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from daskmm.store.checked import Json, to_json
+from daskmm.store.checked import Json, digest, to_json
 from daskmm.store.files import Files
 
-_NOTES = "inbox.json"
+_NOTES, LABEL_NOTES = "inbox.json", "labels.json"
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,33 @@ class Note:
     within: Json | None = None
 
 
-def read_notes(store: Files) -> tuple[str, dict[str, Note]]:
+def read_notes(store: Files, key: str = _NOTES) -> tuple[str, dict[str, Note]]:
     """The basis on which files were refused, and the notes by file name."""
     try:
-        stored = json.loads(store.read(_NOTES) or b"")
+        stored = json.loads(store.read(key) or b"")
         return stored["basis"], {name: Note(**note) for name, note in stored["files"].items()}
     except (ValueError, LookupError, TypeError):  # Missing or damaged notes only cost time.
         return "", {}
 
 
-def write_notes(store: Files, basis: str, notes: Mapping[str, Note]) -> None:
+def write_notes(store: Files, basis: str, notes: Mapping[str, Note], key: str = _NOTES) -> None:
     files = {name: asdict(note) for name, note in notes.items()}
-    store.replace(_NOTES, to_json({"basis": basis, "files": files}))
+    store.replace(key, to_json({"basis": basis, "files": files}))
 
 
 def set_aside_files(store: Files) -> dict[str, str]:
     """The files that the last run to look at them refused, each with its reason."""
-    return {name: note.reason for name, note in read_notes(store)[1].items() if note.reason}
+    notes = (item for key in (LABEL_NOTES, _NOTES) for item in read_notes(store, key)[1].items())
+    return {name: note.reason for name, note in notes if note.reason}
+
+
+def clear_notes(store: Files) -> None:
+    """Keep only what stops a file that no batch id records from being read again, unnamed."""
+    notes = {veiled(name): note for name, note in read_notes(store)[1].items() if note.within}
+    store.remove(LABEL_NOTES)
+    write_notes(store, "", notes)
+
+
+def veiled(name: str) -> str:
+    """A file's name may be a row's id, so after a purge its note goes by the name's hash."""
+    return name if name.startswith("/") else f"/{digest(name.encode())}"

@@ -5,15 +5,17 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import reduce
 from typing import Any, Literal
 
+from daskmm.readers.names import counted
 from daskmm.store.checked import Json
 from daskmm.store.log import Commit, Log
 
 KINDS = ("run", "rebuild")
+_SUMMED = ("rows", "batches", "deleted_rows", "expired_rows", "late_labels")
 
 
 @dataclass(frozen=True)
 class ManifoldEvent:
-    """A birth, fusion or split of sub-manifolds, with their ids before and after."""
+    """A birth, fusion, split or end of sub-manifolds, with their ids before and after."""
 
     kind: str
     sources: tuple[int, ...]
@@ -64,9 +66,13 @@ class Run:
         The time is in ISO 8601.
     kind : {"run", "rebuild"}
     rows, batches : int
-        What the run learnt. Both are 0 if nothing was new, and then history has no entry.
+        The rows that the run learnt, and its commits. Without a commit, history has no entry.
+    deleted_rows, expired_rows : int
+        The rows that it forgot: those deleted from the stream, and those that left the window.
+    late_labels, unknown_ids : int
+        The labels that it learnt for earlier rows, and the ids in label files that no row has.
     total_rows, version : int
-        The rows learnt in all, and the store's version, when it ended.
+        The rows that the steps held, and the store's version, when it ended.
     seconds : float
         From its start until it began to write its last commit.
     appended, waiting, set_aside : int
@@ -83,6 +89,10 @@ class Run:
     kind: Literal["run", "rebuild"] = "run"
     rows: int = 0
     batches: int = 0
+    deleted_rows: int = 0
+    expired_rows: int = 0
+    late_labels: int = 0
+    unknown_ids: int = 0
     total_rows: int = 0
     version: int = 0
     seconds: float = 0.0
@@ -93,6 +103,21 @@ class Run:
     resent_rows: int = 0
     differing_rows: int = 0
     steps: dict[str, StepRecord] = field(default_factory=dict)
+
+
+def deeds(run: Run) -> str:
+    """What a run learnt and forgot, as the start of a sentence. Empty if nothing."""
+    learnt = {"row": run.rows, "late label": run.late_labels}
+    forgot = {"deleted row": run.deleted_rows, "expired row": run.expired_rows}
+    clauses = [
+        f"{verb} {' and '.join(counted(count, noun) for noun, count in counts.items() if count)}"
+        for verb, counts in (
+            ("rebuilt from" if run.kind == "rebuild" else "learnt", learnt),
+            ("forgot", forgot),
+        )
+        if any(counts.values())
+    ]
+    return ", and ".join(clauses).capitalize()
 
 
 def to_record(batch: Run) -> Json:
@@ -140,13 +165,16 @@ def _joined(first: Run, then: Run) -> Run:
     return replace(
         then,
         kind=first.kind,
-        rows=first.rows + then.rows,
-        batches=first.batches + then.batches,
-        steps={
-            name: _joined_step(first.steps.get(name, StepRecord()), step)
-            for name, step in then.steps.items()
-        },
+        steps=joined_steps(first.steps, then.steps),
+        **{name: getattr(first, name) + getattr(then, name) for name in _SUMMED},
     )
+
+
+def joined_steps(
+    first: dict[str, StepRecord], then: dict[str, StepRecord]
+) -> dict[str, StepRecord]:
+    """What each step did in one piece of work and then another."""
+    return first | {name: _joined_step(first.get(name, StepRecord()), then[name]) for name in then}
 
 
 def _joined_step(first: StepRecord, then: StepRecord) -> StepRecord:
@@ -161,7 +189,7 @@ def _joined_step(first: StepRecord, then: StepRecord) -> StepRecord:
         rebuilt=first.rebuilt or then.rebuilt,
         drift=over(max, "drift"),
         repinned=first.repinned or then.repinned,
-        n_manifolds=then.n_manifolds,
+        n_manifolds=first.n_manifolds if then.n_manifolds is None else then.n_manifolds,
         novel_rows=over(sum, "novel_rows"),
         events=first.events + then.events,
         accuracy=right / scored if scored else None,

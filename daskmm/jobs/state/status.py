@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from daskmm.errors import InputError
+from daskmm.jobs.state.backlog import backlog
 from daskmm.jobs.state.journal import Job, latest_job, read_job
 from daskmm.jobs.state.notes import set_aside_files
 from daskmm.jobs.state.runs import Run, runs
@@ -27,6 +28,7 @@ class Standing:
     job: Job | None
     last_run: Run | None
     set_aside: dict[str, str]
+    rows_to_forget: int
 
 
 def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Standing | None:
@@ -36,13 +38,14 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
     if progress is None and job is None and stream is None:
         return None
     stream = stream or (progress.stream if progress else None)
-    learnt, offset = (progress.n_rows, progress.position.offset) if progress else (0, 0)
+    learnt, to_forget = progress.n_rows if progress else 0, 0
     behind = problem = None
     try:
         if stream is not None:
             rows = open_stream(stream)
             if progress is None or rows.holds(progress.position):
-                behind = len(rows) - offset
+                due = backlog(progress, rows)
+                behind, to_forget = len(due.new), len(due.deleted)
             else:
                 problem = "The stream was moved, replaced or rolled back."
     except (InputError, OSError) as error:
@@ -51,7 +54,7 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
     aside = set_aside_files(log.files)
     for refusal in progress.refusals if progress else ():
         aside[refusal.rows] = f"steps.{refusal.step} refused them. --rebuild tries them again."
-    return Standing(stream, learnt, behind, problem, job, last_run, aside)
+    return Standing(stream, learnt, behind, problem, job, last_run, aside, to_forget)
 
 
 def follow(store: Files, changed: Callable[[Job], None] = lambda _: None) -> Job | None:

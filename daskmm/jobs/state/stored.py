@@ -3,27 +3,32 @@
 Each step is stored under its own name. One that others read also has ``NAME.pinned``, the copy
 that they read through, and a classifier has ``NAME.predictions``. A commit's ``info`` holds a
 `Progress`, so one file creation commits the steps and the offset. Its ``record`` is a `Run`.
+The numbers of forgotten rows may be many, so they are stored as one more step, ``rows.forgotten``.
 """
 
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any, Self
 
 from daskmm.jobs.config.plan import Plan, StepSpec
+from daskmm.state import State
 from daskmm.store.checked import Json
 from daskmm.store.errors import StoreError
 from daskmm.store.files import open_files
-from daskmm.store.log import Log
-from daskmm.store.models import Checkpoint
+from daskmm.store.log import Commit, Log
+from daskmm.store.models import Checkpoint, Step
+from daskmm.store.rowsets import RowSet
 from daskmm.store.snapshot import Position, Snapshot
 
 PINNED = "{}.pinned"
 PREDICTIONS = "{}.predictions"
 
 _KEY = "workflow"
-# A reader of version 1 would match results to the wrong rows once any have been passed over.
-_VERSION, _VERSION_WITH_REFUSALS = 1, 2
+_FORGOTTEN = "rows.forgotten"
+# A reader of version 1 would match results to the wrong rows once any are passed over or forgotten.
+_PLAIN_VERSION, _VERSION = 1, 2
 
 
 @dataclass(frozen=True, order=True)
@@ -39,13 +44,12 @@ class Refusal:
         return f"rows {self.start + 1:,} to {self.stop:,} of the stream"
 
 
-def without(rows: range, refusals: Iterable[Refusal]) -> list[range]:
-    """The runs of `rows` that are in none of the refusals."""
-    runs, start = [], rows.start
-    for refusal in sorted(refusals):
-        runs.append(range(start, min(refusal.start, rows.stop)))
-        start = max(start, refusal.stop)
-    return list(filter(None, [*runs, range(start, rows.stop)]))
+@dataclass(frozen=True)
+class LabelMark:
+    """A stream's first ``count`` commits of late labels, known by the hash of the last."""
+
+    count: int = 0
+    hash: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,9 @@ class Progress:
     """Which steps have learnt which rows, and how new rows are read for them.
 
     ``stream`` is the stream's location. It is stored relative to the store where both are local,
-    so that the two can be moved together.
+    so that the two can be moved together. Of the rows before ``position``, the steps lack those
+    that were refused, ``deleted`` or ``expired`` from the window. ``n_expired`` is each
+    transform's count of the rows that have expired since it last learnt afresh.
     """
 
     plan: Plan
@@ -61,15 +67,24 @@ class Progress:
     stream: str
     position: Position
     refusals: tuple[Refusal, ...] = ()
+    labels: LabelMark = field(default_factory=LabelMark)
+    window: int | str | None = None
+    n_expired: dict[str, int] = field(default_factory=dict)
+    deleted: RowSet = field(default_factory=RowSet)
+    expired: RowSet = field(default_factory=RowSet)
 
     @property
-    def learnt(self) -> list[range]:
-        """The stream's rows that the steps have learnt, in that order."""
-        return without(range(self.position.offset), self.refusals)
+    def refused(self) -> RowSet:
+        return reduce(or_, (RowSet.between(own.start, own.stop) for own in self.refusals), RowSet())
+
+    @property
+    def learnt(self) -> RowSet:
+        """The stream's rows that the steps hold. They hold them in that order."""
+        return RowSet.between(0, self.position.offset) - self.refused - self.deleted - self.expired
 
     @property
     def n_rows(self) -> int:
-        return sum(map(len, self.learnt))
+        return len(self.learnt)
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> Self | None:
@@ -77,28 +92,62 @@ class Progress:
         stored, store = checkpoint.info.get(_KEY), checkpoint.log.files.location
         if stored is None:
             return None
-        if stored["version"] not in (_VERSION, _VERSION_WITH_REFUSALS):
+        if stored["version"] not in (_PLAIN_VERSION, _VERSION):
             raise StoreError(f"A newer daskmm ran the workflow in {store}. Upgrade to use it.")
         stream = stored["stream"]
         if _are_local(stream, store):
             stream = os.path.normpath(os.path.join(store, stream))
         plan = {name: StepSpec(**spec) for name, spec in stored["steps"].items()}
         refusals = tuple(Refusal(**refusal) for refusal in stored.get("refusals", ()))
-        return cls(plan, stored["read"], stream, Position(**stored["position"]), refusals)
+        forgotten = {}
+        if _FORGOTTEN in checkpoint.methods:
+            forgotten = checkpoint.read(_FORGOTTEN).state.arrays
+        return cls(
+            plan,
+            stored["read"],
+            stream,
+            Position(**stored["position"]),
+            refusals,
+            LabelMark(**stored.get("labels", {})),
+            stored.get("window"),
+            stored.get("n_expired", {}),
+            **{name: RowSet(edges) for name, edges in forgotten.items()},
+        )
+
+    def steps(self) -> dict[str, Step]:
+        """What is stored beside the workflow's own steps."""
+        state = State(1, {}, {"deleted": self.deleted.edges, "expired": self.expired.edges})
+        return {_FORGOTTEN: Step("row-sets", state)} if self.deleted or self.expired else {}
 
     def info(self, store: str) -> Json:
         local = _are_local(self.stream, store)
         stored = {
-            "version": _VERSION,
+            "version": _PLAIN_VERSION,
             "steps": {name: asdict(spec) for name, spec in self.plan.items()},
             "read": self.read,
             "stream": os.path.relpath(self.stream, store) if local else self.stream,
             "position": asdict(self.position),
         }
-        if self.refusals:
-            refusals = list(map(asdict, self.refusals))
-            stored |= {"version": _VERSION_WITH_REFUSALS, "refusals": refusals}
+        optional = {
+            "refusals": list(map(asdict, self.refusals)),
+            "labels": self.labels.count and asdict(self.labels),
+            "window": self.window,
+            "n_expired": self.n_expired,
+        }
+        if (given := {key: value for key, value in optional.items() if value}) or self.steps():
+            stored |= {"version": _VERSION, **given}
         return {_KEY: stored}
+
+
+def position_of(commit: Commit) -> Position:
+    """How far a workflow had come at a commit, whose files need not be kept any more."""
+    return Position(**commit.content["info"][_KEY]["position"])
+
+
+def require_rows(rows: RowSet, checkpoint: Checkpoint) -> None:
+    if not rows:
+        store = checkpoint.log.files.location
+        raise StoreError(f"{store} has no results: all the rows that it had learnt are deleted.")
 
 
 def open_stream(location: str | os.PathLike[str]) -> Snapshot:

@@ -180,7 +180,7 @@ def test_a_saved_model_is_not_overwritten(build):
 @pytest.mark.parametrize("locks", [True, False])
 def test_overlapping_runs_learn_each_row_once(toml, drop, monkeypatch, locks):
     if not locks:
-        monkeypatch.setattr("daskmm.jobs.engine.running._locked", lambda store: nullcontext())
+        monkeypatch.setattr("daskmm.jobs.engine.running.locked", lambda store: nullcontext())
     rows = np.vstack([drop(f"{day}.csv") for day in range(8)])
     with ThreadPoolExecutor(3) as pool:
         records = list(pool.map(run, [toml] * 3))

@@ -1,0 +1,40 @@
+"""`daskmm compact --purge`: what is erased for each kind of path, and saying so."""
+
+from rich.filesize import decimal
+
+from daskmm.cli.locating import Located
+from daskmm.jobs.engine import purging as workflows
+from daskmm.jobs.state.stored import open_stream
+from daskmm.readers.names import counted
+from daskmm.store import purging
+from daskmm.store.purging import Purge
+
+
+def purge(found: Located, keep_expired: bool, dry_run: bool) -> None:
+    log = found.log
+    if (stream := found.stream_path()) is None:
+        _print(log.files.location, (purging.preview if dry_run else purging.purge)(log), dry_run)
+        if log.kind == "stream" and open_stream(log.files.location).deleted:
+            print("Models that learnt the deleted rows still hold them. Purge each workflow too.")
+        return
+    done = workflows.purge(log, stream, keep_expired, dry_run)
+    if done.forgotten_rows:
+        verb = "would forget" if dry_run else "forgot"
+        print(f"The steps {verb} {counted(done.forgotten_rows, 'deleted row')}.")
+    if done.stream:
+        _print(stream, done.stream, dry_run, done.expired_rows)
+    if done.store:
+        _print(log.files.location, done.store, dry_run)
+
+
+def _print(location: str, done: Purge, dry_run: bool, n_expired: int = 0) -> None:
+    rows = [counted(done.rows - n_expired, "deleted row")] if done.rows > n_expired else []
+    rows += [f"{counted(n_expired, 'row')} from before the window"] * bool(n_expired)
+    what = f"{' and '.join(rows)} in " if rows else ""
+    freed = "" if dry_run else f", freeing {decimal(done.freed_bytes)}"
+    first, last = done.closed[0], done.closed[-1]
+    versions = f"Version {first}" if first == last else f"Versions {first} to {last}"
+    print(
+        f"{'Would purge' if dry_run else 'Purged'} {what}{location}{freed}. "
+        f"{versions} {'could' if dry_run else 'can'} no longer be read or rolled back to."
+    )

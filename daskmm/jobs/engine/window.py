@@ -1,0 +1,36 @@
+"""Which rows have left a window. Only the rows decide, never the clock, so a rerun agrees."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from daskmm.arrays import Array
+from daskmm.store.rowsets import RowSet
+from daskmm.store.snapshot import Snapshot
+
+# Fewer rows than this, over a window ahead of all others, are slips such as the year 2204.
+_ROWS_FOR_LEAP = 10
+
+
+def expired(window: int | timedelta | None, held: Snapshot) -> RowSet:
+    """Those of the rows shown that lie before the window. That is never all of them."""
+    if window is None or not len(held):
+        return RowSet()
+    if isinstance(window, int):
+        return held.rows[: max(0, len(held) - window)]
+    stated = held.extra("times")
+    if stated.mask.all():
+        return RowSet()
+    # A row without a time takes that of the row before it.
+    times = pd.Series(stated.data).mask(stated.mask).ffill().bfill().to_numpy("M8[us]")
+    span = np.timedelta64(window)
+    return RowSet.of(held.rows.at(np.flatnonzero(times <= _newest(times, span) - span)))
+
+
+def _newest(times: Array, span: np.timedelta64) -> np.datetime64:
+    n_last = min(_ROWS_FOR_LEAP, (len(times) + 1) // 2)
+    last = np.sort(np.partition(times, -n_last)[-n_last:])
+    leaps = np.flatnonzero(np.diff(last) > span)
+    newest: np.datetime64 = last[leaps[0] if len(leaps) else -1]
+    return newest

@@ -1,0 +1,230 @@
+"""Deleting rows, undoing that, and labelling rows late. Each is one commit."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskmm.arrays import Array
+from daskmm.errors import InputError
+from daskmm.store.edits import Deletion, Labeling, read_row_set, with_labels, write_row_set
+from daskmm.store.intake import Chunk, checked_extras
+from daskmm.store.ledger import empty_ledger, extended
+from daskmm.store.log import Commit, Log
+from daskmm.store.rowsets import RowSet
+from daskmm.store.schema import Schema, joined
+from daskmm.store.snapshot import Snapshot
+from daskmm.store.transaction import Change, Transaction, Writer
+from daskmm.validation import from_polars
+
+_FORMAT = 2
+_IDS_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The rows changed, those that had their label already, and the ids that no row has.
+
+    ``version`` is that of its commit, or 0 if there was nothing to commit.
+    """
+
+    rows: int = 0
+    unchanged_rows: int = 0
+    unknown_ids: tuple[str, ...] = ()
+    version: int = 0
+
+    @property
+    def unknown(self) -> str:
+        """A sentence that counts the unknown ids, and names the first."""
+        count = len(self.unknown_ids)
+        named = ", ".join(f"{text!r:.80}" for text in self.unknown_ids[:_IDS_NAMED])
+        more = ", ..." * (count > _IDS_NAMED)
+        return f"{count:,} {'id is' if count == 1 else 'ids are'} not in the stream: {named}{more}"
+
+
+def delete(log: Log, ids: Any, before: Any, dry_run: bool = False) -> Edit:
+    """Delete the rows that have one of `ids`, or else those with a time `before` one."""
+    if (ids is None) == (before is None):
+        raise InputError("Say which rows to delete: give either ids or a time as before.")
+    wanted = None if ids is None else _extras(ids=ids)["ids"].compressed()
+
+    def choose(stream: Snapshot) -> tuple[RowSet, tuple[str, ...]]:
+        if wanted is None:
+            return _older(stream, before), ()
+        places, _, unknown = _find(stream, wanted)
+        return RowSet.of(stream.rows.at(places)), unknown
+
+    return delete_chosen(log, choose, dry_run)
+
+
+def delete_chosen(
+    log: Log, choose: Callable[[Snapshot], tuple[RowSet, tuple[str, ...]]], dry_run: bool = False
+) -> Edit:
+    """Delete the rows that `choose` picks from the newest version. It also gives unknown ids."""
+
+    def change(stream: Snapshot, writer: Writer) -> tuple[Edit, Change | None]:
+        rows, unknown = choose(stream)
+        edit = Edit(len(rows), unknown_ids=unknown)
+        if dry_run or not rows:
+            return edit, None
+        content, count = stream.commit.content, len(stream.deletions())
+        version = stream.commit.version + 1
+        entry: Deletion = {**write_row_set(writer, rows), "stop": count + 1, "version": version}
+        parts = {
+            "deleted": write_row_set(writer, stream.deleted | rows),
+            "deletions": extended(content.get("deletions", empty_ledger()), [entry], writer),
+        }
+        return edit, Change("delete", content | parts, {"rows": len(rows)}, format=_FORMAT)
+
+    return _edit(log, change)
+
+
+def undo(log: Log, version: int, dry_run: bool = False) -> Edit:
+    """Bring back the rows that one commit deleted, and keep all that has come since."""
+
+    def change(stream: Snapshot, writer: Writer) -> tuple[Edit, Change | None]:
+        deletions = {entry["version"]: entry for entry in stream.deletions()}
+        if version not in deletions:
+            others = ", ".join(map(str, deletions))
+            raise InputError(
+                f"Version {version} of {log.files.location} is no deletion, or it was purged or "
+                f"undone. {f'These can be undone: {others}' if others else 'None can be undone'}."
+            )
+        rows = read_row_set(log.files, deletions.pop(version))
+        if dry_run:
+            return Edit(len(rows)), None
+        entries = [{**entry, "stop": at} for at, entry in enumerate(deletions.values(), 1)]
+        parts = {
+            "deleted": write_row_set(writer, stream.deleted - rows),
+            "deletions": extended(empty_ledger(), entries, writer),
+        }
+        record = {"rows": len(rows), "of": version}
+        return Edit(len(rows)), Change("undelete", stream.commit.content | parts, record)
+
+    return _edit(log, change)
+
+
+def label(
+    log: Log,
+    ids: Any,
+    y: Any,
+    batch_id: str | None = None,
+    *,
+    correct: bool = True,
+    dry_run: bool = False,
+) -> Edit:
+    """Label the rows that have these ids, or without `correct` only those that have no label.
+
+    A `batch_id` is recorded even if no label changes, and then makes a repeat do nothing.
+    """
+    given = _extras(ids=ids, y=y)
+    if len(given["ids"]) != len(given["y"]):
+        raise InputError(f"There are {len(given['ids'])} ids, but {len(given['y'])} labels.")
+    usable = ~(given["ids"].mask | given["y"].mask)
+    wanted, labels = given["ids"].data[usable], _classes(given["y"].data[usable])
+    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+
+    def change(stream: Snapshot, writer: Writer) -> tuple[Edit, Change | None]:
+        if batch_id is not None and any(own["id"] == batch_id for own in stream.labelings()):
+            return Edit(), None
+        schema = _with_labels(stream.schema, labels, name) if len(labels) else stream.schema
+        places, which, unknown = _find(stream, wanted)
+        rows, new = stream.rows.at(places), labels[which]
+        old = stream.only(RowSet.of(rows)).extra("y") if len(rows) else None
+        is_new = (
+            np.ones(len(rows), bool) if old is None else old.mask | (correct & (old.data != new))
+        )
+        edit = Edit(int(is_new.sum()), int((~is_new).sum()), unknown)
+        if dry_run or not (edit.rows or batch_id):
+            return edit, None
+        content, version = stream.commit.content, stream.commit.version + 1
+        entry = Labeling(
+            stop=stream.n_labelings + 1, version=version, offset=stream.end, id=batch_id
+        )
+        entry = with_labels(writer, entry, rows[is_new], new[is_new])
+        parts = {
+            "schema": schema if edit.rows else stream.schema,
+            "labelings": extended(content.get("labelings", empty_ledger()), [entry], writer),
+        }
+        record = {"rows": edit.rows, "unknown_ids": len(unknown), "batch_id": batch_id}
+        return edit, Change("label", content | parts, record, format=_FORMAT)
+
+    return _edit(log, change)
+
+
+def _edit(log: Log, change: Callable[[Snapshot, Writer], tuple[Edit, Change | None]]) -> Edit:
+    """Commit what `change` makes of the newest version, asking it again if that has moved."""
+    edit = Edit()
+
+    def attempt(base: Commit) -> Commit | None:
+        with Transaction(log, log.resolve(None, base)) as transaction:
+
+            def propose(head: Commit) -> Change | None:
+                nonlocal edit
+                edit, proposed = change(Snapshot(log, head), transaction.writer)
+                return proposed
+
+            return transaction.commit(propose)
+
+    commit = log.attempt(attempt)
+    return replace(edit, version=commit.version) if commit else edit
+
+
+def _extras(**given: Any) -> dict[str, Any]:
+    for key, values in given.items():
+        if values is None or np.isscalar(values) or isinstance(values, Mapping):
+            raise InputError(f"{key} must be a list or an array, not {values!r:.60}.")
+    if isinstance(given["ids"], Set) and "y" not in given:
+        given["ids"] = list(given["ids"])
+    return checked_extras(Chunk(None, **{key: from_polars(own) for key, own in given.items()}))
+
+
+def _find(stream: Snapshot, wanted: Array) -> tuple[Array, Array, tuple[str, ...]]:
+    """The places of the rows that have a wanted id, the last entry for each, and the other ids."""
+    if (ids := stream.extra("ids")) is None:
+        raise InputError(
+            f"The rows of {stream.log.files.location} have no ids. Only rows that were appended "
+            "with ids can be found by them."
+        )
+    held = ids.data
+    if (held.dtype.kind == "O") != (wanted.dtype.kind == "O"):  # Files and commands give text.
+        held, wanted = (pd.Index(own).astype(str).to_numpy(object) for own in (held, wanted))
+    last = np.flatnonzero(~pd.Index(wanted, dtype=wanted.dtype).duplicated(keep="last"))
+    found = pd.Index(wanted[last], dtype=wanted.dtype).get_indexer(pd.Index(held, dtype=held.dtype))
+    places = np.flatnonzero((found >= 0) & ~ids.mask)
+    unknown = np.delete(wanted[last], found[places])
+    return places, last[found[places]], tuple(map(str, unknown))
+
+
+def _older(stream: Snapshot, before: Any) -> RowSet:
+    if (times := stream.extra("times")) is None:
+        raise InputError(f"The rows of {stream.log.files.location} have no times to go by.")
+    if times.dtype.kind != "M":
+        limit = pd.to_numeric(before, errors="coerce") if isinstance(before, str) else before
+        if not isinstance(limit, Real) or np.isnan(float(limit)):
+            raise InputError(f"The stream's times are numbers, and {before!r:.60} is none.")
+    else:
+        moments = checked_extras(Chunk(None, times=[before]))["times"]
+        if moments.dtype.kind != "M":
+            raise InputError(f"The stream's times are dates, and {before!r:.60} is none.")
+        limit = moments.data[0]
+    return RowSet.of(stream.rows.at(np.flatnonzero((times.data < limit) & ~times.mask)))
+
+
+def _classes(labels: Array) -> Array:
+    """Refuse what a classifier would, since it could not pass over these as it does an append."""
+    odd = np.full(len(labels), labels.dtype.kind == "M")
+    if labels.dtype.kind == "f":
+        odd = np.isinf(labels) | (labels != labels.round())
+    if odd.any():
+        raise InputError(
+            f"The label {labels[odd.argmax()]} is no class. Use text, whole numbers or booleans."
+        )
+    return labels
+
+
+def _with_labels(schema: Schema, labels: Array, name: str | None) -> Schema:
+    return joined(schema, {**schema, "extras": {"y": {"dtype": labels.dtype.name, "name": name}}})

@@ -1,0 +1,70 @@
+"""How deletions and late labels are stored. Both name rows by number, never by id."""
+
+from collections.abc import Iterable
+from typing import Any, NotRequired, TypedDict
+
+from daskmm.arrays import Array
+from daskmm.store.checked import Reference
+from daskmm.store.protocol import Files
+from daskmm.store.rowsets import RowSet
+from daskmm.store.segments import Segment
+from daskmm.store.transaction import Writer
+
+
+class Deletion(Reference):
+    """The segment of the rows that one commit deleted. ``stop`` counts the entries so far."""
+
+    stop: int
+    version: int
+
+
+class Labeling(TypedDict):
+    """One commit of late labels, made when the stream had given ``offset`` row numbers.
+
+    ``stop`` counts the entries so far, and ``id`` is a batch id. Unless it has no labels, it names
+    the segment that holds them, for rows within the start and the stop of ``span``.
+    """
+
+    stop: int
+    version: int
+    offset: int
+    id: str | None
+    name: NotRequired[str]
+    hash: NotRequired[str]
+    span: NotRequired[list[int]]
+
+
+def write_row_set(writer: Writer, rows: RowSet) -> Reference:
+    return writer.segment({"edges": rows.edges})
+
+
+def read_row_set(files: Files, reference: Reference | None) -> RowSet:
+    return RowSet() if reference is None else RowSet(Segment(files, reference).read("edges"))
+
+
+def with_labels(writer: Writer, entry: Labeling, rows: Array, y: Array) -> Labeling:
+    """The entry with these labels, of rising row numbers, in place of any that it had."""
+    bare = Labeling(
+        stop=entry["stop"], version=entry["version"], offset=entry["offset"], id=entry["id"]
+    )
+    if not len(rows):
+        return bare
+    segment, span = writer.segment({"rows": rows, "y": y}), [int(rows[0]), int(rows[-1]) + 1]
+    return {**bare, "name": segment["name"], "hash": segment["hash"], "span": span}
+
+
+def read_labels(files: Files, entry: Labeling, rows: RowSet) -> tuple[Array, Array] | None:
+    """The numbers of those of `rows` that an entry labels, and their labels. None if none."""
+    if "span" not in entry or not rows.within(*entry["span"]):
+        return None
+    segment = Segment(files, {"name": entry["name"], "hash": entry["hash"]})
+    numbers = segment.read("rows")
+    wanted = rows.has(numbers)
+    return (numbers[wanted], segment.read("y")[wanted]) if wanted.any() else None
+
+
+def put_late_labels(files: Files, entries: Iterable[Labeling], rows: RowSet, y: Any) -> None:
+    """Write over the labels that `rows` came with, in the order in which others were given."""
+    for entry in entries:
+        if found := read_labels(files, entry, rows):
+            y[rows.places(found[0])] = found[1]
