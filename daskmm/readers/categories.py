@@ -7,7 +7,7 @@ The names of the columns are thus all that has to be remembered.
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from daskmm.arrays import Array
 from daskmm.readers.chunks import Chunk, Locate
 from daskmm.readers.limits import chunk_rows
 from daskmm.readers.messages import Option, OptionError
-from daskmm.readers.names import fold, shown
+from daskmm.readers.names import fold, listed, shown
 
 Vocabulary = dict[str, list[str]]
 """For each categorical column, the values that have a column of their own."""
@@ -52,7 +52,7 @@ def commonest_values(chunks: Iterable[Chunk]) -> Vocabulary:
     }
 
 
-def encoded(chunk: Chunk, vocabulary: Vocabulary) -> Iterator[Chunk]:
+def encoded(chunk: Chunk, vocabulary: Vocabulary, note: Callable[[str], None]) -> Iterator[Chunk]:
     """The chunk with columns for its categories, in parts, since it grows wider."""
     if not chunk.categories:
         yield chunk
@@ -67,6 +67,8 @@ def encoded(chunk: Chunk, vocabulary: Vocabulary) -> Iterator[Chunk]:
                 ", or start a new stream or model.",
             )
     own = {name: known[fold(name)] for name in chunk.categories}
+    for name, values in chunk.categories.items():
+        _describe(name, values, vocabulary[own[name]], note)
     added = [f"{name}={value}" for name in own.values() for value in (*vocabulary[name], *_SPARE)]
     columns = (*(chunk.columns or ()), *added)
     step = chunk_rows(len(columns))
@@ -76,6 +78,24 @@ def encoded(chunk: Chunk, vocabulary: Vocabulary) -> Iterator[Chunk]:
         locate = partial(_locate, part.locate, columns, chunk.X.shape[1])
         X = np.hstack([part.X, *codes])
         yield replace(part, X=X, columns=columns, locate=locate, categories={})
+
+
+def loosely(value: str) -> str:
+    """What spellings such as Oak, oak and "oak." have in common."""
+    return fold(value).removesuffix(".0").rstrip(".")
+
+
+def _describe(name: str, values: Array, known: list[str], note: Callable[[str], None]) -> None:
+    """Point out new values, and near spellings. Those may differ on purpose, as Aa and AA do."""
+    if new := sorted(set(values).difference(known)):
+        note(f"Values of {listed([name])} without a column of their own: {listed(new, 6)}")
+    first: dict[str, str] = {}
+    for value in (*known, *new):
+        if (other := first.setdefault(loosely(value), value)) != value:
+            note(
+                f"Hint: in {listed([name])}, {shown(other)} and {shown(value)} count as two values"
+            )
+            return
 
 
 def _codes(values: Array, known: list[str]) -> Array:

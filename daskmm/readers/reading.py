@@ -16,7 +16,7 @@ import scipy.io.matlab
 from python_calamine import CalamineError
 
 from daskmm.errors import InputError
-from daskmm.readers.categories import categorical_among, commonest_values, encoded
+from daskmm.readers.categories import categorical_among, commonest_values, encoded, loosely
 from daskmm.readers.chunks import ROLES, Chunk, Request
 from daskmm.readers.finding import Input, find_inputs
 from daskmm.readers.formats import arrays
@@ -93,7 +93,7 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
     for inputs in batches:
         before = seen
         chunks = filter(len, _guarded(inputs, request))
-        for chunk in (part for whole in chunks for part in encoded(whole, vocabulary)):
+        for chunk in (part for whole in chunks for part in encoded(whole, vocabulary, note)):
             if first is None:
                 chunk = _aligned(chunk, request, "is expected")
                 request = replace(request, columns=chunk.columns, width=_width(chunk))
@@ -170,7 +170,7 @@ def _hint_at_spellings(chunk: Chunk, first: dict[str, str], note: Callable[[str]
     if chunk.labels is None or chunk.labels.dtype != object or len(first) > _MOST_CLASSES:
         return
     for label in islice(dict.fromkeys(chunk.labels), _MOST_CLASSES):
-        other = first.setdefault(fold(label).removesuffix(".0").rstrip("."), label)
+        other = first.setdefault(loosely(label), label)
         if other != label:
             note(f"Hint: the labels {shown(other)} and {shown(label)} count as two classes")
             return

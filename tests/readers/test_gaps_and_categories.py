@@ -66,3 +66,15 @@ def test_kept_columns_are_no_measurements_unless_named(load, write):
     assert (rows.X.tolist(), list(rows.kept["customer"])) == ([[2, 3]], ["008"])
     rows = load(path, keep=("a",), columns=("a",))
     assert (rows.X.tolist(), list(rows.kept["a"])) == ([[1], [2]], ["1", "2"])
+
+
+def test_new_values_and_near_spellings_are_pointed_out(load, write, notes):
+    first = load(write("a,mode\n1,run\n2,idle\n"), categorical=("mode",))
+    assert not any("Hint" in note or "of their own" in note for note in notes)
+    load(write("a,mode\n1,Run\n"), expect={"columns": first.columns, "width": first.X.shape[1]})
+    assert "Values of mode without a column of their own: Run" in notes
+    assert "Hint: in mode, 'run' and 'Run' count as two values" in notes
+
+
+def test_a_formulas_error_is_a_gap_in_csv_too(load, write):
+    assert load(write("a,b\n1,2\n#DIV/0!,3\n5,4\n"), missing="impute").X[1, 0] == 3

@@ -72,3 +72,14 @@ def test_transposed_arrays(load, tmp_path):
     for name in ("t.txt", "t.npz", "sparse.npz", "t.zarr"):
         rows = load(tmp_path / name, transpose=True)
         assert np.array_equal(scipy.sparse.csr_array(rows.X).toarray(), X)
+
+
+@pytest.mark.parametrize("second", [[], [["", "a.u.", "a.u."]], [["kind", "oak", "ash"]]])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_the_axis_is_found_under_units_and_in_any_column(load, write, second, order):
+    spectra = np.random.default_rng(0).random((2, 6)).round(3)
+    table = [["nm", "s1", "s2"], *second, *zip(range(400, 460, 10), *spectra, strict=True)]
+    text = "\n".join(",".join(str(row[at]) for at in order) for row in table)
+    rows = load(write(text), transpose=True)
+    assert np.array_equal(rows.X, spectra)
+    assert (rows.columns[0], list(rows.ids)) == ("400", ["s1", "s2"])

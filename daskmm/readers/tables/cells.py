@@ -15,7 +15,11 @@ from daskmm.arrays import Array
 Place = Callable[[int], str]
 """Says where a row of one column stands in its file."""
 
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "-", "."})
+_FORMULA_ERRORS = {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "-", "."}
+    | _FORMULA_ERRORS
+)
 
 # Wider than what is read, so that a column of "12%" is refused and not left out.
 _LIKE_NUMBER = (

@@ -91,7 +91,7 @@ def layout_of(
     """Judge by a table's first records. Of those, only the cells in `written` were text."""
     if not records:
         raise InputError(f"{source} has no rows.")
-    if records[0].cells[0] == "TOA5" and len(records) > 1 and options.header is not False:
+    if fold(records[0].cells[0]) == "toa5" and len(records) > 1 and options.header is not False:
         return _logger_layout(records, separator, options)
     width = _usual_width(records)
     check_table_width(source, width)
@@ -112,7 +112,8 @@ def _logger_layout(records: list[Record], separator: str, options: ReadOptions) 
     units = [record for record in others[:2] if not record.cells[0][:1].isdigit()]
     first_line = (units or [header])[-1].last_line + 1
     notation = Notation(options.decimal, "given") if options.decimal else Notation()
-    return Layout(separator, len(names), names, first_line, notation, [station], units, "RECORD")
+    counter = next((name for name in names if fold(name) == "record"), None)
+    return Layout(separator, len(names), names, first_line, notation, [station], units, counter)
 
 
 def _with_vectors_as_numbers(record: Record) -> Record:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.readers.chunks import Request
 from daskmm.readers.limits import check_table_width
@@ -16,6 +17,9 @@ from daskmm.readers.tables import cells
 from daskmm.readers.tables.blocks import Block
 from daskmm.readers.tables.header import is_monotonic
 from daskmm.readers.tables.numbers import numbers
+
+_AXIS_CELLS = 1000
+_TELLING_STEPS = 4
 
 
 def transposed(blocks: Iterable[Block], request: Request) -> Iterator[Block]:
@@ -41,7 +45,9 @@ def transposed(blocks: Iterable[Block], request: Request) -> Iterator[Block]:
         raise InputError(f"{top.source} has no columns of numbers to make rows of.")
     if left_out := sorted(set(others) - set(samples)):
         request.note(f"Left out before transposing: {listed(top.names[at] for at in left_out)}")
-    if axis is not None:
+    if axis is None:
+        request.note(f"{top.source}: no column names the measurements, so each is a sample")
+    else:
         request.note(f"{top.source}: column {listed([top.names[axis]])} names the measurements")
 
     flat = _joined([whole.columns[at] for at in samples], top)
@@ -64,13 +70,30 @@ def transposed(blocks: Iterable[Block], request: Request) -> Iterator[Block]:
 
 
 def _naming_column(block: Block) -> int | None:
-    """A saved index; or the first column, if it holds words or an axis such as wavelengths."""
+    """A saved index; else a first column of words or of rising or falling numbers.
+
+    Failing those, the only column that runs like wavelengths, unlike the others.
+    """
     if block.index:
         return min(map(block.names.index, block.index))
-    if block.kind(0) == "numbers":
-        is_axis = is_monotonic(numbers(block.columns[0], block.notation, block.place(0)))
-        return 0 if is_axis else None
-    return 0 if block.kind(0) == "text" else None
+    if block.kind(0) == "text":
+        return 0
+    numeric = (at for at in range(len(block.names)) if block.kind(at) == "numbers")
+    axes = (at for at in numeric if is_monotonic(_axis_values(block, at)))
+    first = next(axes, None)
+    if first in (0, None):
+        return first
+    steps = np.diff(_axis_values(block, first))
+    is_even = len(steps) >= _TELLING_STEPS and np.ptp(steps) < abs(steps[0]) / 2
+    return first if is_even and next(axes, None) is None else None
+
+
+def _axis_values(block: Block, at: int) -> Array:
+    """A column's first numbers, passing over rows of units or labels."""
+    column = block.columns[at][:_AXIS_CELLS].drop_null()
+    if cells.is_text(column):
+        column = column.filter(pa.array(map(cells.like_number, column.to_pylist()), pa.bool_()))
+    return numbers(column, block.notation, block.place(at))
 
 
 def _joined(columns: list[Any], table: Block) -> Any:
