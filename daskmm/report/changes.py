@@ -78,11 +78,13 @@ def event_words(level: Level, sources: tuple[int, ...], results: tuple[int, ...]
         return [*after, " were born." if len(results) > 1 else " was born."]
     if not results:
         return [*before, " ended."]
+    if not (parted or joined):
+        return ["Rows moved between ", *before, "."]
     if len(results) == 1 and joined:
         return [*_named(level, joined), " fused with ", *after, "."]
     if parted and not joined:
         return [*_named(level, parted), " split from ", *before, "."]
-    return [*before, " split into ", *after, "."]
+    return [*before, " became ", *after, "."]
 
 
 def group_link(level: Level, group: int) -> dict[str, Any]:

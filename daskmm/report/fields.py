@@ -4,6 +4,7 @@ Each is its distinct values in order, and a code for every row. So the page sear
 once, and sorts by the codes alone.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -18,6 +19,7 @@ Role = Literal["id", "text", "label", "time", "kept", "novelty", "reason"]
 
 # More numbers or times than this are a quantity, and get a colour ramp.
 _MOST_CLASSES = 50
+_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?").fullmatch
 
 
 @dataclass(frozen=True)
@@ -117,5 +119,4 @@ def _ordered(values: Array) -> tuple[str, Array]:
         return "number", np.argsort(np.where(known, numbers, -np.inf), kind="stable")
     folded = [value.casefold() for value in values]
     order = np.array(sorted(range(len(values)), key=folded.__getitem__))
-    dated = pd.Series(values[known], dtype=object).str.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?")
-    return "time" if known.any() and dated.all() else "class", order
+    return "time" if known.any() and all(map(_TIME, values[known])) else "class", order

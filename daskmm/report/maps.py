@@ -9,6 +9,7 @@ from daskmm.report.changes import batches_chart, lineage
 from daskmm.report.groups import levels
 from daskmm.report.news import map_topics
 from daskmm.report.page import Section, packed
+from daskmm.report.panels import panel_section
 from daskmm.report.rows import Change, Level, MapRows
 from daskmm.report.sampling import sample
 from daskmm.report.thumbnails import thumbnail_sheet
@@ -18,6 +19,8 @@ def model_section(
     title: str, model: Any, caption: str = "", news: Mapping[str, Any] | None = None, **known: Any
 ) -> Section:
     """The section for a fitted `IMMIsomap`. `known` holds further fields of `MapRows`."""
+    if not len(model.labels_):
+        return panel_section(title, "This map has forgotten all of its rows.")
     stops = np.cumsum([update.rows_added for update in model.updates_]).tolist()
     events: list[list[Any]] = [[] for _ in stops]
     for event in model.events_:
@@ -26,6 +29,7 @@ def model_section(
         "embedding": model.embedding_,
         "level": Level(model.labels_, manifolds=model.manifolds_),
         "novelty": model.novelty_,
+        "arrivals": model.rows_,
         "changes": list(map(Change, stops, (each.novel_rows for each in model.updates_), events)),
     }
     return map_section(title, MapRows(**own | known), caption, news)

@@ -117,7 +117,7 @@ class MapRows:
     @cached_property
     def timeline(self) -> Batches:
         stops = [change.stop for change in self.changes]
-        return self.batches or Batches.ending_at([*stops, self.arrival[-1] + 1])
+        return self.batches or Batches.ending_at(stops or [self.arrival[-1] + 1])
 
     @property
     def news_start(self) -> int:

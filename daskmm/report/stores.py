@@ -34,7 +34,7 @@ class StoreReport:
     def of_saved_model(self) -> list[Section]:
         read = self.checkpoint.read
         chain = Chain.in_line({name: from_step(read(name)) for name in self.checkpoint.methods})
-        learnt = np.arange(max((len(own.labels_) for own in chain.maps().values()), default=0))
+        learnt = next((own.rows_ for own in chain.maps().values()), np.arange(0))
         stream = open_stream(self.stream) if self.stream else None
         return self._with_rows(chain, stream, learnt, self.image_size).sections()
 

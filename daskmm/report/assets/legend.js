@@ -8,37 +8,50 @@ class Legend {
     this.holder = element("div", { role: "group", ariaLabel: "Legend" });
     this.node = element("div", { className: "legend" }, this.above, this.holder);
     this.list = new GrowingList(this.node, this.holder, 100);
-    selection.listen(() => this.recount());
+    selection.listen(() => this.update());
   }
 
   show({ field, colourOf, ramp, note }) {
     fill(this.above, ramp, note && element("p", {}, note));
-    Object.assign(this, { field, colourOf, order: [] });
-    if (field) {
-      this.totals = field.totals ?? field.counts();
-      this.order = [...field.values.keys()].sort(this.comparison());
+    Object.assign(this, { field, colourOf, totals: field?.totals ?? field?.counts(), counted: null });
+    this.update();
+  }
+
+  // Whatever else narrows the rows shows in the counts, and brings the values that it found to the top.
+  update() {
+    const { field, selection } = this;
+    const others = [...selection.filters].filter(([key]) => key !== field).map(([, filter]) => filter);
+    const counted = [...others, selection.arrived];
+    if (counted.length === this.counted?.length && counted.every((own, at) => own === this.counted[at])) {
+      return [...this.holder.children].forEach((node, at) => this.press(node, this.order[at]));
     }
-    this.count();
+    this.counted = counted;
+    this.counts = field && counted.some(Boolean) && field.counts(selection.filters.has(field) ? selection.passing(others) : selection.points);
+    this.order = field ? [...field.values.keys()].sort(this.comparison(others.length > 0)) : [];
     this.list.show(this.order.length, (at) => this.entry(this.order[at]));
   }
 
-  comparison() {
-    const { field: { role, groups, values }, totals } = this;
+  comparison(byCount) {
+    const { field: { role, groups, values }, totals, counts } = this;
     if (role === "batch") return (a, b) => b - a;
     const rank = (code) => (groups ? groups[code].new - (groups[code].id < 0) : -!values[code]);
     const bySize = groups || values.length > Legend.MOST_IN_ORDER;
-    return (a, b) => rank(b) - rank(a) || (bySize ? totals[b] - totals[a] : 0);
+    return (a, b) => (byCount && counts[b] - counts[a]) || rank(b) - rank(a) || (bySize ? totals[b] - totals[a] : 0);
   }
 
   entry(code) {
     const { field } = this;
     const group = field.groups?.[code];
-    const node = element("button", { className: "entry", onclick: (event) => this.pick(code, event) },
+    const [total, count] = [whole(this.totals[code]), this.counts?.[code]];
+    const node = element("button", { className: count === 0 ? "entry empty" : "entry", onclick: (event) => this.pick(code, event) },
       swatch(this.colourOf(code)),
       element("span", {}, isolated(field.title(code)), group?.new && newBadge(), group && element("small", {}, groupGist(group))),
-      element("data"));
-    return this.marked(node, code);
+      element("data", {}, count === undefined ? total : `${whole(count)} of ${total}`));
+    this.press(node, code);
+    return node;
   }
+
+  press(node, code) { node.ariaPressed = this.selection.picked(this.field).includes(code); }
 
   pick(code, { shiftKey, ctrlKey, metaKey }) {
     const picked = this.selection.picked(this.field);
@@ -47,26 +60,6 @@ class Legend {
     const dropping = picked.includes(code) && (adding || !others.length);
     this.selection.pick(this.field, [...(adding ? others : []), ...(dropping ? [] : [code])]);
     this.onPick();
-  }
-
-  // Other conditions than the legend's own show in the counts.
-  count() {
-    const { field, selection } = this;
-    const isNarrowed = selection.conditions.length > selection.filters.has(field);
-    this.counts = field && isNarrowed ? field.counts(selection.points) : null;
-  }
-
-  recount() {
-    this.count();
-    [...this.holder.children].forEach((node, at) => this.marked(node, this.order[at]));
-  }
-
-  marked(node, code) {
-    const [total, count] = [whole(this.totals[code]), this.counts?.[code]];
-    node.lastChild.textContent = count ? `${whole(count)} of ${total}` : total;
-    node.ariaPressed = this.selection.picked(this.field).includes(code);
-    node.classList.toggle("empty", count === 0);
-    return node;
   }
 
   reveal(field, code) {

@@ -9,9 +9,7 @@ function searchBox(fields, selection) {
     const terms = [...box.value.normalize().matchAll(/"([^"]+)"?|[^\s"]+/g)].map(([word, phrase]) => phrase ?? word);
     for (const term of found.keys()) if (!terms.includes(term)) found.delete(term);
     for (const term of terms) if (!found.has(term)) found.set(term, holding(term, fields));
-    const passes = new Uint8Array(selection.states.length).fill(1);
-    for (const flags of found.values()) for (let point = 0; point < passes.length; point++) passes[point] &= flags[point];
-    selection.set("search", terms.length && { name: `“${box.value.trim()}”`, passes });
+    selection.set("search", terms.length && { name: `“${box.value.trim()}”`, passes: [...found.values()].reduce(both) });
   };
   selection.listen(() => {
     if (found.size && !selection.filters.has("search")) {
@@ -21,6 +19,8 @@ function searchBox(fields, selection) {
   });
   return box;
 }
+
+const both = (some, others) => some.map((flag, point) => flag & others[point]);
 
 // A flag for each point that holds the term. Where rows have no ids, their numbers serve.
 function holding(term, fields) {

@@ -56,16 +56,21 @@ class RowSelection {
   get conditions() { return [...this.filters.values(), this.arrived].filter(Boolean); }
 
   update() {
-    const states = this.states.fill(CHOSEN);
+    this.points = this.passing([...this.filters.values()], this.states);
+    for (const listener of this.listeners) listener();
+  }
+
+  // The points that have arrived and pass some filters. The state of each is left in `states`.
+  passing(filters, states = new Uint8Array(this.states.length)) {
+    states.fill(CHOSEN);
     const lower = ({ passes }, state) => {
       for (let point = 0; point < states.length; point++) if (!passes[point]) states[point] = state;
     };
-    for (const filter of this.filters.values()) lower(filter, PASSED_OVER);
+    for (const filter of filters) lower(filter, PASSED_OVER);
     if (this.arrived) lower(this.arrived, UNSEEN);
     const points = new Uint32Array(states.length);
     let count = 0;
     for (let point = 0; point < states.length; point++) if (states[point] === CHOSEN) points[count++] = point;
-    this.points = points.subarray(0, count);
-    for (const listener of this.listeners) listener();
+    return points.subarray(0, count);
   }
 }
