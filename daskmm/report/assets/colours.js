@@ -26,7 +26,7 @@ function rampColour(ramp, share) {
 
 function swatch(colour) {
   const dot = element("span", { className: "swatch" });
-  dot.style.background = css(colour);
+  dot.style.color = css(colour);
   return dot;
 }
 

@@ -1,7 +1,7 @@
 // Births, fusions, splits and ends: a line for each group over the batches, and a list.
 function lineagePanel({ ticks, lives, events, note }, map) {
   const lane = clamp(150 / lives.length, 13, 22);
-  const [east, north] = [18, 8];
+  const [east, north] = [18, 26];
   const south = north + lane * lives.length;
   const lanes = new Map(lives.map(({ id }, at) => [id, north + (at + 0.5) * lane]));
   const names = new Map(lives.map(({ id }) => [id, shortened(map.fields.group.nameOf(id), 18)]));
@@ -13,7 +13,7 @@ function lineagePanel({ ticks, lives, events, note }, map) {
   }));
   const moment = (batch, side, id) =>
     moments.get(events.find((event) => event.batch === batch && event[side].includes(id))) ?? batch;
-  const frame = drawing("Groups over the batches", south + 26, (width) => {
+  const frame = drawing("Groups over the batches", south + 8, (width) => {
     const x = (batch) => west + ((batch + 0.5) / ticks.length) * (width - west - east);
     const lines = lives.flatMap(({ id, first, last }) => {
       const [y, paint] = [lanes.get(id), css(classColour(id))];
@@ -32,7 +32,7 @@ function lineagePanel({ ticks, lives, events, note }, map) {
         const back = -4 * Math.sign(end - start);
         return shape("path", { d: `M${at} ${start}V${end + back / 2}m-3 ${back}l3 ${-back}l3 ${back}`, class: "link" });
       })));
-    return [...stepAxis(ticks, x, width, south), ...lines, ...links];
+    return [...stepAxis(ticks, x, width, 0), ...lines, ...links];
   });
   const list = [...new Set(events.map(({ batch }) => batch))].reverse().flatMap((batch) => [
     element("dt", {}, isolated(map.fields.batch.values[batch])),

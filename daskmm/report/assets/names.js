@@ -11,7 +11,7 @@ class Names {
     this.ruler = new OffscreenCanvas(1, 1).getContext("2d");
     this.levels = levels.map((field) => ({
       field,
-      entries: field.groups.map((group, code) => ({ field, group, code, parts: [], chosen: true })),
+      entries: field.groups.map((group, code) => ({ field, group, code, parts: [], chosen: 0 })),
     }));
     this.levels.slice(1).forEach(({ field, entries }, above) => {
       const parents = new Int32Array(entries.length).fill(-1);
@@ -24,7 +24,7 @@ class Names {
   count() {
     for (const { field, entries } of this.levels) {
       const counts = field.counts(this.selection.points);
-      for (const entry of entries) entry.chosen = counts[entry.code] > 0;
+      for (const entry of entries) entry.chosen = counts[entry.code];
     }
   }
 
@@ -46,7 +46,8 @@ class Names {
 
   draw(visible) {
     const wanted = visible ? this.levels[0].entries.flatMap((entry) => this.opened(entry)) : [];
-    wanted.sort((a, b) => b.group.new - a.group.new || b.group.size - a.group.size);
+    // Where names compete for room, new groups win. In a selection, those with most of its rows do.
+    wanted.sort((a, b) => (!this.selection.filters.size && b.group.new - a.group.new) || b.chosen - a.chosen);
     this.placed = [];
     for (const entry of wanted) this.place(entry);
     fill(this.node, ...this.placed.map(({ entry }) => entry.node));

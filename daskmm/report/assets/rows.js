@@ -1,7 +1,7 @@
 // The table of the selected rows, and the means to take them away.
 class RowTable {
   static PICTURE_SIDE = 28;
-  static UNBROKEN_CHARACTERS = 26;
+  static UNBROKEN_CHARACTERS = 24;
   static CELL_CHARACTERS = 300; // of a text; a row's card has all of it
 
   constructor(map) {

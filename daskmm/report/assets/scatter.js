@@ -2,6 +2,7 @@
 // path for each, and needs no graphics card.
 class Scatter {
   static OPACITY = 0.85;
+  static INK = 0.032; // the points' squared radii together, as a share of the canvas
   static LARGEST = 4; // radius, in pixels
   static PASSED_OVER_TINT = 0.2; // how much of its colour a point keeps when it is not chosen
 
@@ -24,9 +25,10 @@ class Scatter {
     const paper = getComputedStyle(canvas).backgroundColor.match(/\d+/g).map(Number);
     const pixels = new Int32Array(this.image.data.buffer).fill(Scatter.pixel(paper));
     const [behind, chosen, front] = this.inView(stressed);
-    const radius = (...layers) => clamp(130 / Math.sqrt(layers.reduce((sum, { points }) => sum + points.length, 0)), 0.7, Scatter.LARGEST);
+    const radius = (...layers) => clamp(
+      Math.sqrt((Scatter.INK * view.width * view.height) / layers.reduce((sum, { points }) => sum + points.length, 0)), 0.7, Scatter.LARGEST);
     const usual = radius(behind, chosen, front);
-    const stronger = (...layers) => clamp(radius(...layers), usual, 1.6 * usual + 0.6);
+    const stronger = (...layers) => clamp(radius(...layers), usual, 1.4 * usual + 0.6);
     const faded = palette.map((colour) => rampColour([paper.slice(0, 3), colour], Scatter.PASSED_OVER_TINT));
     this.paint(pixels, behind, codes, faded, usual);
     this.paint(pixels, chosen, codes, palette, stronger(chosen, front));
