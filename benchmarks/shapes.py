@@ -64,6 +64,14 @@ def planes(count=3000, noise=0.0, seed=0):
     return Shape(rows + rng.normal(0, noise, rows.shape), groups)
 
 
+def pierced(count=3000, share=0.2, degrees=90, seed=0):
+    """A square, and a line with this share of the rows that meets it at an angle."""
+    rng, angle = np.random.default_rng(seed), np.radians(degrees)
+    groups, (x, y) = (rng.random(count) > share).astype(int), rng.uniform(-1, 1, (2, count))
+    line = np.outer(x, [np.cos(angle), 0, np.sin(angle)])
+    return Shape(np.where(groups[:, None], np.column_stack([x, y, 0 * x]), line), groups)
+
+
 def spheres(count=4000, columns=3, noise=0.0, seed=0):
     """Two unit spheres with centres 1.2 apart. In two columns they are circles."""
     rng = np.random.default_rng(seed)

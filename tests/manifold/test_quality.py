@@ -107,6 +107,17 @@ def test_a_line_through_a_sheet_stays_whole():
     assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.97
 
 
+@pytest.mark.parametrize(
+    ("count", "share", "seed"),
+    [(2000, 0.05, 6), (2000, 0.05, 8), (2000, 0.1, 2), (5000, 0.5, 3), (20_000, 0.1, 7)],
+)
+def test_a_line_is_neither_joined_to_a_sheet_nor_broken_beside_it(count, share, seed):
+    shape = shapes.pierced(count, share, seed=seed)
+    model = IMMIsomap().fit(shape.rows)
+    assert sorted(manifold.dimension for manifold in model.manifolds_) == [1, 2]
+    assert accuracy(shape.groups, model.labels_) >= 0.98
+
+
 def test_manhattan_distances_in_many_columns_open_no_gaps():
     shape = shapes.lifted(shapes.roll(30_000, 5), 128)
     model = IMMIsomap(metric="manhattan").fit(shape.rows)

@@ -13,6 +13,7 @@ from benchmarks.shapes import accuracy, disparity
 from daskmm import IMMIsomap, load, save
 from daskmm.errors import InputError
 from daskmm.manifold import update
+from daskmm.manifold.embed import arrangement
 from daskmm.manifold.embed.stillness import movement
 
 ROLL = shapes.roll(1400, 5)
@@ -47,6 +48,29 @@ def test_the_papers_roll(seed):
     assert accuracy(shape.groups, model.labels_) >= 0.99
     assert disparity(shape.flat, model.embedding_) <= 0.01
     assert [update.rows_added for update in model.updates_] == [900, *[100] * 5]
+
+
+def thin_roll(count, seed):
+    """At the seeds used here, a row at the edge of a part is first given to another."""
+    rng, pitch = np.random.default_rng(seed), (shapes.ROLL_LENGTH + 4) / 5
+    along = pitch * rng.integers(5, size=count) + rng.uniform(0, pitch - 4, count)
+    return np.column_stack([along, rng.uniform(0, shapes.ROLL_WIDTH, count)])
+
+
+@pytest.mark.parametrize(("count", "seed"), [(1400, 931), (1000, 977), (1000, 988)])
+def test_no_part_swings_about_a_misplaced_row(count, seed):
+    flat = thin_roll(count, seed)[: 900 if count == 1400 else 600]
+    assert disparity(flat, fed([shapes.rolled(flat)]).embedding_) <= 0.02
+
+
+def test_parts_that_a_thin_start_laid_out_wrongly_are_stitched_anew(monkeypatch):
+    flat = thin_roll(1400, 931)
+    first, *later = np.split(shapes.rolled(flat), range(900, 1400, 100))
+    with monkeypatch.context() as patch:
+        patch.setattr(arrangement, "_PIVOTS", 0)
+        model = fed([first])
+    assert disparity(flat[:900], model.embedding_) > 0.5
+    assert disparity(flat, fed(later, model).embedding_) <= 0.01
 
 
 @pytest.mark.parametrize("count", [2000, 30_000])

@@ -12,7 +12,7 @@ from daskmm.manifold.embed.arrangement import rearrange
 from daskmm.manifold.embed.charts import Chart, Motion, embed
 from daskmm.manifold.embed.geodesics import repair_conflict_paths
 from daskmm.manifold.indexing import by_label, distinct
-from daskmm.manifold.records import UNPLACED, Event
+from daskmm.manifold.records import UNPLACED
 from daskmm.manifold.state.engine import KeptRows
 
 
@@ -110,18 +110,21 @@ def embed_groups(
     return set(atlas.groups) - (set(measured.afresh) - set(held))
 
 
-def arrange(
-    atlas: Tables, steady: set[int], events: tuple[Event, ...], large: bool, rebuilt: bool
-) -> None:
-    """Stitch the charts if the map is changing anyway, or after a rebuild if that hardly shows."""
-    fixed, most = None, np.inf
+def arrange(atlas: Tables, steady: set[int], change: Change, large: bool, rebuilt: bool) -> None:
+    """Stitch the charts if the map is changing anyway, or after a rebuild if that hardly shows.
+
+    Each decomposition of all smooth sub-manifolds may also mend what a thin start laid out wrongly.
+    """
+    fixed, most, events = None, np.inf, change.events
+    smooth = atlas.anchors.dim[[chart.landmarks[0] for chart in atlas.charts.values()]].all()
     if large or events or len(steady) < len(atlas.groups):
         # Between rough sub-manifolds no arrangement is the true one, so the known one stays.
-        smooth = atlas.anchors.dim[[chart.landmarks[0] for chart in atlas.charts.values()]].all()
         if not smooth and not large:
             fixed = steady - {group for event in events for group in event.results}
     elif rebuilt:
         most = stillness.STILL / 2
+    elif smooth and len(change.free) == len(atlas.anchors):
+        most = 0.0
     else:
         return
     sizes = {group: counts.n_rows for group, counts in atlas.groups.items()}

@@ -40,7 +40,7 @@ def learn(atlas: Tables, kept: KeptRows, rng: np.random.Generator) -> tuple[Even
     steady = charting.embed_groups(atlas, measured, change.controls, large)
 
     # §2.4: place the sub-manifolds beside each other.
-    charting.arrange(atlas, steady, change.events, large, rebuilt=shown is not None)
+    charting.arrange(atlas, steady, change, large, rebuilt=shown is not None)
     return change.events
 
 

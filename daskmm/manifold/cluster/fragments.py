@@ -17,6 +17,7 @@ _ENCLOSING_SIZE, _ENCLOSING_SHARE, _ENCLOSING_RANK = 8, 0.4, 5
 _OUTLYING_ROWS, _OUTLYING_SIZE = 80, 5  # Chance holes cut off no more, and from no smaller a part.
 _ISOLATION = 4.0  # How many times nearer each other than any part fragments must be, to join.
 _SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
+_FEWEST_ANCHORS = 4  # So does one of fewer anchors, as where a dense curve pierces a sheet.
 
 
 def absorb(
@@ -42,11 +43,12 @@ def absorb(
     order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
     source, target, remoteness = source[order], target[order], remoteness[order]
 
-    stages = [(float(grouping.smallest), FARTHEST)]
+    stages = [(size < grouping.smallest, FARTHEST)]
     if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
-        stages.insert(0, (_SATELLITE * np.sqrt(grouping.n_rows), 1.0))
-    for least, farthest in stages:
-        small = size < max(least, grouping.smallest)
+        few = (np.bincount(part) < _FEWEST_ANCHORS) & np.isfinite(size)
+        least = max(_SATELLITE * np.sqrt(grouping.n_rows), grouping.smallest)
+        stages.insert(0, (few | (size < least), 1.0))
+    for small, farthest in stages:
         for _ in range(_ABSORB_ROUNDS):
             usable = small[part[source]] & ~small[part[target]] & (remoteness <= farthest)
             home = np.arange(len(size))
@@ -80,15 +82,19 @@ def absorb_enclosed(
 
 
 def absorb_outlying(anchors: Anchors, part: Array, ends: Array, links: Links, rows: Array) -> Array:
-    """On thinly sampled surfaces, a small part joins a far larger one that it touches."""
+    """On thinly sampled surfaces, a small part that is no curve joins a far larger neighbor."""
     sides, size = part[ends], np.bincount(part + 1, rows)[1:]
+    on_curve = np.where(anchors.dim[links.pairs] == 1, 1, -1)
+    is_curve = np.bincount(sides.ravel() + 1, on_curve.ravel(), len(size) + 1)[1:] > 0
     usable = (sides != UNPLACED).all(axis=1) & (sides[:, 0] != sides[:, 1])
     sides, pairs = sides[usable], links.pairs[usable]
     order = size[sides].argsort(axis=1)
     small, large = np.take_along_axis(sides, order, axis=1).T
     outer = np.take_along_axis(pairs, order, axis=1)[:, 1]
     joins = (size[small] < _OUTLYING_ROWS) & (size[large] >= _OUTLYING_SIZE * size[small])
-    joins &= (anchors.dim[outer] > 1) & (links.length[usable] <= anchors.reach(outer))
+    joins &= (
+        ~is_curve[small] & (anchors.dim[outer] > 1) & (links.length[usable] <= anchors.reach(outer))
+    )
     return _rehouse(part, small[joins], large[joins], links.evidence[usable, SUPPORT][joins])
 
 

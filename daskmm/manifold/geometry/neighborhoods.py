@@ -9,6 +9,7 @@ from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.geometry.growth import PAPER_ANGLE, expand_tangents, grow_neighborhoods
 
 _LEAST_NEIGHBORS = 8  # With fewer, chance holes would open in a sheet.
+_FEWEST_PEERS = 2  # With fewer candidates of its own dimension, an anchor may have it by chance.
 _CURVE_NEIGHBORS = 20  # A random gap in a curve outspans m neighbors once in 2**m rows.
 
 
@@ -58,9 +59,11 @@ def _measure(anchors: Anchors, which: Array) -> tuple[Array, Array]:
     ends = np.repeat(which, near.shape[1]), near.ravel().astype(np.int64)
     costs = tangents.edge_costs(anchors.point, anchors.tangent, anchors.dim, *ends)
     costs, lengths = costs.reshape(near.shape), np.where(near >= 0, np.maximum(gap, 1e-100), 1.0)
-    # A low quantile, since most candidates may lie on other sheets.
-    third = (near >= 0).sum(axis=1) // 3
-    curvature = np.sort(costs / lengths, axis=1)[np.arange(len(which)), third]
+    # A low quantile, since most candidates may lie on other sheets. Those of another dimension do.
+    peers = (near >= 0) & (anchors.dim[near] == dim[:, None])
+    peers = np.where(peers.sum(axis=1, keepdims=True) >= _FEWEST_PEERS, peers, near >= 0)
+    bends = np.sort(np.where(peers, costs / lengths, np.inf), axis=1)
+    curvature = bends[np.arange(len(which)), peers.sum(axis=1) // 3]
     curvature = np.where(np.isfinite(curvature), curvature, 0)
     allowed = costs < tangents.allowance(curvature[:, None], lengths, anchors.settings.max_angle)
     wanted = np.maximum(_LEAST_NEIGHBORS, 4 * dim + 2)

@@ -16,6 +16,7 @@ from daskmm.manifold.geometry.patches import (
     profile,
     radius_at,
 )
+from daskmm.manifold.geometry.tangents import fit_tangents, trial_planes
 from daskmm.manifold.neighbors.connectivity import components
 from daskmm.manifold.neighbors.search import Index
 from daskmm.manifold.state.settings import Settings
@@ -31,6 +32,8 @@ FEWEST_ROWS = 24  # Fewer rows cannot tell their scale.
 _MAX_DIM = 3  # Higher dimensions need more rows for good tangents than ranks need for good groups.
 _SKETCH_COLUMNS = 64  # A random projection this wide keeps small angles small.
 _SAMPLE_ROWS, _PATCHES = 1500, 20  # Enough for the medians over patches to be steady.
+_SAMPLE_NEIGHBORS = 10  # Enough to hold a region together, and too many to line up by chance.
+_AGREEING = 2  # Patches that must show a dimension before it counts.
 _REGIONS, _REGIONS_SHARE = 6, 0.8  # If so many hold this share of the rows, each may have a scale.
 _DENSEST = 0.05  # The quantile of the spacing that the levels start below.
 _RANK_DIM, _MOST_WIDTH = 3.6, 3.0  # Below this dimension ranks must reach farther, up to a limit.
@@ -55,8 +58,9 @@ def choose_scales(
     mixed = sketch[shuffled(sketch, rng)]
     sample = mixed[:_SAMPLE_ROWS]
     sample_index = Index(exact=True).grown(sample)
-    regions = _regions(sample_index.query(sample, 11)[0])
-    seeds = _seeds(regions)
+    near = sample_index.query(sample, 1 + _SAMPLE_NEIGHBORS)[0]
+    regions = _regions(near)
+    seeds = _with_curves(_seeds(regions), sample, near[:, 1:])
     scanned = mixed[: 8 * _SAMPLE_ROWS]
     _, gaps = Index(exact=True).grown(scanned).query(sample[:400], 5)
     if settings.intrinsic_dim:
@@ -126,6 +130,17 @@ def _seeds(regions: Array) -> Array:
     return np.concatenate([np.flatnonzero(regions == region)[: counts[region]] for region in large])
 
 
+def _with_curves(seeds: Array, sample: Array, near: Array) -> Array:
+    """Add seeds on a curve that too few have hit, as one with few rows that pierces a sheet."""
+    each, ones = np.arange(len(sample)), np.ones(len(sample), np.int64)
+    points, near = sample.astype(np.float64), near.astype(np.int32)
+    on_curve = fit_tangents(points, near, each, ones, ones, trial_planes(1))[2] > CLEAR
+    inner = np.flatnonzero(on_curve & on_curve[near].all(axis=1))
+    if np.isin(seeds, inner).sum() > _AGREEING:
+        return seeds
+    return np.concatenate([seeds, np.setdiff1d(inner, seeds)[: _AGREEING + 1]])
+
+
 def _rank_width(gaps: Array) -> float:
     """Rows scattered at random in few dimensions leave gaps that only a wide reach bridges."""
     ratios = np.log(gaps[:, 2] / np.maximum(gaps[:, 1], 1e-300))
@@ -193,7 +208,7 @@ def _dimensions(found: Profile, level: int, dim: int) -> tuple[int, int]:
     # Close sheets, and noise, pass for a higher dimension.
     clear[:, 1:] &= found.roughness[:, level, :-1] > 2 * _SHARP
     clear[:, dim + 1 :] &= np.nanmedian(share[:, dim]) > CLEAR
-    shared = [dim, *np.flatnonzero(clear.sum(axis=0) >= 2)]
+    shared = [dim, *np.flatnonzero(clear.sum(axis=0) >= _AGREEING)]
     return int(min(shared)), int(max(shared))
 
 
