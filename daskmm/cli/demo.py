@@ -37,6 +37,7 @@ def demo(
         raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
     from sklearn.datasets import load_digits
 
+    from daskmm.manifold.answers.view import MapView
     from daskmm.manifold.estimator import IMMIsomap
     from daskmm.report.maps import model_section
     from daskmm.report.page import write_page
@@ -64,7 +65,7 @@ def demo(
             known: dict[str, Any] = {"labels": labels[order]}
             if pictures is not None:
                 known["pictures"] = pictures[order]
-            sections.append(model_section(title, model, caption, **known))
+            sections.append(model_section(title, MapView(model), caption, **known))
     page = out / "report.html"
     write_page(page, "Two maps, each learnt in two batches", sections)
     print(*lines, f"The report is at {page.resolve()}", sep="\n")

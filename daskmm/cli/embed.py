@@ -86,7 +86,7 @@ def embed(
             write_table(out, [result_table(rows, read_as, results)])
         if report:
             title = listed((Path(path).name or path for path in inputs), 4)
-            _write_report(report, title, model, rows, _exporting_command(context.params))
+            _write_report(report, title, whole, rows, _exporting_command(context.params))
         if save:
             _save(whole, save, rows, reading, means)
     print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
@@ -195,15 +195,18 @@ def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means
         )
 
 
-def _write_report(path: Path, title: str, model: Any, rows: "Chunk", export: str) -> None:
+def _write_report(path: Path, title: str, whole: Any, rows: "Chunk", export: str) -> None:
+    from daskmm.manifold.answers.traits import Source
+    from daskmm.manifold.answers.view import MapView
     from daskmm.report.maps import model_section
     from daskmm.report.page import write_page
     from daskmm.report.thumbnails import Shaped
 
+    *steps, model = [step for _, step in getattr(whole, "steps", [("", whole)])]
     pictures = Shaped(rows.X, rows.image_shape) if rows.image_shape else None
     section = model_section(
         "",
-        model,
+        MapView(model, steps, Source(rows.X.__getitem__, rows.columns)),
         labels=rows.labels,
         ids=rows.ids,
         times=rows.times,

@@ -8,7 +8,7 @@ from daskmm.arrays import Array
 from daskmm.readers.names import counted
 from daskmm.report.batches import Batches
 from daskmm.report.page import Section
-from daskmm.report.panels import panel_section, series
+from daskmm.report.panels import Steps, panel_section, series
 
 
 def accuracy_section(
@@ -20,7 +20,8 @@ def accuracy_section(
 ) -> Section:
     """The accuracy of an `IHCEClassifier` beside its baselines, with a flag at each drift.
 
-    `labels` is a masked array with those of the rows that stand at `arrivals` in `batches`.
+    `labels` is a masked array for the rows that stand at `arrivals` in `batches`. It is given only
+    if those are the last that it learnt, in that order.
     """
     history, n_seen = classifier.history_, classifier.n_samples_seen_
     n_classes = len(classifier.classes_)
@@ -28,18 +29,22 @@ def accuracy_section(
     if not history:
         return panel_section(title, f"{seen} Accuracy is measured on the rows that come next.")
     rows = np.array([record.n_rows for record in history])
+    waiting = len(classifier._waiting.labels) if classifier._waiting else 0
+    in_order = bool(batches) and labels is not None and labels.count() >= waiting + rows[-1]
+    learnt = labels.count() if in_order else max(n_seen, waiting + rows.sum())
+    stops = learnt - waiting - rows.sum() + np.cumsum(rows)
+    first = np.searchsorted(stops - rows, 0)  # Those before it have left a window.
+    history, rows, stops = history[first:], rows[first:], stops[first:]
+    starts = stops - rows
     right, held, majority = (
         rows * [getattr(record, name) for record in history]
         for name in ("accuracy", "no_change", "majority")
     )
-    waiting = len(classifier._waiting.labels) if classifier._waiting else 0
-    stops = n_seen - waiting - rows.sum() + np.cumsum(rows)
-    starts = stops - rows
     baselines = [
         ("the commonest class so far", -1, majority),
         ("the last label learnt, held until more are learnt", 1, held),
     ]
-    if batches and labels is not None and labels.count() == n_seen:
+    if batches and in_order:
         repeats = _repeats(labels.compressed())
         baselines.append(
             ("the previous row's label, known at once", 4, repeats[stops] - repeats[starts])
@@ -47,7 +52,13 @@ def accuracy_section(
         places = arrivals[~np.ma.getmaskarray(labels)]
         steps = batches.steps(places[starts], places[stops - 1] + 1)
     else:
-        steps = Batches.ending_at([n_seen]).steps(starts, stops)
+        # In a workflow, "rows" would be taken for those of its stream.
+        noun = "labels" if batches else "rows"
+
+        def name(first: int, last: int) -> str:
+            return f"{noun} {starts[first] + 1:,}–{stops[last]:,}"
+
+        steps = Steps(len(rows), name, name)
     sizes, drift = steps.total(rows), [record.drift for record in history]
     chart = steps.chart(
         "Accuracy on rows before they were learnt",

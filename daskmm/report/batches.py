@@ -54,9 +54,6 @@ class Batches:
         """The position of each row's batch."""
         return np.searchsorted(self.stops[:-1], rows, "right")
 
-    def names(self) -> list[str]:
-        return list(map(self.name, self.starts, self.stops))
-
     def name(self, start: int, stop: int) -> str:
         """What to call a run of rows, which may be part of a batch or span several."""
         rows = _rows(start, stop)

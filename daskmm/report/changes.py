@@ -57,12 +57,14 @@ def lineage(rows: MapRows) -> dict[str, Any]:
     ]
     notes = [f"The {len(lives)} that changed last, of {len(known):,}."] * (len(known) > len(lives))
     notes += [f"The last {MOST_LINES} of {len(listed):,} events."] * (len(listed) > MOST_LINES)
-    timeline = rows.timeline
+    timeline, starts = rows.timeline, rows.timeline.starts
     return {
-        "ticks": list(map(timeline.tick, timeline.starts, timeline.stops)),
+        "ticks": list(map(timeline.tick, starts, timeline.stops)),
         "lives": lives,
         "events": [
-            event | {"words": event_words(rows.level, event["sources"], event["results"])}
+            event
+            | {"words": event_words(rows.level, event["sources"], event["results"])}
+            | {"when": timeline.name(starts[event["batch"]], timeline.stops[event["batch"]])}
             for event in listed[-MOST_LINES:]
         ],
         "note": " ".join(notes),

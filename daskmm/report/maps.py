@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from daskmm.manifold.answers.view import MapView
 from daskmm.report.changes import batches_chart, lineage
+from daskmm.report.describing import described
 from daskmm.report.groups import levels
 from daskmm.report.news import map_topics
 from daskmm.report.page import Section, packed
@@ -16,23 +18,28 @@ from daskmm.report.thumbnails import thumbnail_sheet
 
 
 def model_section(
-    title: str, model: Any, caption: str = "", news: Mapping[str, Any] | None = None, **known: Any
+    title: str,
+    view: MapView,
+    caption: str = "",
+    news: Mapping[str, Any] | None = None,
+    **known: Any,
 ) -> Section:
     """The section for a fitted `IMMIsomap`. `known` holds further fields of `MapRows`."""
+    model = view.model
     if not len(model.labels_):
         return panel_section(title, "This map has forgotten all of its rows.")
     stops = np.cumsum([update.rows_added for update in model.updates_]).tolist()
     events: list[list[Any]] = [[] for _ in stops]
     for event in model.events_:
         events[event.update].append(event)
-    own = {
+    own: dict[str, Any] = {
         "embedding": model.embedding_,
         "level": Level(model.labels_, manifolds=model.manifolds_),
         "novelty": model.novelty_,
         "arrivals": model.rows_,
         "changes": list(map(Change, stops, (each.novel_rows for each in model.updates_), events)),
     }
-    return map_section(title, MapRows(**own | known), caption, news)
+    return map_section(title, described(MapRows(**own | known), view), caption, news)
 
 
 def map_section(
@@ -57,13 +64,16 @@ def map_section(
         "export": rows.export,
     }
     timeline = rows.timeline
-    if len(timeline) > 1:
-        batch = timeline.holding(rows.arrival)
+    held, batch, sizes = np.unique(
+        timeline.holding(rows.arrival), return_inverse=True, return_counts=True
+    )
+    if len(held) > 1:
         data["batches"] = {
-            "values": timeline.names(),
+            "values": list(map(timeline.name, timeline.starts[held], timeline.stops[held])),
             "codes": packed(batch[shown]),
-            "totals": packed(np.bincount(batch, minlength=len(timeline))),
+            "totals": packed(sizes),
         }
+    if len(timeline) > 1:
         data["changes"] = {"batches": batches_chart(rows), "lineage": lineage(rows)}
         data["recent"] = {
             "name": timeline.name(rows.news_start, timeline.stops[-1]),

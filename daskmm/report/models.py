@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from daskmm.ensemble.estimator import IHCEClassifier
 from daskmm.errors import InputError
+from daskmm.manifold.answers.traits import Source
+from daskmm.manifold.answers.view import MapView
 from daskmm.manifold.estimator import IMMIsomap
 from daskmm.pca.estimator import CIPCA
 from daskmm.pca.text import TextVectorizer
@@ -34,7 +37,8 @@ _TITLES = {
 class Chain:
     """Estimators by name, each with the name of the one that it reads, or `None` for the rows.
 
-    ``known`` has fields of `MapRows` for each map, and ``news`` is that of a workflow's last run.
+    For each map, ``known`` has fields of `MapRows`, and ``views`` may have more than its steps
+    tell. ``news`` is that of a workflow's last run.
     The rest describes the rows that were learnt, as in `MapRows`.
     """
 
@@ -46,6 +50,7 @@ class Chain:
     arrivals: Any = None
     batches: Batches | None = None
     known: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    views: Mapping[str, MapView] = field(default_factory=dict)
     news: Mapping[str, Any] | None = None
 
     @classmethod
@@ -60,6 +65,20 @@ class Chain:
             for name, step in self.steps.items()
             if isinstance(step, IMMIsomap) and is_fitted(step)
         }
+
+    def before(self, name: str) -> list[str]:
+        """The steps through which rows come to this one, in order."""
+        source = self.inputs[name]
+        return [] if source is None else [*self.before(source), source]
+
+    def view(self, name: str, rows: Source | None = None) -> MapView:
+        """A map behind its steps. Without its `rows`, only those that can be undone count."""
+        steps = [self.steps[earlier] for earlier in self.before(name)]
+        view = MapView(self.steps[name], steps, rows)
+        if rows or not steps or not len(view.model.labels_):
+            return view
+        width = view.source.take(np.arange(1)).shape[1]
+        return view if width == getattr(steps[0], "n_features_in_", 0) else MapView(view.model)
 
     def sections(self) -> list[Section]:
         """One section for each step of a kind that daskmm knows."""
@@ -91,9 +110,9 @@ class Chain:
             return panel_section(title, f"This {type(step).__name__} has learnt no rows yet.")
         if isinstance(step, IMMIsomap):
             news = self.news if name == next(iter(self.maps())) else None
-            return model_section(
-                title, step, "", news, batches=self.batches, **self.known.get(name, {})
-            )
+            view = self.views.get(name) or self.view(name)
+            known = self.known.get(name, {})
+            return model_section(title, view, "", news, batches=self.batches, **known)
         if isinstance(step, IHCEClassifier):
             return accuracy_section(title, step, self.batches, self.labels, self.arrivals)
         if isinstance(step, TextVectorizer):

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
+from daskmm.manifold.answers.traits import Source
 from daskmm.report.models import Chain
 from daskmm.report.page import Section, check_page_destination, render, write_page
 from daskmm.report.streams import stream_section
@@ -98,7 +100,19 @@ def plot(
         return Report(title, [stream_section("", model._snapshot())])
     kept = dict(given.pop("keep", {}).items())
     known = {step: _known(given, kept, len(own.labels_)) for step, own in chain.maps().items()}
-    return Report(title, replace(chain, known=known).sections())
+    views = {
+        step: chain.view(step, _as_source(own["texts"]))
+        for step, own in known.items()
+        if "texts" in own
+    }
+    return Report(title, replace(chain, known=known, views=views).sections())
+
+
+def _as_source(texts: Array) -> Source:
+    spelt = np.array(
+        ["" if gap else str(own) for own, gap in zip(texts, pd.isna(texts), strict=True)], object
+    )
+    return Source(spelt.__getitem__)
 
 
 def _known(given: dict[str, Any], kept: dict[Any, Any], n_rows: int) -> dict[str, Any]:

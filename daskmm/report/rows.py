@@ -23,6 +23,7 @@ class Change:
     novel_rows: int = 0
     events: Sequence[Any] = ()
     rebuilt: bool = False
+    of_last_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,12 @@ class MapRows:
 
     @cached_property
     def news_events(self) -> list[Any]:
-        latest = (change for change in self.changes if change.stop > self.news_start > 0)
+        latest = (
+            change
+            for change in self.changes
+            # A run that only forgets rows ends where it began.
+            if change.stop > self.news_start > 0 or (change.of_last_run and self.since)
+        )
         return [event for change in latest for event in change.events]
 
     @cached_property

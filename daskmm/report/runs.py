@@ -47,8 +47,9 @@ class History:
 
     def changes(self, step: str) -> list[Change]:
         """A map's own record starts afresh when it is rebuilt. This one does not."""
+        last = self.last_run[0].run.id
         return [
-            Change(stop, own.novel_rows or 0, own.events, own.rebuilt)
+            Change(stop, own.novel_rows or 0, own.events, own.rebuilt, run.id == last)
             for run, stop in self.earlier + self.last_run
             if (own := run.steps.get(step))
         ]

@@ -9,15 +9,17 @@ import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
+from daskmm.group_names import stored_names
 from daskmm.jobs.engine.steps import new_learner
 from daskmm.jobs.state.notes import set_aside_files
 from daskmm.jobs.state.stored import Progress, open_stream, require_rows
+from daskmm.manifold.answers.traits import Source
 from daskmm.persistence import from_step
 from daskmm.readers.options import ReadOptions
 from daskmm.report.models import Chain
 from daskmm.report.page import Section
 from daskmm.report.runs import History
-from daskmm.report.streams import known_rows, stream_section
+from daskmm.report.streams import at_places, known_rows, stream_section
 from daskmm.store.models import Checkpoint
 from daskmm.store.snapshot import Snapshot
 
@@ -36,22 +38,34 @@ class StoreReport:
         chain = Chain.in_line({name: from_step(read(name)) for name in self.checkpoint.methods})
         learnt = next((own.rows_ for own in chain.maps().values()), np.arange(0))
         stream = open_stream(self.stream) if self.stream else None
-        return self._with_rows(chain, stream, learnt, self.image_size).sections()
+        if stream is not None:
+            if stream.schema["width"] != _width(chain) or len(stream) <= learnt.max(initial=-1):
+                raise InputError(
+                    f"{stream.log.files.location} has other columns or fewer rows than the model "
+                    "learnt. --stream takes the stream that it learnt, from the first row on."
+                )
+            stream = at_places(stream, learnt)
+        return self._with_rows(chain, chain, stream, learnt, self.image_size).sections()
 
     def of_workflow(self, progress: Progress, note: Callable[[str], None]) -> list[Section]:
         plan, checkpoint, stream = progress.plan, self.checkpoint, self._stream(progress, note)
         rows = progress.learnt if stream is None else progress.learnt & stream.rows
         require_rows(rows, checkpoint)
-        steps = {name: new_learner(plan, name).restore(checkpoint).model for name in plan}
+        learners = {name: new_learner(plan, name).restore(checkpoint) for name in plan}
+        steps = {name: learner.model for name, learner in learners.items()}
         chain = Chain(steps=steps, inputs={name: spec.input for name, spec in plan.items()})
         deleted = progress.learnt.places((progress.learnt - rows).numbers())
         for model in chain.maps().values():  # The next run does so for good.
             model.forget(model.rows_[deleted])
-        size = self.image_size or progress.read.get("image_size")
-        chain, history = (
-            self._with_rows(chain, stream and stream.only(rows), rows.numbers(), size),
-            History.of(checkpoint, stream),
+        pins = {name: getattr(own, "pinned", None) or own.model for name, own in learners.items()}
+        chain = self._with_rows(
+            chain,
+            replace(chain, steps=pins),
+            stream and stream.only(rows),
+            rows.numbers(),
+            self.image_size or progress.read.get("image_size"),
         )
+        history = History.of(checkpoint, stream)
         known = {
             name: {**own, "changes": history.changes(name), "since": history.since}
             for name, own in chain.known.items()
@@ -60,7 +74,11 @@ class StoreReport:
         set_aside = set_aside_files(checkpoint.log.files) if is_newest else {}
         news = history.news(set_aside, progress.refusals)
         chain = replace(chain, batches=history.batches, known=known, news=news)
-        return chain.sections() + ([stream_section("Stream", stream)] if stream else [])
+        if stream is None:
+            return chain.sections()
+        if not (stream.n_labelings or stream.deleted):
+            chain = replace(chain, labels=stream.only(rows).extra("y"), arrivals=rows.numbers())
+        return [*chain.sections(), stream_section("Stream", stream)]
 
     def _stream(self, progress: Progress, note: Callable[[str], None]) -> Snapshot | None:
         stream = open_stream(self.stream or progress.stream)
@@ -75,30 +93,32 @@ class StoreReport:
         return None
 
     def _with_rows(
-        self, chain: Chain, stream: Snapshot | None, learnt: Array, image_size: str | None
+        self, chain: Chain, read: Chain, stream: Snapshot | None, learnt: Array, size: str | None
     ) -> Chain:
-        """Add what the stream, and the size of its images, say about the rows that were learnt.
+        """Add what is known of the rows that were learnt, which are those that `stream` shows.
 
-        They are the first that the stream shows, and `learnt` has their numbers.
+        `learnt` has their numbers, and `size` is that of their images. `read` has the steps as the
+        maps read them.
         """
-        width = getattr(next(iter(chain.steps.values())), "n_features_in_", None)
-        shape = ReadOptions(image_size=image_size).image_shape(width) if image_size else None
+        shape = ReadOptions(image_size=size).image_shape(_width(chain)) if size else None
         rows: dict[str, Any] = {"arrivals": learnt}
+        source = None
         if stream is not None:
-            if stream.schema["width"] != width or len(stream) < len(learnt):
-                raise InputError(
-                    f"{stream.log.files.location} has other columns or fewer rows than the model "
-                    "learnt. --stream takes the stream that it learnt, from the first row on."
-                )
             shape, chain = shape or stream.image_shape, replace(chain, columns=stream.columns)
-            if len(learnt):
-                rows |= known_rows(stream, np.arange(len(learnt)), shape)
-        known = {name: rows | {"export": self._export(name)} for name in chain.maps()}
-        return replace(
-            chain, image_shape=shape, known=known, arrivals=learnt, labels=rows.get("labels")
-        )
+            rows |= known_rows(stream, shape) if chain.maps() and len(learnt) else {}
+            source = Source(lambda places: at_places(stream, places).read().X, stream.columns)
+        views = {
+            name: replace(read.view(name, source), stored=stored_names(self.checkpoint, name))
+            for name in chain.maps()
+        }
+        known = {name: rows | {"export": self._export(name)} for name in views}
+        return replace(chain, image_shape=shape, known=known, views=views)
 
     def _export(self, step: str) -> str:
         version = str(self.checkpoint.commit.version)
         options = ["--version", version, "--step", step, "--out", "rows.csv"]
         return shlex.join(["daskmm", "export", self.path, *options])
+
+
+def _width(chain: Chain) -> int | None:
+    return getattr(next(iter(chain.steps.values())), "n_features_in_", None)

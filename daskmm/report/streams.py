@@ -25,6 +25,7 @@ from daskmm.report.panels import (
     table,
 )
 from daskmm.report.thumbnails import Shaped, thumbnail_sheet
+from daskmm.store.rowsets import RowSet
 from daskmm.store.schema import kept_names
 from daskmm.store.snapshot import Snapshot
 
@@ -116,12 +117,9 @@ def _spread(values: Array) -> list[Any]:
     return [*ends, histogram(np.bincount(bins, minlength=_BINS))]
 
 
-def known_rows(
-    stream: Snapshot, rows: Array, image_shape: tuple[int, ...] | None
-) -> dict[str, Any]:
-    """The fields of `MapRows` that a stream supplies for those of its `rows`, which rise."""
-    stored = stream.extras(0, int(rows[-1]) + 1, kept=True)
-    extras = {key: values[rows] for key, values in stored.items()}
+def known_rows(stream: Snapshot, image_shape: tuple[int, ...] | None) -> dict[str, Any]:
+    """The fields of `MapRows` that a stream supplies for the rows that it shows."""
+    extras = stream.extras(kept=True)
     known: dict[str, Any] = {
         field: extras[key]
         for field, key in (("labels", "y"), ("ids", "ids"), ("times", "times"))
@@ -129,8 +127,13 @@ def known_rows(
     }
     known["kept"] = {name: extras[key] for key, name in kept_names(stream.schema).items()}
     if image_shape or stream.schema["layout"] == "text":
-        known["pictures" if image_shape else "texts"] = _Unread(stream, rows, image_shape)
+        known["pictures" if image_shape else "texts"] = _Unread(stream, image_shape)
     return known
+
+
+def at_places(stream: Snapshot, places: Array) -> Snapshot:
+    """Those of the rows that a stream shows."""
+    return stream.only(RowSet.of(stream.rows.at(places)))
 
 
 @dataclass(frozen=True)
@@ -138,15 +141,10 @@ class _Unread:
     """A stream's texts or pictures, of which only the rows that a map draws are ever kept."""
 
     stream: Snapshot
-    rows: Array
     image_shape: tuple[int, ...] | None
 
     def __getitem__(self, drawn: Array) -> Array:
-        rows = self.rows[drawn]
-        wanted, parts, start = np.sort(rows), [], 0
-        for block in self.stream.tables(0, int(wanted[-1]) + 1):
-            stop = start + len(block)
-            own = wanted[(wanted >= start) & (wanted < stop)] - start
-            parts.append((Shaped(block.X, self.image_shape) if self.image_shape else block.X)[own])
-            start = stop
-        return np.concatenate(parts)[np.searchsorted(wanted, rows)]
+        wanted, shape = np.sort(drawn), self.image_shape
+        blocks = at_places(self.stream, wanted).tables()
+        parts = [Shaped(block.X, shape)[:] if shape else block.X for block in blocks]
+        return np.concatenate(parts)[np.searchsorted(wanted, drawn)]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from daskmm import Stream
 from daskmm.cli.main import main
 from tests.report.pages import column, groups, said, topics
 
@@ -59,7 +60,7 @@ def test_the_news_and_the_batches_outlast_a_new_pin_and_a_rollback(report):
     assert news["New groups"] == [f"{new['name']}: 200 rows"]
     assert f"with {names[2]}. It was pinned anew, and map learnt" in news["Drift"][0]
     assert news["Drift"][1] == f"kind: accuracy fell sharply on {names[2]}."
-    assert news["Files set aside"][0].startswith("bad.csv: read.label")
+    assert news["Files set aside"][0].startswith("bad.csv: read.keep")
     assert news["Accuracy"] == [
         "kind was right on 0.0% of 200 rows, against 100.0% in earlier runs."
     ]
@@ -88,3 +89,33 @@ def test_without_a_map_the_news_is_first_and_each_baseline_is_named(sections):
     assert "40.0% for the last label learnt, held until more are learnt" in accuracy["summary"]
     assert "90.0% for the previous row's label" in accuracy["summary"]
     assert accuracy["panels"][0]["names"][0] == "mon.csv (rows 51–100)"
+
+
+def test_batches_that_have_left_the_window_leave_the_slider(report):
+    Path("w.toml").write_text(f"{HEAD}window = 400\n{MAP.replace('0.02', '1')}")
+    for day, shift in ("mon", 4), ("tue", 0), ("wed", 0):
+        land(day, [shift, 0], np.arange(200) // 10 % 2)
+        call("run w.toml")
+    found, names = report(), ["tue.csv (rows 201–400)", "wed.csv (rows 401–600)"]
+    assert found["Map"]["batches"]["values"] == names
+    assert found["Classifier (kind)"]["panels"][0]["names"] == names
+    assert topics(found["Map"]["news"])["Regrouped"] == ["group 0 ended."]
+    assert column(found["Map"], "site")[0] == "site of tue"
+
+
+def test_a_run_that_only_forgets_has_news_too(report):
+    Path("w.toml").write_text(
+        HEAD + MAP.replace("0.02", "1").replace("{ label", '{ id = "id", label')
+    )
+    land("mon", [0, 0], "idle")
+    land("tue", [4, 0], "busy")
+    for day in "mon", "tue":
+        table = pd.read_csv(f"in/{day}.csv")
+        table.assign(id=[f"{day}{at}" for at in range(200)]).to_csv(f"in/{day}.csv", index=False)
+    call("run w.toml")
+    Stream("rows").delete(ids=[f"tue{at}" for at in range(200)])
+    assert "tue" not in "".join(column(report()["Map"], "Id"))
+    call("run w.toml")
+    news = report()["Map"]["news"]
+    assert said(news["lead"]).endswith("200 deleted rows.")
+    assert topics(news) == {"Regrouped": ["group 1 ended."]}

@@ -34,8 +34,8 @@ function lineagePanel({ ticks, lives, events, note }, map) {
       })));
     return [...stepAxis(ticks, x, width, 0), ...lines, ...links];
   });
-  const list = [...new Set(events.map(({ batch }) => batch))].reverse().flatMap((batch) => [
-    element("dt", {}, isolated(map.fields.batch.values[batch])),
+  const list = [...new Map(events.map(({ batch, when }) => [batch, when]))].reverse().flatMap(([batch, when]) => [
+    element("dt", {}, isolated(when)),
     ...events.filter((event) => event.batch === batch).map(({ words }) => element("dd", {}, ...sentence(words, map)))]);
   return [
     titledPanel("Groups over time", note, element("div", { className: "scroll" }, frame)),

@@ -13,7 +13,8 @@ class MapSection {
     this.sheet = data.thumbnails && new Sheet(data.thumbnails);
     this.pictures = this.sheet && new Pictures(this.sheet, view);
     this.scatter = new Scatter(this.canvas, view, selection);
-    this.names = new Names(fields.levels, view, selection);
+    this.names = new Names(fields.levels, view, selection, ({ examples: [number] }, side) =>
+      number && this.sheet?.picture(fields.number.pointOf(number), side));
     this.card = new Card(fields, this.sheet, view);
     this.lasso = new Lasso();
     this.legend = new Legend(selection, () => this.keepInSight());

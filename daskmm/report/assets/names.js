@@ -6,8 +6,9 @@ class Names {
   static LIFT = 6;
   static LONGEST = 32; // characters; the legend has the whole name
 
-  constructor(levels, view, selection) {
-    Object.assign(this, { view, selection, placed: [], node: element("div", { className: "names", ariaHidden: true }) });
+  // `pictureOf(group, side)` may give a picture to stand before the name.
+  constructor(levels, view, selection, pictureOf) {
+    Object.assign(this, { view, selection, pictureOf, placed: [], node: element("div", { className: "names", ariaHidden: true }) });
     this.ruler = new OffscreenCanvas(1, 1).getContext("2d");
     this.levels = levels.map((field) => ({
       field,
@@ -73,8 +74,9 @@ class Names {
     if (entry.node) return entry.width;
     const text = shortened(entry.group.name, Names.LONGEST);
     this.ruler.font = `600 12px ${getComputedStyle(this.node).fontFamily}`;
-    entry.node = element("span", {}, isolated(text), entry.group.new && newBadge());
-    return (entry.width = Math.ceil(this.ruler.measureText(text).width) + 12 + (entry.group.new ? 38 : 0));
+    const picture = this.pictureOf(entry.group, Names.HEIGHT);
+    entry.node = element("span", {}, picture, isolated(text), entry.group.new && newBadge());
+    return (entry.width = Math.ceil(this.ruler.measureText(text).width) + 12 + (picture ? picture.width + 4 : 0) + (entry.group.new ? 38 : 0));
   }
 
   at(left, top) {
