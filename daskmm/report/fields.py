@@ -19,6 +19,7 @@ Role = Literal["id", "text", "label", "time", "kept", "novelty", "reason"]
 
 # More numbers or times than this are a quantity, and get a colour ramp.
 _MOST_CLASSES = 50
+_WHOLE = re.compile(r"(-?\d+(\.0)?)?").fullmatch
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?").fullmatch
 
 
@@ -43,7 +44,7 @@ class Field:
         codes, found = _factorized(column if counted else column[rows])
         totals = np.bincount(codes) if counted else None
         used, codes = np.unique(codes[rows] if counted else codes, return_inverse=True)
-        values = _spelt(found[used])
+        values = found[used]
         cut = np.array([len(value) > longest > 0 for value in values])
         values[cut] = [clipped(value, longest) for value in values[cut]]
         return cls(name, role, codes, values, None if totals is None else totals[used], cut)
@@ -60,11 +61,10 @@ class Field:
         merged, values = pd.factorize(self.values[used])
         kind, order = _ordered(values)
         rank = np.argsort(order)[merged]
-        is_quantity = len(values) > _MOST_CLASSES or self.role in ("time", "novelty")
         content = {
             "name": self.name,
             "role": self.role,
-            "kind": kind if is_quantity else "class",
+            "kind": kind if _is_quantity(self.role, kind, values) else "class",
             "values": values[order].tolist(),
             "codes": packed(rank[codes]),
             "cut": bool(self.cut[used].any()),
@@ -76,10 +76,8 @@ class Field:
 
 def classes(labels: Any) -> tuple[Array, Array] | None:
     """A code for each row and the name of each code, unless the labels are a quantity."""
-    codes, found = _factorized(labels)
-    merged, names = pd.factorize(_spelt(found))
-    is_quantity = len(names) > _MOST_CLASSES and _ordered(names)[0] != "class"
-    return None if is_quantity else (merged[codes], names)
+    codes, names = _factorized(labels)
+    return None if _is_quantity("label", _ordered(names)[0], names) else (codes, names)
 
 
 def rounded_up(novelty: Array) -> Array:
@@ -90,13 +88,23 @@ def rounded_up(novelty: Array) -> Array:
     return np.array([f"{float(f'{value:.3g}'):g}" for value in found], object)[codes]
 
 
+def _is_quantity(role: Role, kind: str, values: Array) -> bool:
+    """Labels that are whole numbers are classes, however many there are."""
+    if kind == "class" or (role == "label" and all(map(_WHOLE, values))):
+        return False
+    return len(values) > _MOST_CLASSES or role in ("time", "novelty")
+
+
 def _factorized(column: Any) -> tuple[Array, Array]:
+    """A code for each row, and the text of each code."""
     values, gaps = np.ma.getdata(column), np.ma.getmaskarray(column)
     if gaps.any():
         gap: Any = np.datetime64("NaT", "s") if values.dtype.kind == "M" else None
         values = np.where(gaps, gap, values)
-    codes, found = pd.factorize(values, use_na_sentinel=False)
-    return codes, found
+    # Objects are told apart by their text: 1 equals True, and a list has no hash.
+    are_objects = values.dtype.hasobject
+    codes, found = pd.factorize(_spelt(values) if are_objects else values, use_na_sentinel=False)
+    return codes, found if are_objects else _spelt(found)
 
 
 def _spelt(values: Array) -> Array:

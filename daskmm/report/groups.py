@@ -61,10 +61,9 @@ def _places(codes: Array, plane: Array) -> dict[int, list[float]]:
 def _top_labels(groups: Array, codes: Array, names: Array) -> dict[int, list[tuple[str, int]]]:
     """The commonest labels of each group, with their counts."""
     pairs, counts = np.unique(groups * len(names) + codes, return_counts=True)
-    table = pd.DataFrame({"group": pairs // len(names), "name": names[pairs % len(names)]})
-    table = table.assign(count=counts)[table["name"] != ""]
-    table = table.sort_values(["count", "name"], ascending=[False, True])
     top: dict[int, list[tuple[str, int]]] = {}
-    for group, name, count in table.groupby("group").head(_TOP_LABELS).itertuples(index=False):
-        top.setdefault(group, []).append((name, count))
+    for at in np.argsort(-counts, kind="stable"):
+        group, code = divmod(int(pairs[at]), len(names))
+        if names[code] and len(top.setdefault(group, [])) < _TOP_LABELS:
+            top[group].append((names[code], counts[at]))
     return top

@@ -140,3 +140,36 @@ def test_a_long_lineage_keeps_the_latest_and_says_so():
     assert [life["id"] for life in found["lives"]] == list(range(460, 500))
     assert found["events"][-1]["batch"] == 499
     assert found["note"] == "The 40 that changed last, of 500. The last 200 of 500 events."
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (np.arange(154) % 77, "class"),
+        (np.arange(154) % 77 * 1.0, "class"),
+        (np.arange(154) / 7, "number"),
+        (np.arange(154) % 5 / 7, "class"),
+    ],
+)
+def test_only_many_fractions_make_labels_a_quantity(labels, kind):
+    data = map_section("", cloud(154, labels=labels)).data
+    assert data["fields"][0]["kind"] == kind
+    assert bool(groups(data)[0]["labels"]) == (kind == "class")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["a\0b", "a\0c", "a"],
+        ["caf\udce9", "cafe", "\u2028"],
+        [1, True, 1.0],
+        [[1], {"a": 2}, (3,)],
+        [2**70, 2**70 + 1, "inf"],
+    ],
+)
+def test_values_that_differ_stay_apart(values):
+    given = np.fromiter(values, object)
+    section = map_section("", cloud(3, ids=given, labels=given, kept={"k": given}))
+    for name in "Id", "Label", "k":
+        assert column(section.data, name) == list(map(str, values))
+    assert render("", [section]).encode()

@@ -25,7 +25,13 @@ from tests.report.pages import (
     selected,
 )
 
-TEXTS = ["Lost my card", "card fee (a+b)", "fee for a LOST card", "Überweisung fehlt", "転送"]
+TEXTS = [
+    "Lost my card",
+    "card fee (a+b)",
+    "fee for a LOST card",
+    "Überweisung fehlt",
+    "転送 cafe\u0301",
+]
 TICKETS = cloud(
     5,
     texts=np.array(TEXTS),
@@ -43,7 +49,7 @@ def test_search_finds_words_phrases_ids_and_kept_values(show):
         "(a+b)": [1],
         ".*": [],
         "überw": [3],
-        "転": [4],
+        "転 café": [4],
         "t-3": [2],
         "fee ann": [2],
         " ": [0, 1, 2, 3, 4],

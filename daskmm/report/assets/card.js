@@ -7,7 +7,6 @@ class Card {
     Object.assign(this, { fields, sheet, view, pinned: -1, shown: -1 });
     this.ring = element("div", { className: "ring", hidden: true });
     this.node = element("div", { className: "card", role: "status", hidden: true });
-    this.node.onkeydown = ({ key }) => key === "Escape" && this.pin(-1);
   }
 
   hover(point) {

@@ -2,6 +2,7 @@
 // It may have a `ramp` and a `note` for the legend, a `field` whose values are listed there, with the
 // `colourOf` each, and a test for the points that are `stressed`.
 const SHADES = 64; // of a ramp
+const MOST_QUANTITIES_LISTED = 1000; // past this they are measurements, not numbers of shops or days
 
 function colourings(fields) {
   const { group, levels, label, kept, time, batch, novelty } = fields;
@@ -38,7 +39,8 @@ function byQuantity(field) {
   const ends = [field.values.find(Boolean) ?? "", field.values.at(-1)];
   const [low, high] = ends.map(parse);
   const shadeOf = (code) => (field.values[code] ? shade((parse(field.values[code]) - low) / (high - low) || 0) : 0);
-  return { codes: recoded(field, shadeOf), palette: shades(orderRamp()), ramp: rampLegend(orderRamp(), ends) };
+  const colouring = { ...listed(field, shades(orderRamp()), shadeOf), ramp: rampLegend(orderRamp(), ends) };
+  return field.values.length > MOST_QUANTITIES_LISTED ? { ...colouring, field: null } : colouring;
 }
 
 function byNumber({ numbers }) {

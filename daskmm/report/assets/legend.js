@@ -32,10 +32,10 @@ class Legend {
   }
 
   comparison(byCount) {
-    const { field: { role, groups, values }, totals, counts } = this;
+    const { field: { role, kind, groups, values }, totals, counts } = this;
     if (role === "batch") return (a, b) => b - a;
     const rank = (code) => (groups ? groups[code].new - (groups[code].id < 0) : -!values[code]);
-    const bySize = groups || values.length > Legend.MOST_IN_ORDER;
+    const bySize = groups || (kind === "class" && values.length > Legend.MOST_IN_ORDER);
     return (a, b) => (byCount && counts[b] - counts[a]) || rank(b) - rank(a) || (bySize ? totals[b] - totals[a] : 0);
   }
 

@@ -24,6 +24,7 @@ class MapSection {
 
     listenToPointers(this);
     listenToKeys(this);
+    root.addEventListener("keydown", ({ key }) => key === "Escape" && this.card.pin(-1));
     selection.listen(() => {
       if (selection.states[this.card.pinned] === UNSEEN) this.card.pin(-1);
       this.redraw();
@@ -74,7 +75,7 @@ class MapSection {
   }
 
   redraw() {
-    this.pending ??= requestAnimationFrame(() => this.view.width > 1 ? this.draw() : (this.pending = null));
+    this.pending ??= requestAnimationFrame(() => this.draw());
   }
 
   draw() {
@@ -142,7 +143,7 @@ class MapSection {
     };
     if ("row" in part) {
       const point = fields.number.pointOf(part.row);
-      return { text: fields.summary(point, 70), follow: () => this.reveal(point) };
+      return { text: fields.summary(point, 70), picture: this.sheet?.picture(point, 20), follow: () => this.reveal(point) };
     }
     if ("group" in part) {
       const code = fields.group.codeOf(part.group);

@@ -29,6 +29,6 @@ function sentence(words, map) {
       event.preventDefault();
       link.follow();
     };
-    return element("a", { href: "#", onclick }, link.colour && swatch(link.colour), isolated(link.text ?? part.text));
+    return element("a", { href: "#", onclick }, link.picture, link.colour && swatch(link.colour), isolated(link.text ?? part.text));
   });
 }
