@@ -25,6 +25,7 @@ CALLS = [
     "store_kills {scratch}",
     "workflow",
     "workflow_kills",
+    "report_page",
     "paper_imm_isomap {data} --out {out}",
     "paper_cipca {data} --out {out}",
     "paper_ihce {data} --out {out}",
