@@ -19,6 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import daskmm
+from daskmm.store.models import ModelStore
+from daskmm.store.purging import purge
 from daskmm.store.upkeep import compact, rollback
 
 FROZEN = Path(__file__).parent / "frozen" / "format-1"
@@ -184,7 +186,45 @@ def workflow(path):
     np.savez_compressed(path / "map.npz", labels=drawn.labels_, embedding=drawn.embedding_)
 
 
+def edited_stream(path):
+    """Rows 0 to 3 and 6 are purged, 9 is deleted, and the rest have late labels, a page of them."""
+    stream = daskmm.Stream(path)
+    for rows in np.arange(12).reshape(3, 4):
+        stream.append(np.column_stack([rows, -rows]), ids=[f"r{row}" for row in rows])
+    for row in range(3, 12):
+        stream.label([f"r{row}"], [row % 3])
+    stream.delete(ids=["r0", "r1", "r2", "r3", "r6"])
+    purge(stream._log)
+    stream.delete(ids=["r9"])
+
+
+def windowed_workflow(path):
+    """Four nights under a window of 200 rows, with labels a night late and one row deleted."""
+    (path / "incoming").mkdir(parents=True)
+    (path / "labels").mkdir()
+    steps = WORKFLOWS["workflow"][0].replace(
+        'map = { method = "imm-isomap", input = "reduce" }\n', ""
+    )
+    (path / "workflow.toml").write_text(f'window = 200\nlabels = "labels"\n{steps}')
+    for night in range(4):
+        deliver_late(path, night)
+        daskmm.run(path / "workflow.toml")
+    daskmm.Stream(path / "stream").delete(ids=["n3-0"])
+    daskmm.run(path / "workflow.toml")
+    compact(ModelStore(path / "store").log, keep=1, grace=0)
+    shutil.rmtree(path / "store/jobs")
+    (path / "store/run.lock").unlink(missing_ok=True)
+
+
+def deliver_late(path, night):
+    table_night(night).drop(columns="kind").to_csv(path / f"incoming/{night}.csv", index=False)
+    if night:
+        table_night(night - 1)[["key", "kind"]].to_csv(path / f"labels/{night}.csv", index=False)
+
+
+FORMAT_2 = {"edited-stream": edited_stream, "windowed-workflow": windowed_workflow}
 STORES = {
+    **FORMAT_2,
     "dense-stream": dense_stream,
     "sparse-stream": sparse_stream,
     "text-stream": text_stream,
@@ -194,8 +234,13 @@ STORES = {
     **dict.fromkeys(WORKFLOWS, workflow),
 }
 
+
+def home(name):
+    return FROZEN.with_name("format-2") / name if name in FORMAT_2 else FROZEN / name
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or STORES:
-        if not (FROZEN / name).exists():
-            STORES[name](FROZEN / name)
+        if not home(name).exists():
+            STORES[name](home(name))
             print(f"Froze {name}.")

@@ -48,7 +48,7 @@ def assert_follows_the_schemas(store):
 
 @pytest.mark.parametrize("name", freeze.STORES)
 def test_each_kind_of_store_is_frozen(name):
-    assert (freeze.FROZEN / name).exists(), f"Run: python storage/freeze.py {name}"
+    assert freeze.home(name).exists(), f"Run: python storage/freeze.py {name}"
 
 
 @names(marker.parent for marker in STORAGE.glob("frozen/**/head.json"))
@@ -58,7 +58,9 @@ def test_a_frozen_store_is_whole_and_follows_the_schemas(frozen, command):
     assert_follows_the_schemas(frozen)
 
 
-@pytest.mark.parametrize("name", ["dense-stream", "sparse-stream", "text-stream", "imm-isomap"])
+@pytest.mark.parametrize(
+    "name", ["dense-stream", "sparse-stream", "text-stream", "edited-stream", "imm-isomap"]
+)
 def test_a_new_store_follows_the_schemas(tmp_path, name):
     freeze.STORES[name](tmp_path / name)
     assert_follows_the_schemas(tmp_path / name)
@@ -151,6 +153,25 @@ def test_a_frozen_workflow_goes_on(name, path, command):
     labels = load(path / "store", step="map").labels_
     assert np.mean(labels[: len(record["labels"])] == record["labels"]) >= 0.9
     command("report", path / "workflow.toml", "--out", path / "report.html")
+
+
+def test_the_frozen_edited_stream(path, command):
+    stream = Stream(shutil.copytree(freeze.home("edited-stream"), path))
+    command("delete", path, "--undo", stream._log.head().version)
+    table, rows = stream._snapshot().read(), [4, 5, 7, 8, 9, 10, 11]
+    assert table.X.tolist() == [[row, -row] for row in rows]
+    assert table.extras["y"].tolist() == [row % 3 for row in rows]
+
+
+def test_the_frozen_windowed_workflow_goes_on(path):
+    shutil.copytree(freeze.home("windowed-workflow"), path)
+    freeze.deliver_late(path, 4)
+    done = run(path / "workflow.toml")
+    assert (done.rows, done.expired_rows, done.late_labels, done.total_rows) == (80, 79, 79, 200)
+    assert not any(step.rebuilt for step in done.steps.values())
+    assert done.steps["classify"].accuracy == 1
+    means = freeze.squares()[0].round(4)[np.r_[199:240, 241:400]].mean(axis=0)
+    assert_allclose(load(path / "store", step="first").mean_, means)
 
 
 def test_the_specification_is_enough_to_read_a_model(path, commit):
