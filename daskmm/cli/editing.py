@@ -37,6 +37,7 @@ def delete(
         int | None,
         typer.Option(metavar="VERSION", help="Bring back the rows that this version deleted."),
     ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="That of --ids.")] = "utf-8",
     dry_run: DryRun = False,
 ) -> None:
     """Delete rows from a stream, and so from its workflows. It can be undone until a purge."""
@@ -53,7 +54,7 @@ def delete(
         rows = counted(editing.undo(stream.log, undo, dry_run).rows, "row")
         print(f"{'Would bring' if dry_run else 'Brought'} back {rows} in {location}.")
         return
-    wanted = read_ids(ids, stream) if ids else [*id, *(more_ids or ())] if id else None
+    wanted = read_ids(ids, stream, encoding) if ids else [*id, *(more_ids or ())] if id else None
     edit = editing.delete(stream.log, wanted, before, dry_run)
     if edit.unknown_ids:
         note(edit.unknown)

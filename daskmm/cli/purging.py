@@ -1,5 +1,7 @@
 """`daskmm compact --purge`: what is erased for each kind of path, and saying so."""
 
+from collections.abc import Callable
+
 from rich.filesize import decimal
 
 from daskmm.cli.locating import Located
@@ -10,31 +12,38 @@ from daskmm.store import purging
 from daskmm.store.purging import Purge
 
 
-def purge(found: Located, keep_expired: bool, dry_run: bool) -> None:
+def purge(
+    found: Located,
+    keep_expired: bool = False,
+    dry_run: bool = False,
+    say: Callable[[str], None] = print,
+) -> None:
     log = found.log
     if (stream := found.stream_path()) is None:
-        _print(log.files.location, (purging.preview if dry_run else purging.purge)(log), dry_run)
+        say(
+            _told(log.files.location, (purging.preview if dry_run else purging.purge)(log), dry_run)
+        )
         if log.kind == "stream" and open_stream(log.files.location).deleted:
-            print("Models that learnt the deleted rows still hold them. Purge each workflow too.")
+            say("Models that learnt the deleted rows still hold them. Purge each workflow too.")
         return
     done = workflows.purge(log, stream, keep_expired, dry_run)
     if done.forgotten_rows:
         verb = "would forget" if dry_run else "forgot"
-        print(f"The steps {verb} {counted(done.forgotten_rows, 'deleted row')}.")
+        say(f"The steps {verb} {counted(done.forgotten_rows, 'deleted row')}.")
     if done.stream:
-        _print(stream, done.stream, dry_run, done.expired_rows)
+        say(_told(stream, done.stream, dry_run, done.expired_rows))
     if done.store:
-        _print(log.files.location, done.store, dry_run)
+        say(_told(log.files.location, done.store, dry_run))
 
 
-def _print(location: str, done: Purge, dry_run: bool, n_expired: int = 0) -> None:
+def _told(location: str, done: Purge, dry_run: bool, n_expired: int = 0) -> str:
     rows = [counted(done.rows - n_expired, "deleted row")] if done.rows > n_expired else []
     rows += [f"{counted(n_expired, 'row')} from before the window"] * bool(n_expired)
     what = f"{' and '.join(rows)} in " if rows else ""
     freed = "" if dry_run else f", freeing {decimal(done.freed_bytes)}"
     first, last = done.closed[0], done.closed[-1]
     versions = f"Version {first}" if first == last else f"Versions {first} to {last}"
-    print(
+    return (
         f"{'Would purge' if dry_run else 'Purged'} {what}{location}{freed}. "
         f"{versions} {'could' if dry_run else 'can'} no longer be read or rolled back to."
     )

@@ -73,6 +73,10 @@ def run(
     compact: Annotated[
         bool, typer.Option("--compact", help="After learning, compact the stream and the store.")
     ] = False,
+    purge: Annotated[
+        bool,
+        typer.Option("--purge", help="After forgetting rows, erase them, as compact --purge does."),
+    ] = False,
     fail_on_set_aside: Annotated[
         bool,
         typer.Option("--fail-on-set-aside", help="End with status 2 if the run set a file aside."),
@@ -97,7 +101,11 @@ def run(
             settled = replace(workflow, settle=max(workflow.settle, settle))
             record = _run_once(settled, scheduler, rebuild)
             print_run(record, as_json)
-            if compact and record.batches:
+            if purge and _has_rows_to_erase(workflow):
+                from daskmm.cli import purging
+
+                purging.purge(locate(str(path)), say=partial(tell, "purged"))
+            elif compact and record.batches:
                 _compact(workflow)
             if fail_on_set_aside and record.set_aside:
                 raise InputError(f"The run set aside {listed(record.set_aside_names)}.")
@@ -139,6 +147,12 @@ def _run_once(workflow: "Workflow", scheduler: str, rebuild: bool) -> "Run":
         return execute(workflow, rebuild, partial(scheduling, scheduler))
     with scheduling(scheduler):
         return execute(workflow, rebuild)
+
+
+def _has_rows_to_erase(workflow: "Workflow") -> bool:
+    from daskmm.jobs.engine.purging import is_due
+
+    return is_due(workflow)
 
 
 def _compact(workflow: "Workflow") -> None:

@@ -32,10 +32,10 @@ def read_labels(
     return _present(ids), as_kind(labels, kind, table, "label").rename(table.label_name)
 
 
-def read_ids(path: Path, stream: Snapshot) -> Array:
+def read_ids(path: Path, stream: Snapshot, encoding: str) -> Array:
     """The column of a table that is named as the stream's ids are, or else one id on each line."""
     name = stream.schema["extras"].get("ids", {"name": None})["name"]
-    options = ReadOptions(id=name or "id", header=True)
+    options = ReadOptions(id=name or "id", header=True, encoding=encoding)
     is_plain = path.suffix.lower() in ("", ".txt")
     if not is_plain:
         try:
@@ -46,7 +46,7 @@ def read_ids(path: Path, stream: Snapshot) -> Array:
                     f"{path} has no column {options.id!r}, but {listed(error.names)}. "
                     "Give it that column, or list one id on each line."
                 ) from None
-    options = ReadOptions(id="1", header=False, separator="tab" if is_plain else None)
+    options = replace(options, id="1", header=False, separator="tab" if is_plain else None)
     return _present(np.asarray(_two_columns([path], options, lambda _: None).ids))
 
 

@@ -138,8 +138,7 @@ class Chain:
         records: Records = {}
         for _, names in self._families():
             if stale := {name: step for name in names if (step := self._steps[name]).is_stale}:
-                self._replay(list(stale), stale)
-                records |= dict.fromkeys(stale, StepRecord(rebuilt=True))
+                records |= _unscored(self._replay(list(stale), stale))
         return records
 
     def _review(self, source: str | None) -> Records:
@@ -149,11 +148,7 @@ class Chain:
             if isinstance(step := self._steps[name], Transform):
                 records[name] = step.review(after_deletion=True)
                 if records[name].repinned:
-                    rebuilt = self._rebuild_below(name, self._heirlooms(self._plan))
-                    for below, own in rebuilt.items():  # A replay's accuracy is not this run's.
-                        records[below] = replace(
-                            own, accuracy=None, scored_rows=None, drift_alarms=None
-                        )
+                    records |= _unscored(self._rebuild_below(name, self._heirlooms(self._plan)))
                 else:
                     records |= self._review(name)
         return records
@@ -246,3 +241,11 @@ class Chain:
             for name in self._plan
             if name in records
         }
+
+
+def _unscored(replayed: Records) -> Records:
+    """A replay's accuracy is on old rows, and so none of this run's."""
+    return {
+        name: replace(record, rebuilt=True, accuracy=None, scored_rows=None, drift_alarms=None)
+        for name, record in replayed.items()
+    }

@@ -16,7 +16,7 @@ from daskmm.jobs.state.runs import Run
 from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.store import editing, purging
 from daskmm.store.log import Log
-from daskmm.store.models import Checkpoint
+from daskmm.store.models import Checkpoint, ModelStore
 from daskmm.store.protocol import SCRATCH_PREFIX
 from daskmm.store.purging import Purge
 from daskmm.store.rowsets import RowSet
@@ -47,11 +47,23 @@ def purge(store: Log, stream_path: str, keep_expired: bool, dry_run: bool) -> Wo
             expired = editing.delete_chosen(stream.log, lambda new: (too_old & new.rows, ())).rows
         of_stream = purging.purge(stream.log) if stream.end else None
         of_store = purging.purge(store) if store.head().version else None
-        clear_logs(store)
+        _clear_logs(store)
     return WorkflowPurge(of_stream, of_store, forgotten, expired)
 
 
-def clear_logs(store: Log) -> None:
+def is_due(workflow: Workflow) -> bool:
+    """Whether forgotten rows are on disk. A purge closes old versions, so none is made idly."""
+    store = ModelStore(workflow.store).log
+    stream, head = open_stream(workflow.stream), store.head()
+    if not (progress := progress_of(Checkpoint(store, head))):
+        return False
+    forgot = (store.read(version).record for version in range(head.oldest, head.version + 1))
+    return bool((stream.deleted | progress.expired) - stream.purged) or any(
+        record.get("deleted_rows") or record.get("expired_rows") for record in forgot
+    )
+
+
+def _clear_logs(store: Log) -> None:
     """Errors and the reasons for setting files aside may quote rows."""
     clear_jobs(store.files)
     clear_notes(store.files)

@@ -123,7 +123,12 @@ class Map(Learner):
 
     def forget(self, leaving: Leaving) -> StepRecord:
         known = len(self.model.events_)
-        self.model.forget(self.model.rows_[leaving.places])
+        try:
+            self.model.forget(self.model.rows_[leaving.places])
+        except InputError:  # They are its whole sample, by which it places the other rows.
+            stays = np.ones(len(self.model.rows_), bool)
+            stays[leaving.places] = False
+            self.is_stale, self.places = True, np.where(stays, np.cumsum(stays) - 1, -1)
         return self._record(known)
 
     def end(self) -> StepRecord:
