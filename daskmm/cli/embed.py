@@ -183,7 +183,8 @@ def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means
     from daskmm.persistence import save_with
     from daskmm.readers.limits import TABLE_WIDTH
 
-    info: dict[str, Any] = {"read": reading}
+    are_documents = rows.from_folders and rows.X.ndim == 1  # A new one may come without a folder.
+    info: dict[str, Any] = {"read": {"text": [".txt"]} | reading if are_documents else reading}
     if rows.X.ndim == 2 and rows.X.shape[1] <= TABLE_WIDTH and not rows.from_folders:
         if reading.get("missing") != "impute":  # Else the reading has counted them.
             means.add(rows.X)

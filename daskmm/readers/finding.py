@@ -96,7 +96,7 @@ def _format(path: Path, encoding: str) -> str:
     suffix = _suffix(path)
     if suffix in _REFUSED:
         raise InputError(f"{path} is {_REFUSED[suffix]}.")
-    if suffix in _FORMATS:
+    if _FORMATS.get(suffix, "delimited") != "delimited":
         if path.suffix.lower() in OPENERS and _FORMATS[suffix] not in _TEXT_FORMATS:
             raise InputError(f"{path} is compressed. Unpack it first.")
         return _FORMATS[suffix]
@@ -104,7 +104,7 @@ def _format(path: Path, encoding: str) -> str:
         for number, line in lines(passages(path, encoding, 10_000)):
             if line.startswith("%%MatrixMarket"):
                 return "mtx"
-            if _LIBSVM_LINE.match(line):
+            if suffix not in _FORMATS and _LIBSVM_LINE.match(line):
                 return "libsvm"
             if number > 20 or len(line.partition("#")[0].split()) > 1:
                 break

@@ -101,3 +101,22 @@ def test_a_far_date_in_parquet_does_not_wrap_round(load, tmp_path, kind):
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
     with pytest.raises(InputError, match="row 2, column 't': 9999-12-31 is not between"):
         load(tmp_path / "t.parquet", time="t")
+
+
+@pytest.mark.parametrize(
+    "last", [",9,13", "合计,9,13", "Total (3),9,", "Total,9,13\nAverage,3,4.33", "Mean,3,4.33"]
+)
+def test_totals_however_they_are_captioned(load, write, notes, last):
+    rows = load(write(f"n,a,b\nx,1,2\ny,3,4\nz,5,7\n{last}\n"))
+    assert rows.X.tolist() == [[1, 2], [3, 4], [5, 7]]
+    assert any("left out the totals in line 5" in note for note in notes)
+
+
+@pytest.mark.parametrize("last", ["w,9,12", "w,9,0", "mean,3,5", "total,8,8"])
+def test_a_last_row_that_sums_up_nothing_stays(load, write, last):
+    assert len(load(write(f"n,a,b\nx,1,2\ny,3,4\nz,5,7\n{last}\n"))) == 4
+
+
+def test_day_numbers_read_as_seconds_are_pointed_out(load, write, notes):
+    load(write("day,a\n45352,1\n45353,2\n"), time="day", time_format="epoch")
+    assert any("January 1970" in note for note in notes)

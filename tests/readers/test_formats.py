@@ -199,7 +199,7 @@ def test_absent_zarr_chunks_are_pointed_out(load, notes, tmp_path, shards):
     assert f"1 of {2 if shards else 3} chunks are not stored, and read as 0.0" in str(notes)
 
 
-@pytest.mark.parametrize("name", ["t.mtx", "t.txt"])
+@pytest.mark.parametrize("name", ["t.mtx", "t.txt", "t.csv"])
 def test_matrix_market(load, write, name):
     banner = "%%MatrixMarket matrix coordinate integer general\n"
     path = write(banner + "3 4 4\n1 1 5\n2 3 1\n3 2 7\n3 4 2\n", name)
@@ -310,6 +310,8 @@ def test_a_folder_of_documents(load, write, tmp_path):
     rows = load(tmp_path)
     assert dict(zip(rows.ids, rows.X, strict=True)) == texts
     assert list(rows.labels) == ["farm", "farm", "oil"]
+    alone = load(write("a,b\n1,2", "t.md"), text=(".md",), keep=("text",))
+    assert list(alone.X) == list(alone.kept["text"]) == ["a,b\n1,2"]
 
 
 def test_a_folder_of_txt_tables_is_no_folder_of_documents(load, tmp_path):

@@ -33,7 +33,10 @@ def test_ordinary_first_rows_are_not_asked_about(load, tmp_path):
         assert np.array_equal(load(tmp_path / "t.csv").X, X)
 
 
-@pytest.mark.parametrize("station", ['"TOA5","Site","CR300"', '"TOA5","Site","CR300","12","a","b"'])
+@pytest.mark.parametrize(
+    "station",
+    ['"TOA5","Site","CR300"', '"TOA5","Site","CR300","12","a","b"', "toa5,Site\nMy title,,"],
+)
 def test_toa5(load, write, station):
     top = f'{station}\n"TIMESTAMP","RECORD","Volt"\n"TS","RN","V"\n"","","Smp"\n'
     rows = '"2024-01-01 00:00:00",0,12.0\n"2024-01-01 00:10:00",1,"NAN"\n'

@@ -106,3 +106,9 @@ def test_lists_of_tags_are_left_out(load, write):
 def test_a_damaged_vector_is_named(load, write, cell, message):
     with pytest.raises(InputError, match=f"line 3, column 'v.*{message}"):
         load(write(f"n,v\n1,[0.1 0.2]\n2,{cell}\n3,[0.3 0.4]\n"))
+
+
+def test_totals_under_vectors_are_left_out_but_not_a_row_called_total(load, write):
+    top = 'word,v,n\na,"[0.1, 0.2]",2\nb,"[0.3, 0.4]",5\n'
+    assert load(write(top + "Total,,7\n")).X.tolist() == [[0.1, 0.2, 2], [0.3, 0.4, 5]]
+    assert len(load(write(top + 'total,"[0.5, 0.6]",7\n'))) == 3

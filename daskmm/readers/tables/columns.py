@@ -11,14 +11,14 @@ from daskmm.errors import InputError
 from daskmm.readers.categories import categorical_among
 from daskmm.readers.chunks import Chunk, Request
 from daskmm.readers.messages import Message, Option, OptionError
-from daskmm.readers.names import Names, fold, listed, shown
+from daskmm.readers.names import Names, listed, shown
 from daskmm.readers.tables import cells
 from daskmm.readers.tables.blocks import Block, cell_place
 from daskmm.readers.tables.numbers import numbers, vectors
 from daskmm.readers.tables.times import TimeReader
+from daskmm.readers.tables.totals import Sums, captioned_rows
 from daskmm.readers.tables.transposing import transposed
 
-_TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
 _MEASURED = ("numbers", "booleans", "vectors")
 
 
@@ -56,7 +56,8 @@ class _Choice:
         if self.id is None and block.id and 0 not in taken:
             self.id = 0
         taken.add(self.id)
-        self.known, self.sums = len(block.names), np.zeros(1)
+        self.known = len(block.names)
+        self.sums: Sums | None = None
         self.open = not (options.columns or options.text)
         self.left_out: dict[str, list[int]] = {}
         if options.text:
@@ -162,33 +163,25 @@ class _Choice:
         return np.ascontiguousarray(np.concatenate(parts).T), names
 
     def _above_totals(self, block: Block) -> tuple[Block, Array, list[str]]:
-        """A block and its numbers, but for a last row of sums, which would pass for an outlier."""
+        """A block and its numbers, but for last rows that sum up the others."""
         if block.typed:
             return block, *self._numbers(block)
-        if _ends_in_total(block) and not self.vectors:
-            X, names = self._numbers(above := block[:-1])
-            if self._are_sums(block[-1:], self._sums_with(X)):
-                self.note(f"{block.source}: left out the totals in {block.unit} {block.lines[-1]}")
-                return above, X, names
+        for count in range(captioned_rows(block), 0, -1):
+            X, names = self._numbers(block[:-count])
+            sums, last = Sums(X, self.sums), block[-count:]
+            if all(sums.are_in_captioned(last[at : at + 1], names) for at in range(count)):
+                return self._without_last(block, count), X, names
         X, names = self._numbers(block)
-        self.sums = self._sums_with(X)
+        sums = Sums(X[:-1], self.sums)
+        if len(self.features) < len(block.names) and len(X) and sums.are_in(X[-1]):
+            return self._without_last(block, 1), X[:-1], names
+        self.sums = Sums(X[-1:], sums)
         return block, X, names
 
-    def _sums_with(self, X: Array) -> Array:
-        with np.errstate(all="ignore"):
-            earlier = self.sums if self.sums.shape == X.shape[1:] else 0
-            if np.isnan(sums := X.sum(axis=0)).any():
-                sums = np.nansum(X, axis=0)
-            return np.asarray(earlier + sums)
-
-    def _are_sums(self, last: Block, sums: Array) -> bool:
-        """Whether a cell is its column's sum. Formulas that were never computed leave none."""
-        stated = np.full(len(sums), np.nan)
-        for position, at in enumerate(self.features):
-            if cells.kind(last.columns[at], typed=False) == "numbers":
-                stated[position] = numbers(last.columns[at], last.notation, last.place(at))[0]
-        matches = np.isclose(stated, sums, rtol=1e-3) & (sums != 0)
-        return bool(matches.any() or np.isnan(stated).all())
+    def _without_last(self, block: Block, count: int) -> Block:
+        for line in block.lines[-count:]:
+            self.note(f"{block.source}: left out the totals in {block.unit} {line}")
+        return block[:-count]
 
 
 def _no_numbers(block: Block) -> InputError:
@@ -206,11 +199,6 @@ def _no_numbers(block: Block) -> InputError:
         Option("encoding"),
         ".",
     )
-
-
-def _ends_in_total(block: Block) -> bool:
-    last = (column[-1].as_py() or "" for column in block.columns if cells.is_text(column))
-    return any(fold(cell).rstrip(":") in _TOTALS for cell in last)
 
 
 def _absent_roles(block: Block, names: Names, request: Request) -> Iterator[str]:

@@ -105,7 +105,8 @@ def layout_of(
 
 def _logger_layout(records: list[Record], separator: str, options: ReadOptions) -> Layout:
     """TOA5 has four lines above its rows: the station, names, units, and how each was sampled."""
-    station, header, *others = records
+    top = next((at for at in range(1, len(records)) if any(records[at].cells[1:])), 1)
+    header, *others = records[top:]
     names = [cell.strip() for cell in header.cells]
     while len(names) > 1 and not names[-1]:
         names.pop()
@@ -113,7 +114,7 @@ def _logger_layout(records: list[Record], separator: str, options: ReadOptions) 
     first_line = (units or [header])[-1].last_line + 1
     notation = Notation(options.decimal, "given") if options.decimal else Notation()
     counter = next((name for name in names if fold(name) == "record"), None)
-    return Layout(separator, len(names), names, first_line, notation, [station], units, counter)
+    return Layout(separator, len(names), names, first_line, notation, records[:top], units, counter)
 
 
 def _with_vectors_as_numbers(record: Record) -> Record:

@@ -56,6 +56,8 @@ class TimeReader:
             unit, start = _COUNTS[self._pattern]
             if unit > 1:
                 text = text.str.replace(",", ".")
+            elif text.notna().any() and text.dropna().str.fullmatch(_DAY_NUMBER).all():
+                self._note("as seconds, these times lie in January 1970. Are they excel days?")
             seconds = (pd.to_numeric(text, errors="coerce") - start) * unit
             # A fraction of a day is exact only to about a microsecond.
             seconds = seconds.round(3) if unit > 1 else seconds

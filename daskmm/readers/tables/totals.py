@@ -1,0 +1,60 @@
+"""Telling the rows of totals or means at the end of a table, which would pass for samples."""
+
+import re
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.readers.names import Names, fold
+from daskmm.readers.tables import cells
+from daskmm.readers.tables.blocks import Block
+from daskmm.readers.tables.numbers import numbers
+
+_CAPTION = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?( \(.*\))?").fullmatch
+_MOST_ROWS = 2
+# A spreadsheet saves a total as it shows it, which is rounded.
+_ROUNDING = 1e-3
+_FEWEST_SUMMED_ROWS = 3
+
+
+def captioned_rows(block: Block) -> int:
+    """How many of the last rows have a cell such as "Total"."""
+    texts = list(filter(cells.is_text, block.columns))
+    for count in range(most := min(_MOST_ROWS, len(block.lines))):
+        if not any(_CAPTION(fold(column[-1 - count].as_py() or "")) for column in texts):
+            return count
+    return most
+
+
+class Sums:
+    """Each column's sum and count of values, over the rows so far."""
+
+    def __init__(self, X: Array, earlier: "Sums | None") -> None:
+        with np.errstate(all="ignore"):
+            self.sums, self.counts = X.sum(axis=0), np.full(X.shape[1], len(X))
+            if np.isnan(self.sums).any():
+                self.sums, self.counts = np.nansum(X, axis=0), (~np.isnan(X)).sum(axis=0)
+            if earlier and earlier.sums.shape == self.sums.shape:
+                self.sums, self.counts = self.sums + earlier.sums, self.counts + earlier.counts
+
+    def are_in_captioned(self, row: Block, names: list[str]) -> bool:
+        """Whether a cell is its column's sum or mean. Formulas never computed leave no cell."""
+        if any(cells.kind(column, typed=False) == "vectors" for column in row.columns):
+            return False
+        stated = np.full(len(names), np.nan)
+        for position, at in enumerate(map(Names(row.source, row.names).get, names)):
+            if at is not None and cells.kind(row.columns[at], typed=False) == "numbers":
+                stated[position] = numbers(row.columns[at], row.notation, row.place(at))[0]
+        filled = ~np.isnan(stated)
+        are_means = self._match(stated * self.counts, 10 * _ROUNDING)[filled].all()
+        return bool(self._match(stated, _ROUNDING).any() or are_means)
+
+    def are_in(self, values: Array) -> bool:
+        """Without a known caption, each of two or more cells must be its column's sum."""
+        filled = ~np.isnan(values) & (values != 0)
+        is_telling = filled.sum() > 1 and self.counts[filled].min() >= _FEWEST_SUMMED_ROWS
+        no_false_zeros = not self.sums[values == 0].any()
+        return bool(is_telling and no_false_zeros and self._match(values, _ROUNDING)[filled].all())
+
+    def _match(self, stated: Array, tolerance: float) -> Array:
+        return np.asarray(np.isclose(stated, self.sums, rtol=tolerance, atol=0) & (self.sums != 0))
