@@ -110,7 +110,7 @@ def _truer(
         shown = np.linalg.norm([now[0] - now[1], then[0] - then[1]], axis=2)
         strains.append(np.abs(shown - crossing.length).sum(axis=1) / (crossing.length.sum() or 1))
     before, after = np.max(strains, axis=0)
-    return bool(before > max(_STRAINED, _TRUER * after))
+    return bool(after < _STRAINED and before > max(_STRAINED, _TRUER * after))
 
 
 def _stitched(embedding: Embedding, crossings: list[Crossing], groups: list[int]) -> list[Motion]:
