@@ -21,6 +21,7 @@ CALLS = [
     "ihce_embeddings {data}",
     "ihce_growth {data}",
     "files",
+    "large_files {scratch}",
     "store {scratch}",
     "store_kills {scratch}",
     "workflow",
