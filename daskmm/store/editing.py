@@ -132,6 +132,7 @@ def label(
             return Edit(), None
         schema = _with_labels(stream.schema, labels, name) if len(labels) else stream.schema
         places, which, unknown = _find(stream, wanted)
+        unknown += ("",) * bool((given["ids"].mask & ~given["y"].mask).any())
         rows, new = stream.rows.at(places), labels[which]
         old = stream.only(RowSet.of(rows)).extra("y") if len(rows) else None
         is_new = (

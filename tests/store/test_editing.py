@@ -130,8 +130,8 @@ def test_ids_match_as_text_and_the_unknown_are_named(stream):
 
 def test_labels_are_added_and_corrected(stream):
     assert fill(stream).label(IDS[:4], ["a", "b", None, "c"]) == 3
-    with pytest.warns(UserWarning, match="1 id is not in the stream: 'x'"):
-        assert stream.label([IDS[0], IDS[1], IDS[1], "x"], ["a", "b", "d", "e"]) == 1
+    with pytest.warns(UserWarning, match="2 ids are not in the stream: 'x', ''"):
+        assert stream.label([IDS[0], IDS[1], IDS[1], "x", None], [*"abdef"]) == 1
     version = stream._log.head().version
     assert stream.label(IDS[:1], ["a"]) == 0
     assert stream._log.head().version == version

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from distributed import Client, Event, Security
 
-from benchmarks import workflow_kills
+from benchmarks import forgetting_kills, workflow_kills
 from benchmarks.workflow_rig import DASKMM, WORKFLOW, Cluster, deliver, differences, new_project
 from daskmm import Stream, Workflow, load
 from daskmm.jobs.state.status import follow
@@ -122,3 +122,22 @@ def test_tls_as_the_kubernetes_files_set_it(toml, drop, tmp_path, monkeypatch, r
         subprocess.run(command, check=True)
         assert follow(open_files(tmp_path / "model.zarr")).state == "succeeded"
     assert load(tmp_path / "model.zarr").n_samples_seen_ == 10
+
+
+def test_forgetting_on_a_cluster_and_s3_gives_the_model_of_threads(real, tmp_path, cli):
+    stores = []
+    for root, scheduler in ("kept", "threads"), ("s3://bucket/forgetting", real.address):
+        text = forgetting_kills.WORKFLOW.replace('"kept', f'"{root}')
+        path = new_project(tmp_path / str(len(stores)), text)
+        (path.parent / "labels").mkdir()
+        for night in range(3):
+            rows = forgetting_kills.night_of(night)
+            rows.drop(columns="part").to_csv(path.parent / f"incoming/{night}.csv", index=False)
+            rows[["key", "part"]].to_csv(path.parent / f"labels/{night}.csv", index=False)
+            cli("run", path, "--scheduler", scheduler, "--purge")
+            cli("delete", path, "--id", rows["key"][90])
+        workflow = Workflow.from_file(path)
+        assert len(Stream(workflow.stream)) == 249
+        cli("verify", workflow.stream)
+        stores.append(workflow.store)
+    assert differences(*stores) == []
