@@ -13,7 +13,7 @@ from benchmarks.workflow_rig import DASKMM, WORKFLOW, Cluster, deliver, differen
 from daskmm import Stream, Workflow, load
 from daskmm.jobs.state.status import follow
 from daskmm.store.files import open_files
-from tests.store.test_s3 import s3  # noqa: F401
+from tests.store.test_s3 import proxy, s3  # noqa: F401
 
 
 @pytest.fixture(scope="module")
