@@ -44,7 +44,7 @@ def measure_geodesics(
             and landmarks.outgrown(atlas.charts[g], atlas.groups[g].n_anchors)
         )
     }
-    moved = (left != entered) & (left != UNPLACED)
+    moved = change.moved
     afresh = (repick | cut | {*left[moved].tolist(), *entered[moved].tolist()}) & alive
     if extended := list(touched - afresh):
         joined = change.free[(left == UNPLACED) & np.isin(entered, extended)]
@@ -113,22 +113,25 @@ def embed_groups(
 def arrange(atlas: Tables, steady: set[int], change: Change, large: bool, rebuilt: bool) -> None:
     """Stitch the charts if the map is changing anyway, or after a rebuild if that hardly shows.
 
-    Each decomposition of all smooth sub-manifolds may also mend what a thin start laid out wrongly.
+    An anchor that changes smooth sub-manifolds may have misled the last stitching, which is then
+    mended. Otherwise another layout is only another choice among gaps of like width.
     """
     fixed, most, events = None, np.inf, change.events
     smooth = atlas.anchors.dim[[chart.landmarks[0] for chart in atlas.charts.values()]].all()
+    mend = bool(smooth and change.moved.any())
     if large or events or len(steady) < len(atlas.groups):
         # Between rough sub-manifolds no arrangement is the true one, so the known one stays.
         if not smooth and not large:
             fixed = steady - {group for event in events for group in event.results}
     elif rebuilt:
         most = stillness.STILL / 2
-    elif smooth and len(change.free) == len(atlas.anchors):
+    elif mend:
         most = 0.0
     else:
         return
     sizes = {group: counts.n_rows for group, counts in atlas.groups.items()}
-    move(atlas, rearrange(atlas.geometry, atlas.graph, atlas.embedding, sizes, steady, fixed, most))
+    views = atlas.geometry, atlas.graph, atlas.embedding
+    move(atlas, rearrange(*views, sizes, steady, fixed, most, mend))
 
 
 def move(atlas: Tables, motions: dict[int, Motion]) -> None:

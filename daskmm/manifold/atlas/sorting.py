@@ -39,6 +39,12 @@ class Change:
     events: tuple[Event, ...]
     controls: ControlPoints
 
+    @property
+    def moved(self) -> Array:
+        """Marks the free anchors that left a group."""
+        moved: Array = (self.left != self.entered) & (self.left != UNPLACED)
+        return moved
+
 
 def shown_rows(atlas: Tables, kept: KeptRows) -> tuple[Array, Array]:
     """The old rows' labels and positions, which carry over when the anchors are made afresh."""

@@ -29,12 +29,14 @@ def rearrange(
     sizes: dict[int, int],
     steady: set[int],
     fixed: set[int] | None,
-    most: float = np.inf,
+    most: float,
+    mend: bool,
 ) -> dict[int, Motion]:
     """The motions that stitch the charts, as near as can be to where the ``steady`` ones lie now.
 
     With ``fixed``, those charts stay, and the other steady ones move only to avoid an overlap.
-    There are none if the steady charts would move by more than ``most``, and not lie far truer.
+    There are none if the steady charts would move by more than ``most``, unless they may
+    ``mend`` the map and would then lie far truer.
     """
     if len(embedding.charts) < 2:
         return {}
@@ -59,7 +61,7 @@ def rearrange(
             back = procrustes(np.vstack(list(map(_moved, samples, motions))), before)
             motions = [_then(motion, back) for motion in motions]
         moved = movement(before, np.vstack(list(map(_moved, samples, motions))))
-        if moved > most and not _truer(embedding, crossings, order, motions):
+        if moved > most and not (mend and _truer(embedding, crossings, order, motions)):
             return {}
     return dict(zip(order, motions, strict=True))
 
