@@ -12,12 +12,14 @@ from daskmm.manifold.geometry.neighborhoods import lesser, tangent_fit
 from daskmm.manifold.geometry.noise import is_noise
 from daskmm.manifold.geometry.tangents import tangent_coordinates
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, distinct, evenly
+from daskmm.manifold.state.settings import surrounding
 
 # On rough data, ranks count from 1. These were chosen together with the contraction's constants.
 _RANKS = 12  # Candidates that have a say.
 _SUPPORT_RANK = 2.8  # Support falls to 1/e at this blend of the two ends' ranks for each other.
 _FARTHER_WEIGHT = 0.45  # The farther rank's weight in the blend.
 _LENGTH_PENALTY = 0.55  # Support also falls with length, over the spacing at the ends.
+_SPACING_RANKS = 3  # That spacing is the mean distance to so many, since one is too noisy.
 _CONTACT_RANK = 4.1  # Contact falls to 1/e at this nearer rank.
 # In few dimensions ranks hardly feel a valley between two peaks, so support follows density too.
 _DENSITY_RANK = 9
@@ -104,7 +106,9 @@ def _by_tangents(
     evidence = np.zeros((len(first), 3))
     evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - _FADE * outward**2, 0)
     evidence[:, AGAINST] = (
-        _AGAINST_WEIGHT * np.maximum(-fit - doubt, 0) * np.exp(-((nearer / (4 * dims[1] + 2)) ** 2))
+        _AGAINST_WEIGHT
+        * np.maximum(-fit - doubt, 0)
+        * np.exp(-((nearer / surrounding(dims[1])) ** 2))
     )
     has_necks = dims[1] > 1  # A curve has none.
     evidence[:, CONTACT] = _SMOOTH_CONTACT * evidence[:, SUPPORT] * has_necks
@@ -126,7 +130,7 @@ def _by_ranks(
     anchors: Anchors, first: Array, second: Array, length: Array, nearer: Array, farther: Array
 ) -> tuple[Array, Array]:
     ends, position = distinct(np.array([first, second]))
-    gaps = anchors.gap[ends, :3]
+    gaps = anchors.gap[ends, :_SPACING_RANKS]
     spacing = np.maximum(np.where(np.isfinite(gaps), gaps, gaps[:, :1]).mean(axis=1), 1e-100)
     width = anchors.scale_of("width", ends)[position].max(axis=0)
     ranks = np.minimum(_RANKS * width, anchors.near.shape[1])

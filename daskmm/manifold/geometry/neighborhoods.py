@@ -7,8 +7,10 @@ from daskmm.manifold import tasks
 from daskmm.manifold.geometry import tangents
 from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.geometry.growth import PAPER_ANGLE, expand_tangents, grow_neighborhoods
+from daskmm.manifold.state.settings import surrounding
 
 _LEAST_NEIGHBORS = 8  # With fewer, chance holes would open in a sheet.
+_MOST_SHEETS = 3  # That may lie among an anchor's candidates, without spoiling its curvature.
 _FEWEST_PEERS = 2  # With fewer candidates of its own dimension, an anchor may have it by chance.
 _CURVE_NEIGHBORS = 20  # A random gap in a curve outspans m neighbors once in 2**m rows.
 
@@ -63,10 +65,10 @@ def _measure(anchors: Anchors, which: Array) -> tuple[Array, Array]:
     peers = (near >= 0) & (anchors.dim[near] == dim[:, None])
     peers = np.where(peers.sum(axis=1, keepdims=True) >= _FEWEST_PEERS, peers, near >= 0)
     bends = np.sort(np.where(peers, costs / lengths, np.inf), axis=1)
-    curvature = bends[np.arange(len(which)), peers.sum(axis=1) // 3]
+    curvature = bends[np.arange(len(which)), peers.sum(axis=1) // _MOST_SHEETS]
     curvature = np.where(np.isfinite(curvature), curvature, 0)
     allowed = costs < tangents.allowance(curvature[:, None], lengths, anchors.settings.max_angle)
-    wanted = np.maximum(_LEAST_NEIGHBORS, 4 * dim + 2)
+    wanted = np.maximum(_LEAST_NEIGHBORS, surrounding(dim))
     wanted[(dim == 1) & (anchors.scale_of("radius", which) == 0)] = _CURVE_NEIGHBORS
     within = (near >= 0) & (np.cumsum(allowed, axis=1) - allowed < wanted[:, None])
     return curvature, np.where(within, gap, 0).max(axis=1)

@@ -12,6 +12,7 @@ from daskmm.manifold.geometry.patches import CROWDED
 from daskmm.manifold.neighbors.search import Index
 
 _FIRST_BATCH = 32  # So few rows all lie close together, and each is compared with all the others.
+_BATCH_GROWTH = 3  # Faster growth saves rounds, but more of a batch's rows are then rivals.
 _RIVALS = 10  # In later batches, the nearest rows that may have come first.
 _SPREAD_ROWS = 4096  # Fewer rows are searched sooner here than through Dask.
 _BALLS = 4  # Centers are a radius apart, so a row lies within reach of few.
@@ -51,7 +52,7 @@ def _net(points: Array, radius: Array, order: Array) -> Array:
     """Batches grow with the net, so that few of a batch's uncovered rows compete."""
     net, start = order[:0], 0
     while start < len(order):
-        batch = order[start : 3 * start + _FIRST_BATCH]
+        batch = order[start : _BATCH_GROWTH * start + _FIRST_BATCH]
         start += len(batch)
         if len(net):
             index, queries = Index().grown(points[net]), points[batch]

@@ -8,6 +8,7 @@ from daskmm.arrays import Array
 from daskmm.compiled import sum_kernel
 from daskmm.manifold.geometry.tangents import edge_costs, fit_tangents, trial_planes
 from daskmm.manifold.neighbors.distances import squared
+from daskmm.manifold.state.settings import tangent_candidates
 
 LEVELS = 64  # Radii that grow by √2 from level 1. Level 0 is the rows themselves.
 CLEAR = 0.85  # A share that no higher dimension, and no much coarser level, needs to beat.
@@ -19,6 +20,12 @@ _FEWEST = 16  # Fewer anchors than this may line up by chance.
 _FEWEST_APART = 12  # If fewer of their means lie apart, whole clusters have shrunk to points.
 CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
 _TIER_ROWS = 768  # Coarse levels look at a thinned sample of this size, so all cost the same.
+_TIER_STEP = 4  # Each such sample is this many times thinner: one step doubles a sheet's spacing.
+_SPACING_RANK, _TOO_FINE = (
+    8,
+    1 / 16,
+)  # A radius of this share of that neighbor's distance thins nothing.
+_LEAST_CROWD = 8  # Levels with fewer rows per anchor are always measured, to see the share peak.
 
 
 @dataclass(frozen=True)
@@ -54,16 +61,16 @@ def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: A
         distances = _squared_from(points, seed)
         count = len(points)
         tier = _nearest(points, distances, count)
-        spacing = np.sqrt(squared(tier[0], tier[8]))
+        spacing = np.sqrt(squared(tier[0], tier[_SPACING_RANK]))
         was_clear = False
         for level in range(LEVELS):
-            if level and radius_at(level, base) < spacing / 16:  # Such a net would keep every row.
+            if level and radius_at(level, base) < _TOO_FINE * spacing:
                 for measure in (roughness, share, crowd):
                     measure[patch, level] = measure[patch, 0]
                 continue
             anchors, used = _net(tier, radius_at(level, base))
             while len(anchors) < _ANCHORS and count > _TIER_ROWS:
-                count = max(_TIER_ROWS, count // 4)
+                count = max(_TIER_ROWS, count // _TIER_STEP)
                 tier = _nearest(points, distances, count)
                 anchors, used = _net(tier, radius_at(level, base))
             if len(anchors) < _FEWEST or _separate(anchors, radius_at(level, base)) < _FEWEST_APART:
@@ -73,8 +80,9 @@ def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: A
                 roughness[patch, level], share[patch, level] = roughness[patch, 0], share[patch, 0]
                 continue
             roughness[patch, level], share[patch, level] = _measure(anchors, dims, trials)
-            if was_clear and crowd[patch, level] > max(most_crowd, 8):
+            if was_clear and crowd[patch, level] > max(most_crowd, _LEAST_CROWD):
                 break
+            # A solid, or a tangent that spans all the columns, may be noise.
             was_clear |= share[patch, level, : min(3, points.shape[1])].max() > CLEAR and (
                 share[patch, level, 1] > CLEAR or share[patch, level, 1] < LINE_BY_CHANCE
             )
@@ -144,7 +152,10 @@ def _measure(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, 
     fitted = np.arange(min(len(anchors), _FITTED))
     order = _all_squared(anchors, len(fitted)).argsort(axis=1)[:, 1:].astype(np.int32)
     for dim in wanted_dims:
-        near, wanted = np.ascontiguousarray(order[:, : 8 * dim + 4]), np.full(len(fitted), dim)
+        near, wanted = (
+            np.ascontiguousarray(order[:, : tangent_candidates(dim)]),
+            np.full(len(fitted), dim),
+        )
         tangents, dims, shares = fit_tangents(anchors, near, fitted, wanted, wanted, trials)
         ends = np.where(near[:_MEASURED] < len(fitted), near[:_MEASURED], np.int64(-1))
         starts = np.repeat(fitted[:_MEASURED], ends.shape[1])

@@ -25,18 +25,28 @@ SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ra
 _SMOOTH_CURVE = 0.57  # A curve's neighbors reach farther round its bends.
 _SMOOTH_SOLID = 0.85  # A coarse net over any small cloud comes close to this in three dimensions.
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
-_GAIN = 0.035  # A coarser level must add this much to the share.
+_GAIN, _AHEAD = 0.035, 2  # One of so many coarser levels must add this much to the share.
 # Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
 _BY_CHANCE = np.array([1, LINE_BY_CHANCE, 0.62])
 FEWEST_ROWS = 24  # Fewer rows cannot tell their scale.
 _MAX_DIM = 3  # Higher dimensions need more rows for good tangents than ranks need for good groups.
 _SKETCH_COLUMNS = 64  # A random projection this wide keeps small angles small.
+_SKETCH_VALUES = 2**22  # Centered at once, which bounds the copy.
 _SAMPLE_ROWS, _PATCHES = 1500, 20  # Enough for the medians over patches to be steady.
+_LEAST_PATCHES, _PROFILE_TASKS = (
+    4,
+    4,
+)  # For each region's median; and tasks that outweigh their cost.
+# The spacing is that of some rows among many, to this neighbor: a steady quantile at a fixed cost.
+_SPACED_ROWS, _SCANNED_ROWS, _SPACING_RANK = 400, 12_000, 4
+# Enough anchors: all of a small input, 6,000 of 100,000 rows, and 24,000 of a million.
+_LEAST_ANCHORS, _ANCHORS_FACTOR, _ANCHORS_POWER = 2000, 6, 0.6
 _SAMPLE_NEIGHBORS = 10  # Enough to hold a region together, and too many to line up by chance.
 _AGREEING = 2  # Patches that must show a dimension before it counts.
 _REGIONS, _REGIONS_SHARE = 6, 0.8  # If so many hold this share of the rows, each may have a scale.
 _DENSEST = 0.05  # The quantile of the spacing that the levels start below.
 _RANK_DIM, _MOST_WIDTH = 3.6, 3.0  # Below this dimension ranks must reach farther, up to a limit.
+_WIDTH_POWER = 1.5  # So a plane gets 2.4 times the usual width, and a solid 1.3.
 _WIDTH_ERROR = 1.15  # A smaller width is within the error of its estimate.
 _STALL_GROWTH, _STALL_CROWD = 1.3, 6  # Two levels that add so few rows have used up a cluster.
 _THINNED_SHARE, _FALL = 0.7, 0.15  # Thinning stops where the share is below this, or falls so far.
@@ -61,16 +71,18 @@ def choose_scales(
     near = sample_index.query(sample, 1 + _SAMPLE_NEIGHBORS)[0]
     regions = _regions(near)
     seeds = _with_curves(_seeds(regions), sample, near[:, 1:])
-    scanned = mixed[: 8 * _SAMPLE_ROWS]
-    _, gaps = Index(exact=True).grown(scanned).query(sample[:400], 5)
+    scanned = mixed[:_SCANNED_ROWS]
+    _, gaps = Index(exact=True).grown(scanned).query(sample[:_SPACED_ROWS], 1 + _SPACING_RANK)
     if settings.intrinsic_dim:
         dims = range(settings.intrinsic_dim, settings.intrinsic_dim + 1)
     else:
         dims = range(1, min(_MAX_DIM, points.shape[1]) + 1)
     # Below the spacing where rows are densest, even if they lie on a curve.
-    base = float(np.quantile(gaps[:, -1], _DENSEST)) / 3 * len(scanned) / count
+    base = float(np.quantile(gaps[:, -1], _DENSEST)) / (_SPACING_RANK - 1) * len(scanned) / count
     most_crowd = 0 if settings.exact else count / _enough_anchors(count)
-    parts = tasks.spread(profile, (mixed, base, dims, most_crowd), np.array_split(seeds, 4))
+    parts = tasks.spread(
+        profile, (mixed, base, dims, most_crowd), np.array_split(seeds, _PROFILE_TASKS)
+    )
     found = Profile(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     rough = _by_settings(Scale(width=_rank_width(gaps)), settings, points)
@@ -103,14 +115,14 @@ def _by_settings(rough: Scale, settings: Settings, points: Matrix) -> Scale:
 
 def _enough_anchors(count: int) -> float:
     """Past this many anchors, more cost time and hardly change a smooth map."""
-    return float(max(2000, 6 * count**0.6))
+    return float(max(_LEAST_ANCHORS, _ANCHORS_FACTOR * count**_ANCHORS_POWER))
 
 
 def _sketch(points: Array, rng: np.random.Generator) -> Array:
     if points.shape[1] <= _SKETCH_COLUMNS:
         return points
     axes = rng.standard_normal((points.shape[1], _SKETCH_COLUMNS)) / np.sqrt(_SKETCH_COLUMNS)
-    axes, step = axes.astype(points.dtype), max(1, 2**22 // points.shape[1])
+    axes, step = axes.astype(points.dtype), max(1, _SKETCH_VALUES // points.shape[1])
     blocks = range(0, len(points), step)
     return np.vstack([(points[at : at + step] - points[0]) @ axes for at in blocks])
 
@@ -120,13 +132,13 @@ def _regions(near: Array) -> Array:
 
 
 def _seeds(regions: Array) -> Array:
-    """Rows of the sample: a share of the patches for each large region, and at least four."""
+    """Rows of the sample: a share of the patches for each large region."""
     sizes = np.bincount(regions)
     large = np.argsort(-sizes, kind="stable")[:_REGIONS]
     if sizes[large].sum() < _REGIONS_SHARE * len(regions):
         regions[:] = 0  # Many small regions are measured together.
         return np.arange(_PATCHES)
-    counts = np.maximum(4, _PATCHES * sizes // len(regions))
+    counts = np.maximum(_LEAST_PATCHES, _PATCHES * sizes // len(regions))
     return np.concatenate([np.flatnonzero(regions == region)[: counts[region]] for region in large])
 
 
@@ -145,7 +157,7 @@ def _rank_width(gaps: Array) -> float:
     """Rows scattered at random in few dimensions leave gaps that only a wide reach bridges."""
     ratios = np.log(gaps[:, 2] / np.maximum(gaps[:, 1], 1e-300))
     two_nearest_dim = 1 / max(float(ratios.mean()), 1e-9)
-    width = min(_MOST_WIDTH, (_RANK_DIM / two_nearest_dim) ** 1.5)
+    width = min(_MOST_WIDTH, (_RANK_DIM / two_nearest_dim) ** _WIDTH_POWER)
     return float(width) if width > _WIDTH_ERROR else 1.0
 
 
@@ -189,13 +201,13 @@ def _proper(share: Array) -> Array:
 
 
 def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int] | None:
-    """The first smooth level, and its dimension, that the next two do not improve on."""
+    """The first smooth level, and its dimension, that the next few do not improve on."""
     sharp = (roughness < _SHARP) & (share > _SHARP_SHARE)
     least = np.where(np.arange(share.shape[1]) == 1, _SMOOTH_CURVE, SMOOTH)
     smooth = (sharp | (share > least)) & _proper(share)
     smooth[1:, 3:] &= share[1:, 3:] > _SMOOTH_SOLID
     for level, dim in np.argwhere(smooth[:, : highest + 1]).tolist():
-        ahead = share[level : level + 3, dim].max()
+        ahead = share[level : level + 1 + _AHEAD, dim].max()
         if share[level, dim] > _BEST or ahead < share[level, dim] + _GAIN:
             return level, dim
     return None

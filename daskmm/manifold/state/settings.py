@@ -1,12 +1,22 @@
 """The options that a map was started with."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from daskmm.arrays import Array
 
 FEWEST_IN_GROUP = 6  # Five rows or fewer are more likely outliers than a sub-manifold.
 _CANDIDATES = 20  # Enough to fit a plane through noise. Twice as many see past other sheets.
+
+
+def tangent_candidates(dim: int) -> int:
+    """The fewest candidates for a tangent, half of which may lie on other sheets."""
+    return 2 * surrounding(dim)
+
+
+def surrounding(dim: Any) -> Any:
+    """So many random neighbors lie on all sides of a point. ``dim`` may be an array."""
+    return 4 * dim + 2
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Settings:
         """How many nearest anchors each lists."""
         if self.neighborhood == "knn":
             return self.n_neighbors
-        return max(_CANDIDATES * (1 + crowded), 8 * max_dim + 4)
+        return max(_CANDIDATES * (1 + crowded), tangent_candidates(max_dim))
 
     def path_length(self, distance: Array) -> Array:
         """What an edge adds to a path. Cosine distance is the chord between unit rows, except in
