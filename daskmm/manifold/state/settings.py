@@ -11,7 +11,7 @@ _CANDIDATES = 20  # Enough to fit a plane through noise. Twice as many see past 
 
 def tangent_candidates(dim: int) -> int:
     """The fewest candidates for a tangent, half of which may lie on other sheets."""
-    return 2 * surrounding(dim)
+    return int(2 * surrounding(dim))
 
 
 def surrounding(dim: Any) -> Any:
