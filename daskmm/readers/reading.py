@@ -101,7 +101,7 @@ def read(paths: Sequence[str | Path], request: Request) -> Iterator[Chunk]:
             else:
                 chunk = _with_same_roles(_aligned(chunk, request, "came before"), first)
             if request.options.image_size and not chunk.image_shape:
-                chunk = replace(chunk, image_shape=request.options.image_shape(_width(chunk)))
+                chunk = _as_pictures(chunk, request)
             _hint_at_spellings(chunk, spellings, note)
             chunk = replace(chunk, rows=seen + 1 + np.arange(len(chunk)))
             seen += len(chunk)
@@ -145,6 +145,15 @@ def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
     except _UNREADABLE as error:
         paths = listed(str(found.path) for found in inputs)
         raise InputError(f"Cannot read {paths}: {str(error).rstrip('.')[:300]}.") from error
+
+
+def _as_pictures(chunk: Chunk, request: Request) -> Chunk:
+    """Flat rows of the size that was given. Others are read as they are, with a note."""
+    try:
+        return replace(chunk, image_shape=request.options.image_shape(_width(chunk)))
+    except OptionError as error:
+        request.note(error.args[0])
+        return chunk
 
 
 def _width(chunk: Chunk) -> int | None:

@@ -28,7 +28,7 @@ _SCRIPTS = (
     *("names", "pictures", "card", "colourings", "legend", "group", "csv", "rows", "slider"),
     *("toolbar", "map"),
 )
-_STYLES = ("page", "panels", "map")
+_STYLES = ("page", "panels", "map", "side", "rows")
 
 
 @dataclass(frozen=True)

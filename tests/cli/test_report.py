@@ -148,7 +148,8 @@ def test_flat_rows_become_pictures_of_the_size_given(sections, capsys):
     assert call("embed flat.npz --image-size 3x2 --report map.html") == 0
     sheet = sections("map.html")[0]["data"]["thumbnails"]
     assert (sheet["width"], sheet["height"]) == (3, 2)
-    assert call("embed flat.npz --image-size 28x28 --report map.html") == 2
+    assert call("embed flat.npz --image-size 28x28 --report map.html") == 0
+    assert "thumbnails" not in sections("map.html")[0]["data"]
     assert "28x28 have 784 values" in capsys.readouterr().err
 
 

@@ -25,14 +25,22 @@ class Card {
     node.classList.toggle("pinned", isPinned);
     node.hidden = this.ring.hidden = point < 0;
     if (point < 0) return;
-    const text = (field) => isolated(shortened(field.text(point), isPinned ? Infinity : Card.PASSING_CHARACTERS));
-    const facts = fields.all.filter((field) => field !== fields.text && field.text(point))
-      .flatMap((field) => [element("dt", {}, isolated(field.name)), element("dd", {}, text(field))]);
-    fill(node,
-      isPinned && button("×", () => this.pin(-1), { className: "close", ariaLabel: "Close the row" }),
+    const text = (field) =>
+      isolated(shortened(field.text(point), isPinned ? Infinity : Card.PASSING_CHARACTERS));
+    const facts = fields.all
+      .filter((field) => field !== fields.text && field.text(point))
+      .flatMap((field) => [
+        element("dt", {}, isolated(field.name)),
+        element("dd", {}, text(field)),
+      ]);
+    fill(
+      node,
+      isPinned &&
+        button("×", () => this.pin(-1), { className: "close", ariaLabel: "Close the row" }),
       sheet?.picture(point, Card.PICTURE_SIDE),
       fields.text && element("p", {}, text(fields.text)),
-      element("dl", {}, ...facts));
+      element("dl", {}, ...facts),
+    );
     this.place();
   }
 
@@ -45,7 +53,8 @@ class Card {
   place() {
     const { view, node, ring, shown } = this;
     const [left, top] = [view.left(shown), view.top(shown)];
-    const beside = (at, size, room) => clamp(at + 14 + size > room ? at - 14 - size : at + 14, 0, room - size);
+    const beside = (at, size, room) =>
+      clamp(at + 14 + size > room ? at - 14 - size : at + 14, 0, room - size);
     node.style.left = `${beside(left, node.offsetWidth, view.width)}px`;
     node.style.top = `${beside(top, node.offsetHeight, view.height)}px`;
     ring.hidden = !view.holds(shown);

@@ -26,7 +26,9 @@ const LETTER_WIDTH = 6.6; // of a drawing's text, with a little to spare
 
 // As many of the steps' names as fit along the foot of a drawing. `x(at)` is the middle of a step.
 function stepAxis(ticks, x, width, top) {
-  const texts = ticks.map((tick) => (tick.length > 26 ? `…${tick.slice(-25).toWellFormed()}` : tick));
+  const texts = ticks.map((tick) =>
+    tick.length > 26 ? `…${tick.slice(-25).toWellFormed()}` : tick,
+  );
   const room = LETTER_WIDTH * texts.reduce((most, text) => Math.max(most, text.length), 0);
   let [taken, last] = [-Infinity, null];
   return texts.flatMap((text, at) => {
@@ -34,8 +36,10 @@ function stepAxis(ticks, x, width, top) {
     const middle = clamp(x(at), half + 2, width - half - 2);
     if (middle - room / 2 < taken || text === last) return [];
     [taken, last] = [middle + room / 2 + 14, text];
-    return [shape("path", { d: `M${x(at)} ${top}v4`, class: "tick" }),
-      shape("text", { x: middle, y: top + 17, class: "middle" }, text)];
+    return [
+      shape("path", { d: `M${x(at)} ${top}v4`, class: "tick" }),
+      shape("text", { x: middle, y: top + 17, class: "middle" }, text),
+    ];
   });
 }
 
@@ -47,7 +51,8 @@ function chart({ title, names, ticks, percent, series }) {
   const highest = Math.max(...measured.flatMap((line) => line.values)) || 1;
   const ceiling = percent ? Math.min(1, highest * 1.15) : highest * 1.08;
   const y = (value) => south - (Math.min(value, ceiling) / ceiling) * (south - north);
-  const spelt = (value) => (percent ? `${Number((100 * value).toFixed(1))}%` : whole(Math.round(value)));
+  const spelt = (value) =>
+    percent ? `${Number((100 * value).toFixed(1))}%` : whole(Math.round(value));
   const west = Math.max(62, 16 + 7 * spelt(Math.ceil(ceiling)).length);
   const cursor = shape("rect", { y: north, height: south - north, class: "cursor" });
   let band = 1;
@@ -57,16 +62,36 @@ function chart({ title, names, ticks, percent, series }) {
     if (mark === "bar") {
       const width = Math.min(48, band * (band > 4 ? 0.76 : 1));
       return values.map((value, at) =>
-        shape("rect", { x: x(at) - width / 2, y: y(value), width, height: south - y(value), fill: paint }));
+        shape("rect", {
+          x: x(at) - width / 2,
+          y: y(value),
+          width,
+          height: south - y(value),
+          fill: paint,
+        }),
+      );
     }
     if (mark === "flag") {
-      return values.flatMap((value, at) => (value ? [shape("path", {
-        d: `M${x(at)} ${south}V${north + 2}l-4 -8h8l-4 8`, stroke: paint, fill: paint, class: mark,
-      })] : []));
+      return values.flatMap((value, at) =>
+        value
+          ? [
+              shape("path", {
+                d: `M${x(at)} ${south}V${north + 2}l-4 -8h8l-4 8`,
+                stroke: paint,
+                fill: paint,
+                class: mark,
+              }),
+            ]
+          : [],
+      );
     }
     const points = values.map((value, at) => `${x(at)},${y(value)}`).join(" ");
-    const dots = band < 12 ? [] :
-      values.map((value, at) => shape("circle", { cx: x(at), cy: y(value), r: 2.5, fill: paint }));
+    const dots =
+      band < 12
+        ? []
+        : values.map((value, at) =>
+            shape("circle", { cx: x(at), cy: y(value), r: 2.5, fill: paint }),
+          );
     return [shape("polyline", { points, stroke: paint, class: mark }), ...dots];
   };
   const frame = drawing(title, height, (width) => {
@@ -75,10 +100,12 @@ function chart({ title, names, ticks, percent, series }) {
       cursor,
       ...roundNumbers(ceiling, 6, percent ? 0.001 : 1).flatMap((value) => [
         shape("path", { d: `M${west} ${y(value)}H${width - east}`, class: "grid" }),
-        shape("text", { x: west - 8, y: y(value) + 4, class: "end" }, spelt(value))]),
+        shape("text", { x: west - 8, y: y(value) + 4, class: "end" }, spelt(value)),
+      ]),
       ...stepAxis(ticks, x, width, south),
       // Dashes are for comparison, and go behind.
-      ...series.toSorted((a, b) => (b.mark === "dashes") - (a.mark === "dashes"))
+      ...series
+        .toSorted((a, b) => (b.mark === "dashes") - (a.mark === "dashes"))
         .flatMap((line) => marks(line, css(colour(line)))),
     ];
   });
@@ -92,12 +119,29 @@ function chart({ title, names, ticks, percent, series }) {
     cursor.setAttribute("x", pointing ? x(at) - band / 2 : 0);
     cursor.setAttribute("width", pointing ? band : 0);
     const entries = series
-      .filter(({ mark, values }) => mark !== "flag" || (pointing ? values[at] : values.some(Boolean)))
-      .map((line) => element("span", {}, swatch(colour(line)), line.name,
-        pointing && line.mark !== "flag" && element("strong", {}, ` ${spelt(line.values[at])}`)));
-    fill(legend, isolated(pointing ? names[at] : "Point at the chart, or use the arrow keys.", pointing ? "step" : ""), ...entries);
+      .filter(
+        ({ mark, values }) => mark !== "flag" || (pointing ? values[at] : values.some(Boolean)),
+      )
+      .map((line) =>
+        element(
+          "span",
+          {},
+          swatch(colour(line)),
+          line.name,
+          pointing && line.mark !== "flag" && element("strong", {}, ` ${spelt(line.values[at])}`),
+        ),
+      );
+    fill(
+      legend,
+      isolated(
+        pointing ? names[at] : "Point at the chart, or use the arrow keys.",
+        pointing ? "step" : "",
+      ),
+      ...entries,
+    );
   };
-  const point = (event) => read(Math.floor((event.clientX - frame.getBoundingClientRect().left - west) / band));
+  const point = (event) =>
+    read(Math.floor((event.clientX - frame.getBoundingClientRect().left - west) / band));
   Object.assign(frame, {
     tabIndex: 0,
     role: "application",
@@ -108,7 +152,9 @@ function chart({ title, names, ticks, percent, series }) {
     onfocus: () => current < 0 && read(count - 1),
     onblur: () => read(-1),
     onkeydown: (event) => {
-      const next = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: count }[event.key];
+      const next = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: count }[
+        event.key
+      ];
       if (next === undefined) return;
       event.preventDefault();
       read(clamp(next, 0, count - 1));

@@ -6,7 +6,10 @@ const MOST_QUANTITIES_LISTED = 1000; // past this they are measurements, not num
 
 function colourings(fields) {
   const { group, levels, label, kept, time, batch, novelty } = fields;
-  const byValue = (field) => ({ name: field.name, make: () => (field.kind === "class" ? byClass(field) : byQuantity(field)) });
+  const byValue = (field) => ({
+    name: field.name,
+    make: () => (field.kind === "class" ? byClass(field) : byQuantity(field)),
+  });
   const byLevel = (field) => ({ name: field.name, make: () => byGroup(field) });
   return [
     byLevel(group),
@@ -27,7 +30,9 @@ function byGroup(field) {
 
 function byClass(field) {
   const first = field.values[0] === "" ? 1 : 0;
-  return listed(field, [GREY, ...CLASS_COLOURS], (code) => (code < first ? 0 : 1 + ((code - first) % CLASS_COLOURS.length)));
+  return listed(field, [GREY, ...CLASS_COLOURS], (code) =>
+    code < first ? 0 : 1 + ((code - first) % CLASS_COLOURS.length),
+  );
 }
 
 function byBatch(field) {
@@ -35,17 +40,30 @@ function byBatch(field) {
 }
 
 function byQuantity(field) {
-  const parse = field.kind === "time" ? (text) => Date.parse(text.replace(" ", "T").replace(/(T.*?)Z?$/, "$1Z")) : Number;
+  const parse =
+    field.kind === "time"
+      ? (text) => Date.parse(text.replace(" ", "T").replace(/(T.*?)Z?$/, "$1Z"))
+      : Number;
   const ends = [field.values.find(Boolean) ?? "", field.values.at(-1)];
   const [low, high] = ends.map(parse);
-  const shadeOf = (code) => (field.values[code] ? shade((parse(field.values[code]) - low) / (high - low) || 0) : 0);
-  const colouring = { ...listed(field, shades(orderRamp()), shadeOf), ramp: rampLegend(orderRamp(), ends) };
+  const shadeOf = (code) =>
+    field.values[code] ? shade((parse(field.values[code]) - low) / (high - low) || 0) : 0;
+  const colouring = {
+    ...listed(field, shades(orderRamp()), shadeOf),
+    ramp: rampLegend(orderRamp(), ends),
+  };
   return field.values.length > MOST_QUANTITIES_LISTED ? { ...colouring, field: null } : colouring;
 }
 
 function byNumber({ numbers }) {
-  const codes = Uint8Array.from(numbers, (number) => shade((number - 1) / (numbers.at(-1) - 1) || 0));
-  return { codes, palette: shades(orderRamp()), ramp: rampLegend(orderRamp(), ["row 1", `row ${whole(numbers.at(-1))}`]) };
+  const codes = Uint8Array.from(numbers, (number) =>
+    shade((number - 1) / (numbers.at(-1) - 1) || 0),
+  );
+  return {
+    codes,
+    palette: shades(orderRamp()),
+    ramp: rampLegend(orderRamp(), ["row 1", `row ${whole(numbers.at(-1))}`]),
+  };
 }
 
 function byNovelty(field) {
@@ -59,10 +77,17 @@ function byNovelty(field) {
   };
 }
 
-const listed = (field, palette, indexOf) =>
-  ({ field, palette, codes: recoded(field, indexOf), colourOf: (code) => palette[indexOf(code)] });
+const listed = (field, palette, indexOf) => ({
+  field,
+  palette,
+  codes: recoded(field, indexOf),
+  colourOf: (code) => palette[indexOf(code)],
+});
 // The first is for a gap.
-const shades = (ramp) => [GREY, ...Array.from({ length: SHADES }, (_, at) => rampColour(ramp, at / (SHADES - 1)))];
+const shades = (ramp) => [
+  GREY,
+  ...Array.from({ length: SHADES }, (_, at) => rampColour(ramp, at / (SHADES - 1))),
+];
 const shade = (share) => 1 + Math.round(clamp(share, 0, 1) * (SHADES - 1));
 
 function recoded({ values, codes }, indexOf) {

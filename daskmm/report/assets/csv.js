@@ -11,21 +11,32 @@ function cellsOf(fields, points, spell) {
     const cells = [];
     const own = (point) => (cells[field.codes[point]] ??= spell(field.text(point)));
     if (field !== fields.group) return [[field.role === "kept" ? field.name : field.role, own]];
-    return [["manifold", (point) => String(field.groups[field.codes[point]].id)], ["name", own]];
+    return [
+      ["manifold", (point) => String(field.groups[field.codes[point]].id)],
+      ["name", own],
+    ];
   });
   const names = new Set();
   for (let [name] of columns) {
     while (names.has(name)) name += "_";
     names.add(name);
   }
-  return [[...names].map(spell), ...Array.from(points, (point) => columns.map(([, cell]) => cell(point)))];
+  return [
+    [...names].map(spell),
+    ...Array.from(points, (point) => columns.map(([, cell]) => cell(point))),
+  ];
 }
 
-const csvOf = (fields, points, spell) => `${cellsOf(fields, points, spell).map((cells) => cells.join(",")).join("\r\n")}\r\n`;
+const csvOf = (fields, points, spell) =>
+  `${cellsOf(fields, points, spell)
+    .map((cells) => cells.join(","))
+    .join("\r\n")}\r\n`;
 
 function downloadRows(fields, points) {
   // The mark at the start tells a spreadsheet that the file is in UTF-8.
-  const href = URL.createObjectURL(new Blob(["\ufeff", csvOf(fields, points, quoted)], { type: "text/csv" }));
+  const href = URL.createObjectURL(
+    new Blob(["\ufeff", csvOf(fields, points, quoted)], { type: "text/csv" }),
+  );
   element("a", { href, download: "selection.csv" }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
@@ -35,11 +46,16 @@ function downloadRows(fields, points) {
 function copyRows(fields, points) {
   const flat = (text) => text.replace(/[\t\r\n]+/g, " ");
   const escaped = (text) => defused(flat(text)).replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-  const rows = cellsOf(fields, points, escaped).map((cells) => `<tr><td>${cells.join("</td><td>")}</td></tr>`);
+  const rows = cellsOf(fields, points, escaped).map(
+    (cells) => `<tr><td>${cells.join("</td><td>")}</td></tr>`,
+  );
   const forms = {
     "text/plain": csvOf(fields, points, (text) => quoted(flat(text))),
     "text/html": `<table>${rows.join("")}</table>`,
   };
-  const blobs = Object.entries(forms).map(([type, content]) => [type, new Blob([content], { type })]);
+  const blobs = Object.entries(forms).map(([type, content]) => [
+    type,
+    new Blob([content], { type }),
+  ]);
   return navigator.clipboard.write([new ClipboardItem(Object.fromEntries(blobs))]);
 }

@@ -4,8 +4,12 @@ class Field {
     Object.assign(this, described, { codes: unpack(codes), totals: totals && unpack(totals) });
   }
 
-  text(point) { return this.values[this.codes[point]]; }
-  title(code) { return this.values[code] || (this.role === "label" ? "no label" : "no value"); }
+  text(point) {
+    return this.values[this.codes[point]];
+  }
+  title(code) {
+    return this.values[code] || (this.role === "label" ? "no label" : "no value");
+  }
 
   // How many of `points` have each value. Without them, how many of all that the page holds.
   counts(points) {
@@ -22,7 +26,8 @@ class Field {
       const code = descending ? places.length - 1 - at : at;
       [places[code], next] = [next, next + places[code]];
     }
-    for (let at = 0; at < points.length; at++) sorted[places[this.codes[points[at]]]++] = points[at];
+    for (let at = 0; at < points.length; at++)
+      sorted[places[this.codes[points[at]]]++] = points[at];
     return sorted;
   }
 }
@@ -31,25 +36,44 @@ class Field {
 class GroupField extends Field {
   constructor({ codes, groups, own }) {
     const size = groups.filter(({ id }) => id >= 0).length;
-    super({ codes, groups, own, size, role: "group", kind: "class", values: groups.map(({ name }) => name) });
+    super({
+      codes,
+      groups,
+      own,
+      size,
+      role: "group",
+      kind: "class",
+      values: groups.map(({ name }) => name),
+    });
     this.name = own ? "Group" : `Group, of ${whole(size)}`;
     this.totals = groups.map((group) => group.size);
   }
 
-  codeOf(id) { return this.groups.findIndex((group) => group.id === id); }
-  nameOf(id) { return this.values[this.codeOf(id)] ?? `group ${id}`; }
+  codeOf(id) {
+    return this.groups.findIndex((group) => group.id === id);
+  }
+  nameOf(id) {
+    return this.values[this.codeOf(id)] ?? `group ${id}`;
+  }
 }
 
 // The number that each point goes by. Points are in their order of arrival, so these ascend.
 class NumberField {
   constructor(steps) {
     Object.assign(this, { name: "Row", role: "number", numbers: new Float64Array(unpack(steps)) });
-    for (let point = 1; point < this.numbers.length; point++) this.numbers[point] += this.numbers[point - 1];
+    for (let point = 1; point < this.numbers.length; point++)
+      this.numbers[point] += this.numbers[point - 1];
   }
 
-  text(point) { return whole(this.numbers[point]); }
-  pointOf(number) { return this.numbers.indexOf(number); }
-  sorted(points, descending) { return descending ? points.toReversed() : points; }
+  text(point) {
+    return whole(this.numbers[point]);
+  }
+  pointOf(number) {
+    return this.numbers.indexOf(number);
+  }
+  sorted(points, descending) {
+    return descending ? points.toReversed() : points;
+  }
 }
 
 // All the columns of one map, by their roles.
@@ -58,7 +82,8 @@ class Fields {
     this.number = new NumberField(data.numbers);
     this.levels = data.levels.map((level) => new GroupField(level));
     this.group = this.levels.find(({ own }) => own);
-    this.batch = data.batches && new Field({ ...data.batches, name: "Batch", role: "batch", kind: "class" });
+    this.batch =
+      data.batches && new Field({ ...data.batches, name: "Batch", role: "batch", kind: "class" });
     const given = data.fields.map((field) => new Field(field));
     for (const field of given) this[field.role] = field;
     this.kept = given.filter(({ role }) => role === "kept");
@@ -70,10 +95,15 @@ class Fields {
     return [number, id, text, label, group, ...kept, time, batch, novelty, reason].filter(Boolean);
   }
 
-  get searched() { return [this.id, this.text, this.label, ...this.kept].filter(Boolean); }
+  get searched() {
+    return [this.id, this.text, this.label, ...this.kept].filter(Boolean);
+  }
 
   // The few words by which a list names a row.
   summary(point, most) {
-    return shortened(this.text?.text(point) || this.id?.text(point) || `row ${this.number.text(point)}`, most);
+    return shortened(
+      this.text?.text(point) || this.id?.text(point) || `row ${this.number.text(point)}`,
+      most,
+    );
   }
 }

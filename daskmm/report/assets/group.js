@@ -3,7 +3,15 @@ class GroupPane {
   static PICTURE_SIDE = 44;
 
   constructor(map) {
-    Object.assign(this, { map, node: element("div", { className: "about", role: "region", ariaLabel: "The group", hidden: true }) });
+    Object.assign(this, {
+      map,
+      node: element("div", {
+        className: "about",
+        role: "region",
+        ariaLabel: "The group",
+        hidden: true,
+      }),
+    });
     map.selection.listen(() => this.update());
   }
 
@@ -17,20 +25,50 @@ class GroupPane {
     this.node.hidden = !group;
     if (!group) return;
     const part = (title, items, className) =>
-      (items.length ? [element("h4", {}, title), element("ul", { className }, ...items.map((item) => element("li", {}, ...item)))] : []);
-    fill(this.node,
-      element("h3", {}, swatch(classColour(group.id)), isolated(group.name), group.new && newBadge()),
+      items.length
+        ? [
+            element("h4", {}, title),
+            element("ul", { className }, ...items.map((item) => element("li", {}, ...item))),
+          ]
+        : [];
+    fill(
+      this.node,
+      element(
+        "h3",
+        {},
+        swatch(classColour(group.id)),
+        isolated(group.name),
+        group.new && newBadge(),
+      ),
       element("p", {}, this.facts(field, group)),
-      ...part("Sets it apart", group.traits.map((trait) => [isolated(trait)]), "traits"),
-      ...part("Typical rows", group.examples.map((number) => [this.example(number)]), this.map.sheet ? "pictured" : "examples"),
-      ...part("Top labels", group.labels.map(([name, count]) => [isolated(name), element("data", {}, percent(count / group.size))]), "shares"));
+      ...part(
+        "Sets it apart",
+        group.traits.map((trait) => [isolated(trait)]),
+        "traits",
+      ),
+      ...part(
+        "Typical rows",
+        group.examples.map((number) => [this.example(number)]),
+        this.map.sheet ? "pictured" : "examples",
+      ),
+      ...part(
+        "Top labels",
+        group.labels.map(([name, count]) => [
+          isolated(name),
+          element("data", {}, percent(count / group.size)),
+        ]),
+        "shares",
+      ),
+    );
     this.node.scrollTop = 0;
     legend.reveal(field, code);
   }
 
   facts(field, group) {
     const { recent } = this.map.data;
-    const facts = [`${counted(group.size, "row")}${group.recent ? `, ${whole(group.recent)} of them from ${recent.name}` : ""}.`];
+    const facts = [
+      `${counted(group.size, "row")}${group.recent ? `, ${whole(group.recent)} of them from ${recent.name}` : ""}.`,
+    ];
     if (field.own && group.id >= 0) facts.push(`Its id is ${group.id}.`);
     if (group.dimension) facts.push(`It has ${groupShape(group)}.`);
     return facts.join(" ");
@@ -39,8 +77,13 @@ class GroupPane {
   example(number) {
     const { fields, sheet } = this.map;
     const point = fields.number.pointOf(number);
-    const content = sheet?.picture(point, GroupPane.PICTURE_SIDE) ?? isolated(fields.summary(point, 160));
-    return button(content, () => this.map.reveal(point), sheet ? { ariaLabel: fields.summary(point, 160) } : {});
+    const content =
+      sheet?.picture(point, GroupPane.PICTURE_SIDE) ?? isolated(fields.summary(point, 160));
+    return button(
+      content,
+      () => this.map.reveal(point),
+      sheet ? { ariaLabel: fields.summary(point, 160) } : {},
+    );
   }
 }
 
@@ -55,6 +98,7 @@ function groupShape({ dimension, residual }) {
 // The line below a group's name in the legend.
 function groupGist(group) {
   const [top] = group.labels;
-  if (top) return element("span", {}, `${percent(top[1] / group.size)} labelled `, isolated(top[0]));
+  if (top)
+    return element("span", {}, `${percent(top[1] / group.size)} labelled `, isolated(top[0]));
   return group.dimension && groupShape(group);
 }

@@ -1,5 +1,6 @@
 // The keyboard on a map.
-const KEY_HELP = "Arrows move, + and − zoom, 0 fits. Enter shows the row at the cross, N the next nearest. " +
+const KEY_HELP =
+  "Arrows move, + and − zoom, 0 fits. Enter shows the row at the cross, N the next nearest. " +
   "S selects all in view, Esc clears.";
 
 function listenToKeys(map) {
@@ -12,7 +13,10 @@ function listenToKeys(map) {
     if (point >= 0 && !view.holds(point)) view.centre(point);
     card.pin(point);
   };
-  const step = (right, down) => ({ shiftKey }) => view.pan(...[right, down].map((way) => way * (shiftKey ? 8 : 48)));
+  const step =
+    (right, down) =>
+    ({ shiftKey }) =>
+      view.pan(...[right, down].map((way) => way * (shiftKey ? 8 : 48)));
   const actions = {
     arrowleft: step(1, 0),
     arrowright: step(-1, 0),
@@ -24,7 +28,16 @@ function listenToKeys(map) {
     0: () => view.fit(),
     enter: inspect,
     n: inspect,
-    s: () => map.enclose([[0, 0], [view.width, 0], [view.width, view.height], [0, view.height]], "area"),
+    s: () =>
+      map.enclose(
+        [
+          [0, 0],
+          [view.width, 0],
+          [view.width, view.height],
+          [0, view.height],
+        ],
+        "area",
+      ),
     escape: () => (card.pinned >= 0 ? card.pin(-1) : selection.clear()),
   };
   canvas.addEventListener("keydown", (event) => {

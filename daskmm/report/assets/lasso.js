@@ -25,7 +25,8 @@ function enclosure(corners) {
   const rows = [];
   corners.forEach((corner, at) => {
     const [[x0, y0], [x1, y1]] = [corner, corners.at(at - 1)].sort((a, b) => a[1] - b[1]);
-    for (let row = Math.floor(y0); row <= y1 && y0 < y1; row++) (rows[row - north] ??= []).push(x0, y0, y1, (x1 - x0) / (y1 - y0));
+    for (let row = Math.floor(y0); row <= y1 && y0 < y1; row++)
+      (rows[row - north] ??= []).push(x0, y0, y1, (x1 - x0) / (y1 - y0));
   });
   return (left, top) => {
     const edges = top >= north && top - north < rows.length && rows[Math.floor(top - north)];

@@ -13,45 +13,79 @@ class Legend {
 
   show({ field, colourOf, ramp, note }) {
     fill(this.above, ramp, note && element("p", {}, note));
-    Object.assign(this, { field, colourOf, totals: field?.totals ?? field?.counts(), counted: null });
+    Object.assign(this, {
+      field,
+      colourOf,
+      totals: field?.totals ?? field?.counts(),
+      counted: null,
+    });
     this.update();
   }
 
   // Whatever else narrows the rows shows in the counts, and brings the values that it found to the top.
   update() {
     const { field, selection } = this;
-    const others = [...selection.filters].filter(([key]) => key !== field).map(([, filter]) => filter);
+    const others = [...selection.filters]
+      .filter(([key]) => key !== field)
+      .map(([, filter]) => filter);
     const counted = [...others, selection.arrived];
-    if (counted.length === this.counted?.length && counted.every((own, at) => own === this.counted[at])) {
+    if (
+      counted.length === this.counted?.length &&
+      counted.every((own, at) => own === this.counted[at])
+    ) {
       return [...this.holder.children].forEach((node, at) => this.press(node, this.order[at]));
     }
     this.counted = counted;
-    this.counts = field && counted.some(Boolean) && field.counts(selection.filters.has(field) ? selection.passing(others) : selection.points);
+    this.counts =
+      field &&
+      counted.some(Boolean) &&
+      field.counts(selection.filters.has(field) ? selection.passing(others) : selection.points);
     this.order = field ? [...field.values.keys()].sort(this.comparison(others.length > 0)) : [];
     this.list.show(this.order.length, (at) => this.entry(this.order[at]));
   }
 
   comparison(byCount) {
-    const { field: { role, kind, groups, values }, totals, counts } = this;
+    const {
+      field: { role, kind, groups, values },
+      totals,
+      counts,
+    } = this;
     if (role === "batch") return (a, b) => b - a;
     const rank = (code) => (groups ? groups[code].new - (groups[code].id < 0) : -!values[code]);
     const bySize = groups || (kind === "class" && values.length > Legend.MOST_IN_ORDER);
-    return (a, b) => (byCount && counts[b] - counts[a]) || rank(b) - rank(a) || (bySize ? totals[b] - totals[a] : 0);
+    return (a, b) =>
+      (byCount && counts[b] - counts[a]) ||
+      rank(b) - rank(a) ||
+      (bySize ? totals[b] - totals[a] : 0);
   }
 
   entry(code) {
     const { field } = this;
     const group = field.groups?.[code];
     const [total, count] = [whole(this.totals[code]), this.counts?.[code]];
-    const node = element("button", { className: count === 0 ? "entry empty" : "entry", onclick: (event) => this.pick(code, event) },
+    const node = element(
+      "button",
+      {
+        className: count === 0 ? "entry empty" : "entry",
+        onclick: (event) => this.pick(code, event),
+      },
       swatch(this.colourOf(code)),
-      element("span", {}, isolated(field.title(code)), group?.new && newBadge(), group && element("small", {}, groupGist(group))),
-      element("data", {}, count === undefined ? total : `${whole(count)} of ${total}`));
+      element(
+        "span",
+        {},
+        isolated(field.title(code)),
+        group?.new && newBadge(),
+        group && element("small", {}, groupGist(group)),
+      ),
+      element("data", {}, count === undefined ? total : `${whole(count)} of ${total}`),
+    );
     this.press(node, code);
     return node;
   }
 
-  press(node, code) { node.ariaPressed = this.selection.picked(this.field).includes(code); }
+  press(node, code) {
+    node.ariaPressed = this.selection.picked(this.field).includes(code);
+  }
 
   pick(code, { shiftKey, ctrlKey, metaKey }) {
     const picked = this.selection.picked(this.field);

@@ -7,10 +7,12 @@ function lineagePanel({ ticks, lives, events, note }, map) {
   const names = new Map(lives.map(({ id }) => [id, shortened(map.fields.group.nameOf(id), 18)]));
   const west = 16 + LETTER_WIDTH * Math.max(0, ...[...names.values()].map((name) => name.length));
   // The events of one batch stand side by side within it, in their order.
-  const moments = new Map(events.map((event) => {
-    const peers = events.filter(({ batch }) => batch === event.batch);
-    return [event, event.batch - 0.5 + (peers.indexOf(event) + 1) / (peers.length + 1)];
-  }));
+  const moments = new Map(
+    events.map((event) => {
+      const peers = events.filter(({ batch }) => batch === event.batch);
+      return [event, event.batch - 0.5 + (peers.indexOf(event) + 1) / (peers.length + 1)];
+    }),
+  );
   const moment = (batch, side, id) =>
     moments.get(events.find((event) => event.batch === batch && event[side].includes(id))) ?? batch;
   const frame = drawing("Groups over the batches", south + 8, (width) => {
@@ -25,20 +27,36 @@ function lineagePanel({ ticks, lives, events, note }, map) {
         shape("circle", { cx: start, cy: y, r: 4, fill: paint }),
       ];
     });
-    const links = events.flatMap((event) => event.sources.flatMap((from) => event.results
-      .filter((to) => to !== from && lanes.has(from) && lanes.has(to))
-      .map((to) => {
-        const [at, start, end] = [x(moments.get(event)), lanes.get(from), lanes.get(to)];
-        const back = -4 * Math.sign(end - start);
-        return shape("path", { d: `M${at} ${start}V${end + back / 2}m-3 ${back}l3 ${-back}l3 ${back}`, class: "link" });
-      })));
+    const links = events.flatMap((event) =>
+      event.sources.flatMap((from) =>
+        event.results
+          .filter((to) => to !== from && lanes.has(from) && lanes.has(to))
+          .map((to) => {
+            const [at, start, end] = [x(moments.get(event)), lanes.get(from), lanes.get(to)];
+            const back = -4 * Math.sign(end - start);
+            return shape("path", {
+              d: `M${at} ${start}V${end + back / 2}m-3 ${back}l3 ${-back}l3 ${back}`,
+              class: "link",
+            });
+          }),
+      ),
+    );
     return [...stepAxis(ticks, x, width, 0), ...lines, ...links];
   });
-  const list = [...new Map(events.map(({ batch, when }) => [batch, when]))].reverse().flatMap(([batch, when]) => [
-    element("dt", {}, isolated(when)),
-    ...events.filter((event) => event.batch === batch).map(({ words }) => element("dd", {}, ...sentence(words, map)))]);
+  const list = [...new Map(events.map(({ batch, when }) => [batch, when]))]
+    .reverse()
+    .flatMap(([batch, when]) => [
+      element("dt", {}, isolated(when)),
+      ...events
+        .filter((event) => event.batch === batch)
+        .map(({ words }) => element("dd", {}, ...sentence(words, map))),
+    ]);
   return [
     titledPanel("Groups over time", note, element("div", { className: "scroll" }, frame)),
-    titledPanel("Births, fusions and splits", "", element("dl", { className: "scroll events" }, ...list)),
+    titledPanel(
+      "Births, fusions and splits",
+      "",
+      element("dl", { className: "scroll events" }, ...list),
+    ),
   ];
 }

@@ -8,7 +8,13 @@ class Names {
 
   // `pictureOf(group, side)` may give a picture to stand before the name.
   constructor(levels, view, selection, pictureOf) {
-    Object.assign(this, { view, selection, pictureOf, placed: [], node: element("div", { className: "names", ariaHidden: true }) });
+    Object.assign(this, {
+      view,
+      selection,
+      pictureOf,
+      placed: [],
+      node: element("div", { className: "names", ariaHidden: true }),
+    });
     this.ruler = new OffscreenCanvas(1, 1).getContext("2d");
     this.levels = levels.map((field) => ({
       field,
@@ -16,8 +22,11 @@ class Names {
     }));
     this.levels.slice(1).forEach(({ field, entries }, above) => {
       const parents = new Int32Array(entries.length).fill(-1);
-      for (let point = 0; point < field.codes.length; point++) parents[field.codes[point]] = levels[above].codes[point];
-      entries.forEach((entry, code) => this.levels[above].entries[parents[code]]?.parts.push(entry));
+      for (let point = 0; point < field.codes.length; point++)
+        parents[field.codes[point]] = levels[above].codes[point];
+      entries.forEach((entry, code) =>
+        this.levels[above].entries[parents[code]]?.parts.push(entry),
+      );
     });
     selection.listen(() => this.count());
   }
@@ -34,7 +43,10 @@ class Names {
     const { group, parts, field } = entry;
     if (!entry.chosen || group.id < 0 || !group.place) return [];
     const isLarge = group.place[2] * this.view.scale > Names.OPENING_RADIUS;
-    const inner = isLarge || parts.length === 1 || this.hides(entry) ? parts.flatMap((part) => this.opened(part)) : [];
+    const inner =
+      isLarge || parts.length === 1 || this.hides(entry)
+        ? parts.flatMap((part) => this.opened(part))
+        : [];
     // Of several levels' names for the same rows, the rest of the page uses that of the map's own.
     if (!inner.length || (field.own && inner.length === 1 && parts.length === 1)) return [entry];
     return group.new ? [entry, ...inner] : inner;
@@ -42,13 +54,18 @@ class Names {
 
   // Whether a part of it is new, or picked, and so is to be named at any scale.
   hides({ parts }) {
-    return parts.some((part) => part.group.new || this.selection.picked(part.field).includes(part.code) || this.hides(part));
+    return parts.some(
+      (part) =>
+        part.group.new || this.selection.picked(part.field).includes(part.code) || this.hides(part),
+    );
   }
 
   draw(visible) {
     const wanted = visible ? this.levels[0].entries.flatMap((entry) => this.opened(entry)) : [];
     // Where names compete for room, new groups win. In a selection, those with most of its rows do.
-    wanted.sort((a, b) => (!this.selection.filters.size && b.group.new - a.group.new) || b.chosen - a.chosen);
+    wanted.sort(
+      (a, b) => (!this.selection.filters.size && b.group.new - a.group.new) || b.chosen - a.chosen,
+    );
     this.placed = [];
     for (const entry of wanted) this.place(entry);
     fill(this.node, ...this.placed.map(({ entry }) => entry.node));
@@ -63,8 +80,14 @@ class Names {
     const left = Math.round(clamp(middle - width / 2, 2, view.width - width - 2));
     const top = [level - height - Names.LIFT, level + Names.LIFT, level - height / 2]
       .map((top) => Math.round(clamp(top, 2, view.height - height - 2)))
-      .find((top) => placed.every((other) =>
-        Math.abs(other.top - top) >= height + gap / 2 || left >= other.left + other.width + gap || other.left >= left + width + gap));
+      .find((top) =>
+        placed.every(
+          (other) =>
+            Math.abs(other.top - top) >= height + gap / 2 ||
+            left >= other.left + other.width + gap ||
+            other.left >= left + width + gap,
+        ),
+      );
     if (top === undefined) return;
     placed.push({ entry, left, top, width });
     Object.assign(entry.node.style, { left: `${left}px`, top: `${top}px`, width: `${width}px` });
@@ -76,12 +99,21 @@ class Names {
     this.ruler.font = `600 12px ${getComputedStyle(this.node).fontFamily}`;
     const picture = this.pictureOf(entry.group, Names.HEIGHT);
     entry.node = element("span", {}, picture, isolated(text), entry.group.new && newBadge());
-    return (entry.width = Math.ceil(this.ruler.measureText(text).width) + 12 + (picture ? picture.width + 4 : 0) + (entry.group.new ? 38 : 0));
+    return (entry.width =
+      Math.ceil(this.ruler.measureText(text).width) +
+      12 +
+      (picture ? picture.width + 4 : 0) +
+      (entry.group.new ? 38 : 0));
   }
 
   at(left, top) {
-    return this.placed.find((box) =>
-      left >= box.left && left <= box.left + box.width && top >= box.top && top <= box.top + Names.HEIGHT)?.entry;
+    return this.placed.find(
+      (box) =>
+        left >= box.left &&
+        left <= box.left + box.width &&
+        top >= box.top &&
+        top <= box.top + Names.HEIGHT,
+    )?.entry;
   }
 }
 

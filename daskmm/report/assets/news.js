@@ -4,19 +4,31 @@ sectionKinds.news = (root, news) => root.append(element("h2", {}, news.title), n
 const NEWS_LINES = 3; // of each topic, until the rest are asked for
 
 function newsPanel({ lead, topics }, map) {
-  return element("div", { className: "panel news" },
+  return element(
+    "div",
+    { className: "panel news" },
     element("p", {}, ...sentence(lead, map)),
-    topics.length > 0 && element("div", { className: "topics" }, ...topics.map((topic) => newsTopic(topic, map))));
+    topics.length > 0 &&
+      element("div", { className: "topics" }, ...topics.map((topic) => newsTopic(topic, map))),
+  );
 }
 
 function newsTopic({ title, lines, warns }, map) {
   const items = (some) => some.map((line) => element("li", {}, ...sentence(line, map)));
   const rest = lines.slice(NEWS_LINES);
-  return element("div", { className: warns ? "topic warns" : "topic" },
+  return element(
+    "div",
+    { className: warns ? "topic warns" : "topic" },
     element("h3", {}, title),
     element("ul", {}, ...items(lines.slice(0, NEWS_LINES))),
-    rest.length > 0 && element("details", {},
-      element("summary", {}, `${whole(rest.length)} more`), element("ul", {}, ...items(rest))));
+    rest.length > 0 &&
+      element(
+        "details",
+        {},
+        element("summary", {}, `${whole(rest.length)} more`),
+        element("ul", {}, ...items(rest)),
+      ),
+  );
 }
 
 function sentence(words, map) {
@@ -29,6 +41,12 @@ function sentence(words, map) {
       event.preventDefault();
       link.follow();
     };
-    return element("a", { href: "#", onclick }, link.picture, link.colour && swatch(link.colour), isolated(link.text ?? part.text));
+    return element(
+      "a",
+      { href: "#", onclick },
+      link.picture,
+      link.colour && swatch(link.colour),
+      isolated(link.text ?? part.text),
+    );
   });
 }

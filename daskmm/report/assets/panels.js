@@ -21,13 +21,24 @@ function listing({ headings, lines, thumbnails, prose }) {
     if ("picture" in content) return ["", sheet.picture(content.picture, 56)];
     if ("loadings" in content) return ["loadings", ...content.loadings.map(loading)];
     if ("histogram" in content) return ["histogram", smallHistogram(content.histogram)];
-    const bar = shape("svg", { width: 70, height: 9, class: "share" },
-      shape("rect", { width: 70 * content.bar, height: 9, rx: 2, fill: css(classColour(0)) }));
+    const bar = shape(
+      "svg",
+      { width: 70, height: 9, class: "share" },
+      shape("rect", { width: 70 * content.bar, height: 9, rx: 2, fill: css(classColour(0)) }),
+    );
     return ["", content.text, bar];
   };
-  const rows = lines.map((line) => element("tr", {}, ...line.map((content, at) => tableCell(headings[at], ...drawn(content)))));
-  return element("div", { className: `scroll listing ${prose ? "prose" : ""}` },
-    tableOf(headings.map((text) => headingCell(text)), element("tbody", {}, ...rows)));
+  const rows = lines.map((line) =>
+    element("tr", {}, ...line.map((content, at) => tableCell(headings[at], ...drawn(content)))),
+  );
+  return element(
+    "div",
+    { className: `scroll listing ${prose ? "prose" : ""}` },
+    tableOf(
+      headings.map((text) => headingCell(text)),
+      element("tbody", {}, ...rows),
+    ),
+  );
 }
 
 function loading([name, weight], _, [[, largest]]) {

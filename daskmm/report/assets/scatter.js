@@ -7,17 +7,27 @@ class Scatter {
   static PASSED_OVER_TINT = 0.2; // how much of its colour a point keeps when it is not chosen
 
   constructor(canvas, view, selection) {
-    Object.assign(this, { canvas, view, selection, context: canvas.getContext("2d", { alpha: false }) });
+    Object.assign(this, {
+      canvas,
+      view,
+      selection,
+      context: canvas.getContext("2d", { alpha: false }),
+    });
     // Kept in the order of painting, so that a frame reads its way straight through them.
     this.order = Scatter.shuffled(view.x.length);
     [this.x, this.y] = [view.x, view.y].map((values) => Scatter.taken(values, this.order));
-    this.layers = Array.from({ length: 3 }, () => ({ points: new Uint32Array(view.x.length), places: new Int32Array(view.x.length) }));
+    this.layers = Array.from({ length: 3 }, () => ({
+      points: new Uint32Array(view.x.length),
+      places: new Int32Array(view.x.length),
+    }));
   }
 
   // Paint with a colouring. The points for which `stressed` holds go in front, and larger.
   draw({ codes, palette }, stressed) {
     const { canvas, view } = this;
-    const [width, height] = [view.width, view.height].map((side) => Math.max(1, Math.round(side * devicePixelRatio)));
+    const [width, height] = [view.width, view.height].map((side) =>
+      Math.max(1, Math.round(side * devicePixelRatio)),
+    );
     if (width !== this.image?.width || height !== this.image.height) {
       Object.assign(canvas, { width, height });
       this.image = new ImageData(width, height);
@@ -25,11 +35,20 @@ class Scatter {
     const paper = getComputedStyle(canvas).backgroundColor.match(/\d+/g).map(Number);
     const pixels = new Int32Array(this.image.data.buffer).fill(Scatter.pixel(paper));
     const [behind, chosen, front] = this.inView(stressed);
-    const radius = (...layers) => clamp(
-      Math.sqrt((Scatter.INK * view.width * view.height) / layers.reduce((sum, { points }) => sum + points.length, 0)), 0.7, Scatter.LARGEST);
+    const radius = (...layers) =>
+      clamp(
+        Math.sqrt(
+          (Scatter.INK * view.width * view.height) /
+            layers.reduce((sum, { points }) => sum + points.length, 0),
+        ),
+        0.7,
+        Scatter.LARGEST,
+      );
     const usual = radius(behind, chosen, front);
     const stronger = (...layers) => clamp(radius(...layers), usual, 1.4 * usual + 0.6);
-    const faded = palette.map((colour) => rampColour([paper.slice(0, 3), colour], Scatter.PASSED_OVER_TINT));
+    const faded = palette.map((colour) =>
+      rampColour([paper.slice(0, 3), colour], Scatter.PASSED_OVER_TINT),
+    );
     this.paint(pixels, behind, codes, faded, usual);
     this.paint(pixels, chosen, codes, palette, stronger(chosen, front));
     this.paint(pixels, front, codes, palette, stronger(front));
@@ -40,8 +59,18 @@ class Scatter {
 
   // The points to draw, each with its place among the pixels, in three layers from back to front.
   inView(stressed) {
-    const { order, x, y, view, layers, selection: { states }, image: { width, height } } = this;
-    const [scale, west, north] = [view.scale, view.leftOf(0), view.topOf(0)].map((pixels) => pixels * devicePixelRatio);
+    const {
+      order,
+      x,
+      y,
+      view,
+      layers,
+      selection: { states },
+      image: { width, height },
+    } = this;
+    const [scale, west, north] = [view.scale, view.leftOf(0), view.topOf(0)].map(
+      (pixels) => pixels * devicePixelRatio,
+    );
     const rim = Math.ceil(Scatter.LARGEST * devicePixelRatio);
     const counts = new Uint32Array(layers.length);
     for (let at = 0; at < order.length; at++) {
@@ -54,7 +83,10 @@ class Scatter {
       layers[layer].points[counts[layer]] = point;
       layers[layer].places[counts[layer]++] = (row | 0) * width + (column | 0);
     }
-    return layers.map(({ points, places }, layer) => ({ points: points.subarray(0, counts[layer]), places }));
+    return layers.map(({ points, places }, layer) => ({
+      points: points.subarray(0, counts[layer]),
+      places,
+    }));
   }
 
   paint(pixels, { points, places }, codes, palette, radius) {
@@ -67,8 +99,10 @@ class Scatter {
         const place = places[at] + offsets[part];
         const old = pixels[place];
         const cover = covers[part];
-        const redBlue = (Math.imul(paint & 0xff00ff, cover) + Math.imul(old & 0xff00ff, 256 - cover)) >> 8;
-        const green = (Math.imul(paint & 0xff00, cover) + Math.imul(old & 0xff00, 256 - cover)) >> 8;
+        const redBlue =
+          (Math.imul(paint & 0xff00ff, cover) + Math.imul(old & 0xff00ff, 256 - cover)) >> 8;
+        const green =
+          (Math.imul(paint & 0xff00, cover) + Math.imul(old & 0xff00, 256 - cover)) >> 8;
         pixels[place] = (0xff << 24) | (redBlue & 0xff00ff) | (green & 0xff00);
       }
     }
@@ -80,7 +114,9 @@ class Scatter {
     return taken;
   }
 
-  static pixel([red, green, blue]) { return 0xff000000 | (blue << 16) | (green << 8) | red; }
+  static pixel([red, green, blue]) {
+    return 0xff000000 | (blue << 16) | (green << 8) | red;
+  }
 
   // The offset of each pixel of a disc with a soft edge, and its cover out of 256.
   static disc(radius, width) {

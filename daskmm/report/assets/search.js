@@ -6,10 +6,15 @@ function searchBox(fields, selection) {
   const found = new Map(); // by term, since typing changes only the last
 
   box.oninput = () => {
-    const terms = [...box.value.matchAll(/"([^"]+)"?|[^\s"]+/g)].map(([word, phrase]) => phrase ?? word);
+    const terms = [...box.value.matchAll(/"([^"]+)"?|[^\s"]+/g)].map(
+      ([word, phrase]) => phrase ?? word,
+    );
     for (const term of found.keys()) if (!terms.includes(term)) found.delete(term);
     for (const term of terms) if (!found.has(term)) found.set(term, holding(term, fields));
-    selection.set("search", terms.length && { name: `“${box.value.trim()}”`, passes: [...found.values()].reduce(both) });
+    selection.set(
+      "search",
+      terms.length && { name: `“${box.value.trim()}”`, passes: [...found.values()].reduce(both) },
+    );
   };
   selection.listen(() => {
     if (found.size && !selection.filters.has("search")) {
@@ -25,7 +30,9 @@ const both = (some, others) => some.map((flag, point) => flag & others[point]);
 // A flag for each point that holds the term. Where rows have no ids, their numbers serve.
 function holding(term, fields) {
   // An accent may be stored with its letter, or after it, as in the names of files from a Mac.
-  const forms = new Set(["NFC", "NFD"].map((form) => term.normalize(form).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")));
+  const forms = new Set(
+    ["NFC", "NFD"].map((form) => term.normalize(form).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")),
+  );
   const pattern = new RegExp([...forms].join("|"), "i");
   const flags = new Uint8Array(fields.number.numbers.length);
   for (const { values, codes } of fields.searched) {

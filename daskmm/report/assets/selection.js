@@ -10,7 +10,9 @@ class RowSelection {
     this.update();
   }
 
-  listen(listener) { this.listeners.push(listener); }
+  listen(listener) {
+    this.listeners.push(listener);
+  }
 
   // A filter has `passes`, a flag for each point, and a `name`. It may know its `total` among all
   // rows, drawn or not, and `where` an exported table has those. It replaces the one of the same key.
@@ -36,16 +38,22 @@ class RowSelection {
     const wanted = new Uint8Array(field.values.length);
     for (const code of codes) wanted[code] = 1;
     const titles = codes.map((code) => field.title(code));
-    this.set(field, codes.length && {
-      codes,
-      name: codes.length > 1 ? `${field.name}: ${codes.length} chosen` : titles[0],
-      passes: this.flags((point) => wanted[field.codes[point]]),
-      total: field.totals && codes.reduce((sum, code) => sum + field.totals[code], 0),
-      where: field.own && `manifold is ${codes.map((code) => field.groups[code].id).join(" or ")}`,
-    });
+    this.set(
+      field,
+      codes.length && {
+        codes,
+        name: codes.length > 1 ? `${field.name}: ${codes.length} chosen` : titles[0],
+        passes: this.flags((point) => wanted[field.codes[point]]),
+        total: field.totals && codes.reduce((sum, code) => sum + field.totals[code], 0),
+        where:
+          field.own && `manifold is ${codes.map((code) => field.groups[code].id).join(" or ")}`,
+      },
+    );
   }
 
-  picked(field) { return this.filters.get(field)?.codes ?? []; }
+  picked(field) {
+    return this.filters.get(field)?.codes ?? [];
+  }
 
   flags(test) {
     const flags = new Uint8Array(this.states.length);
@@ -53,7 +61,9 @@ class RowSelection {
     return flags;
   }
 
-  get conditions() { return [...this.filters.values(), this.arrived].filter(Boolean); }
+  get conditions() {
+    return [...this.filters.values(), this.arrived].filter(Boolean);
+  }
 
   update() {
     this.points = this.passing([...this.filters.values()], this.states);
@@ -70,7 +80,8 @@ class RowSelection {
     if (this.arrived) lower(this.arrived, UNSEEN);
     const points = new Uint32Array(states.length);
     let count = 0;
-    for (let point = 0; point < states.length; point++) if (states[point] === CHOSEN) points[count++] = point;
+    for (let point = 0; point < states.length; point++)
+      if (states[point] === CHOSEN) points[count++] = point;
     return points.subarray(0, count);
   }
 }

@@ -2,7 +2,9 @@
 class Sheet {
   constructor({ url, width, height, across }) {
     Object.assign(this, { width, height, across, image: element("img", { src: url }) });
-    this.loaded = new Promise((done) => { this.image.onload = done; });
+    this.loaded = new Promise((done) => {
+      this.image.onload = done;
+    });
   }
 
   size(longestSide) {

@@ -1,20 +1,33 @@
 // Replays the arrivals: by batch or, where all came at once, by the rows' times.
 class TimeSlider {
-  static PLAY_MILLISECONDS = 8000; // from first to last, unless a step would take longer than
-  static STEP_MILLISECONDS = 800;
+  static PLAY_MILLISECONDS = 8000; // at most, from the first step to the last
+  static STEP_MILLISECONDS = 800; // at most
 
-  static field({ batch, time }) { return batch ?? (time?.values.length > 1 ? time : null); }
+  static field({ batch, time }) {
+    return batch ?? (time?.values.length > 1 ? time : null);
+  }
 
   constructor(field, selection) {
     Object.assign(this, { field, selection, last: field.values.length - 1, stressed: null });
-    this.range = element("input", { type: "range", max: this.last, value: this.last, ariaLabel: "Arrivals up to" });
+    this.range = element("input", {
+      type: "range",
+      max: this.last,
+      value: this.last,
+      ariaLabel: "Arrivals up to",
+    });
     this.range.oninput = () => {
       this.stop();
       this.go(this.range.valueAsNumber);
     };
     this.toggle = button("Play", () => (this.timer ? this.stop() : this.play()));
     this.label = isolated("");
-    this.node = element("div", { className: "slider" }, element("div", { className: "buttons" }, this.toggle), this.range, this.label);
+    this.node = element(
+      "div",
+      { className: "slider" },
+      element("div", { className: "buttons" }, this.toggle),
+      this.range,
+      this.label,
+    );
     this.name(this.last);
   }
 
@@ -28,10 +41,14 @@ class TimeSlider {
     const { codes, totals, role } = this.field;
     this.name(step);
     this.stressed = role === "batch" && step < this.last ? (point) => codes[point] === step : null;
-    this.selection.setArrived(step === this.last ? null : {
-      passes: this.selection.flags((point) => codes[point] <= step),
-      total: totals?.subarray(0, step + 1).reduce((sum, count) => sum + count),
-    });
+    this.selection.setArrived(
+      step === this.last
+        ? null
+        : {
+            passes: this.selection.flags((point) => codes[point] <= step),
+            total: totals?.subarray(0, step + 1).reduce((sum, count) => sum + count),
+          },
+    );
   }
 
   finish() {

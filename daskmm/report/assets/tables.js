@@ -3,7 +3,8 @@ function tableOf(headings, body) {
   return element("table", {}, element("thead", {}, element("tr", {}, ...headings)), body);
 }
 
-const headingCell = (content, className = "") => element("th", { scope: "col", className }, content);
+const headingCell = (content, className = "") =>
+  element("th", { scope: "col", className }, content);
 
 // A stacked cell shows its heading beside its content.
 function tableCell(heading, className, ...content) {
@@ -43,8 +44,11 @@ class GrowingList {
   // Scroll the list, but not the page, to one child.
   reveal(at) {
     this.grow(at + 1);
-    const [child, frame] = [this.holder.children[at], this.scroller].map((node) => node.getBoundingClientRect());
-    this.scroller.scrollTop += Math.min(0, child.top - frame.top) || Math.max(0, child.bottom - frame.bottom);
+    const [child, frame] = [this.holder.children[at], this.scroller].map((node) =>
+      node.getBoundingClientRect(),
+    );
+    this.scroller.scrollTop +=
+      Math.min(0, child.top - frame.top) || Math.max(0, child.bottom - frame.bottom);
   }
 
   walk(event) {

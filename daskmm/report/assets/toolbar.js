@@ -3,22 +3,35 @@ function mapToolbar(map) {
   const { fields, selection, view } = map;
   const group = (...buttons) => element("div", { className: "buttons" }, ...buttons);
   const toggle = (text, name, title) => {
-    const node = button(text, () => {
-      node.ariaPressed = map[name] = !map[name];
-      map.redraw();
-    }, { title, ariaPressed: map[name] });
+    const node = button(
+      text,
+      () => {
+        node.ariaPressed = map[name] = !map[name];
+        map.redraw();
+      },
+      { title, ariaPressed: map[name] },
+    );
     return node;
   };
-  return element("div", { className: "toolbar" },
+  return element(
+    "div",
+    { className: "toolbar" },
     searchBox(fields, selection),
     group(
-      toggle("Lasso", "lassoing", "Drag around rows to select them. Shift and drag does so at any time."),
+      toggle(
+        "Lasso",
+        "lassoing",
+        "Drag around rows to select them. Shift and drag does so at any time.",
+      ),
       toggle("Names", "showsNames", "The groups' names"),
-      map.sheet && toggle("Pictures", "showsPictures", "Thumbnails of the rows")),
+      map.sheet && toggle("Pictures", "showsPictures", "Thumbnails of the rows"),
+    ),
     group(
       button("−", () => view.zoom(1 / 1.6), { ariaLabel: "Zoom out" }),
       button("+", () => view.zoom(1.6), { ariaLabel: "Zoom in" }),
-      button("Fit", () => view.fit())));
+      button("Fit", () => view.fit()),
+    ),
+  );
 }
 
 function selectionLine({ selection, view, table, canvas }) {
@@ -31,15 +44,40 @@ function selectionLine({ selection, view, table, canvas }) {
   };
   selection.listen(() => {
     const { filters, points } = selection;
-    count.textContent = filters.size ? `${counted(points.length, "row")} selected` :
-      "Drag to move, Ctrl and scroll to zoom. Click a row or a name.";
+    count.textContent = filters.size
+      ? `${counted(points.length, "row")} selected`
+      : "Drag to move, Ctrl and scroll to zoom. Click a row or a name.";
     const chips = [...filters].map(([key, { name }]) =>
-      element("button", { className: "filter", ariaLabel: `Remove ${name}`, onclick: undoing(() => selection.set(key, null)) },
-        isolated(shortened(name, 60)), " ×"));
-    fill(parts, ...chips, ...(filters.size ? [
-      points.length > 0 && button("Zoom to them", () => view.fit(points), { className: "link" }),
-      points.length > 0 && button("See the table", () => table.node.scrollIntoView({ block: "nearest" }), { className: "link" }),
-      button("Clear", undoing(() => selection.clear()), { className: "link" })] : []));
+      element(
+        "button",
+        {
+          className: "filter",
+          ariaLabel: `Remove ${name}`,
+          onclick: undoing(() => selection.set(key, null)),
+        },
+        isolated(shortened(name, 60)),
+        " ×",
+      ),
+    );
+    fill(
+      parts,
+      ...chips,
+      ...(filters.size
+        ? [
+            points.length > 0 &&
+              button("Zoom to them", () => view.fit(points), { className: "link" }),
+            points.length > 0 &&
+              button("See the table", () => table.node.scrollIntoView({ block: "nearest" }), {
+                className: "link",
+              }),
+            button(
+              "Clear",
+              undoing(() => selection.clear()),
+              { className: "link" },
+            ),
+          ]
+        : []),
+    );
   });
   return element("div", { className: "selected" }, count, parts);
 }

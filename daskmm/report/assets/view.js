@@ -3,14 +3,32 @@ class View {
   static MARGIN = 28;
 
   constructor(x, y, onChange) {
-    Object.assign(this, { x, y, onChange, width: 1, height: 1, scale: 1, centreX: 0, centreY: 0, moved: false });
+    Object.assign(this, {
+      x,
+      y,
+      onChange,
+      width: 1,
+      height: 1,
+      scale: 1,
+      centreX: 0,
+      centreY: 0,
+      moved: false,
+    });
     this.whole = this.bounds();
   }
 
-  leftOf(x) { return this.width / 2 + (x - this.centreX) * this.scale; }
-  topOf(y) { return this.height / 2 - (y - this.centreY) * this.scale; }
-  left(point) { return this.leftOf(this.x[point]); }
-  top(point) { return this.topOf(this.y[point]); }
+  leftOf(x) {
+    return this.width / 2 + (x - this.centreX) * this.scale;
+  }
+  topOf(y) {
+    return this.height / 2 - (y - this.centreY) * this.scale;
+  }
+  left(point) {
+    return this.leftOf(this.x[point]);
+  }
+  top(point) {
+    return this.topOf(this.y[point]);
+  }
 
   holds(point) {
     const left = this.left(point);
@@ -31,7 +49,11 @@ class View {
     // A few points that lie together should still be seen among their neighbours.
     this.scale = Math.min(this.scaleFor(bounds), 40 * this.scaleFor(this.whole));
     if (!Number.isFinite(this.scale)) this.scale = 1;
-    Object.assign(this, { centreX: (west + east) / 2, centreY: (south + north) / 2, moved: bounds !== this.whole });
+    Object.assign(this, {
+      centreX: (west + east) / 2,
+      centreY: (south + north) / 2,
+      moved: bounds !== this.whole,
+    });
     this.onChange();
   }
 
@@ -51,7 +73,9 @@ class View {
     this.onChange();
   }
 
-  centre(point) { this.pan(this.width / 2 - this.left(point), this.height / 2 - this.top(point)); }
+  centre(point) {
+    this.pan(this.width / 2 - this.left(point), this.height / 2 - this.top(point));
+  }
 
   // The nearest point within `reach` pixels for which `accepts` holds, or -1.
   nearest(left, top, reach, accepts) {
