@@ -4,14 +4,18 @@ import hashlib
 import inspect
 import logging
 import multiprocessing
+import os
 import re
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import CPUDispatcher
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,6 +59,21 @@ class _Interruptible(CPUDispatcher):
             raise cause from None
 
 
+class _Cache(FunctionCache):
+    """Also reads what was compiled into a read-only install, a folder that Numba passes over."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)  # type: ignore[no-untyped-call]
+        folder = Path(inspect.getfile(self._py_func)).with_name("__pycache__")
+        if found is not None or os.access(folder, os.W_OK):
+            return found
+        installed, stamp = copy(self), self._impl.locator.get_source_stamp()
+        installed._cache_file = IndexDataCacheFile(folder, self._impl.filename_base, stamp)
+        return (
+            FunctionCache.load_overload(installed, signature, context) if folder.is_dir() else None
+        )
+
+
 def _compile(function: F, fastmath: bool | set[str]) -> F:
     options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     compiled, name, borrowed = numba.njit(**options)(function), function.__qualname__, ""
@@ -66,7 +85,7 @@ def _compile(function: F, fastmath: bool | set[str]) -> F:
         borrowed = _hash(repr(fingerprints))
         function.__qualname__ = f"{name}_{borrowed}"
     try:
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
         _notices[compiled] = _ONCE
     except RuntimeError:  # Numba found no writable folder: a read-only install and home.
         _notices[compiled] = _EVERY_TIME

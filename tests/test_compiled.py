@@ -26,8 +26,8 @@ def call(tmp_path):
     settings = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     settings |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home/.cache")}
 
-    def call():
-        command = [sys.executable, "-B", "-c", "from outer import outer; print(outer(1))"]
+    def call(first="pass"):
+        command = [sys.executable, "-B", "-c", f"{first}; from outer import outer; print(outer(1))"]
         done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return int(done.stdout), done.stderr.splitlines()
@@ -59,6 +59,16 @@ def test_a_read_only_install_caches_in_the_home_folder(call, tmp_path):
     (tmp_path / "__pycache__").touch()  # Unlike permissions, a file in the way stops root too.
     assert len(call()[1]) == 1
     assert call() == (4, [])
+
+
+def test_what_was_compiled_into_a_read_only_install_is_used(call, tmp_path):
+    # Permissions do not stop root, so the process is told that it may not write there.
+    elsewhere = "import os; os.environ['NUMBA_CACHE_DIR'] = 'elsewhere'"
+    read_only = f"{elsewhere}; os.access = lambda path, _: '__pycache__' not in str(path)"
+    assert len(call()[1]) == 1
+    assert call(read_only) == (4, [])
+    (tmp_path / "inner.py").write_text(INNER.replace("+ 1", "+ 2"))
+    assert call(read_only)[0] == 6
 
 
 def test_without_any_writable_folder_kernels_still_run(call, tmp_path):
