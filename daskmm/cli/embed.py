@@ -46,6 +46,19 @@ def embed(
     ] = False,
     n_components: Annotated[int, _count("The number of coordinates.")] = 2,
     n_manifolds: Annotated[int | None, _count("The number of sub-manifolds, if known.")] = None,
+    level: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="How fine the groups are: 0 to 6. Default: by stability."
+        ),
+    ] = None,
+    layout: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What the map keeps: geodesic or neighbors.")
+    ] = None,
+    false_alarm_rate: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The share of ordinary new rows that count as novel."),
+    ] = None,
     intrinsic_dim: Annotated[int | None, _count("Their dimension, if known.")] = None,
     min_manifold_size: Annotated[int | None, _count("The fewest rows in one.")] = None,
     metric: Annotated[
@@ -69,6 +82,9 @@ def embed(
     options = {
         "n_components": n_components,
         "n_manifolds": n_manifolds,
+        "level": level,
+        "layout": layout,
+        "false_alarm_rate": false_alarm_rate,
         "intrinsic_dim": intrinsic_dim,
         "min_manifold_size": min_manifold_size,
         "metric": metric,

@@ -25,17 +25,18 @@ from daskmm.inputs import (
 )
 from daskmm.manifold import forgetting, tasks
 from daskmm.manifold.answers.methods import Answers
-from daskmm.manifold.extend.answers import classify, describe, labels_of, locate, positions_of
+from daskmm.manifold.attributes import FittedAttributes
+from daskmm.manifold.choice import ENGINES
+from daskmm.manifold.extend.answers import classify, locate
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import follow
 from daskmm.manifold.neighbors.distances import prepare
 from daskmm.manifold.precomputed import frame as frames
-from daskmm.manifold.records import Event, Manifold, Update
 from daskmm.manifold.state import stored
 from daskmm.manifold.state.model import Model
-from daskmm.manifold.state.options import idle_options, settings_from
+from daskmm.manifold.state.options import ADJUSTABLE, idle_options, settings_from
 from daskmm.manifold.state.settings import Settings
-from daskmm.manifold.update import ENGINES, learn
+from daskmm.manifold.update import learn
 from daskmm.outputs import LazyTransformerMixin
 from daskmm.state import State
 from daskmm.turns import changes, reads, turn
@@ -45,7 +46,9 @@ _DENSE_COLUMNS = 1024  # Sparse rows up to this wide are kept dense, and so get 
 _SPREAD_ROWS = 4096  # Fewer rows are answered sooner here than through Dask.
 
 
-class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator):
+class IMMIsomap(
+    FittedAttributes, Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
+):
     """A map of rows that lie on several manifolds, and its groups, kept current by `partial_fit`.
 
     Parameters
@@ -62,6 +65,14 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
         "auto" is 6, and more for a piece that touches a larger one.
     n_manifolds : int, optional
         How many sub-manifolds to find. By default the data decide.
+    level : int or "auto", default="auto"
+        The position in ``levels_`` that gives ``labels_``. "auto" is the most stable.
+    layout : {"auto", "geodesic", "neighbors"}, default="auto"
+        What the map keeps. "auto" keeps geodesics on sheets and curves, and neighbors on clouds,
+        such as embeddings and images. Neighbors need ``n_components=2``.
+    false_alarm_rate : float or "auto", default="auto"
+        The share of ordinary new rows whose novelty is above 1. "auto" is 0.01 on rough data. On
+        smooth data it goes by the local spacing, and is near 0.
     n_landmarks : int, "auto" or "all", default="auto"
         Per sub-manifold, the rows that geodesics are measured to. "all" is exact Isomap, and takes
         memory quadratic in the rows.
@@ -96,7 +107,11 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
     labels_ : ndarray of shape (n_samples_seen,)
         Their sub-manifolds' ids, -1 for unplaced rows. Ids last, and are never reused.
     novelty_ : ndarray of shape (n_samples_seen,)
-        Each row's `novelty` when it arrived; 0 before any sub-manifold was known.
+        Each row's `novelty` when it arrived. A first batch's rows are scored against each other.
+    probabilities_ : ndarray of shape (n_samples_seen,)
+        How firmly each belongs to its group: the share of its neighbors' pull that is from there.
+    levels_ : tuple of Level
+        From coarse to fine, each level's ``n_manifolds`` and ``stability``. A cloud has seven.
     n_manifolds_ : int
     manifolds_ : tuple of Manifold
         Each sub-manifold's ``id``, ``size``, ``dimension`` and ``residual_variance``.
@@ -117,8 +132,6 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
     [0, 1, -1]
     """
 
-    _views: dict[str, Any]
-
     def __init__(
         self,
         n_components: int = 2,
@@ -127,6 +140,9 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
         metric: str = "euclidean",
         min_manifold_size: int | str = "auto",
         n_manifolds: int | None = None,
+        level: int | str = "auto",
+        layout: str = "auto",
+        false_alarm_rate: float | str = "auto",
         n_landmarks: int | str = "auto",
         neighborhood: str = "robust",
         assignment: str = "evidence",
@@ -142,6 +158,9 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
         self.metric = metric
         self.min_manifold_size = min_manifold_size
         self.n_manifolds = n_manifolds
+        self.level = level
+        self.layout = layout
+        self.false_alarm_rate = false_alarm_rate
         self.n_landmarks = n_landmarks
         self.neighborhood = neighborhood
         self.assignment = assignment
@@ -179,17 +198,18 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
             return self
         model = self._model
         settings = settings_from(self.get_params(), model.settings.seed)
-        began = asdict(replace(model.settings, tolerance=settings.tolerance))
-        if changed := [name for name, value in asdict(settings).items() if value != began[name]]:
+        if settings.layout == "auto" and model.settings.layout == "stored":
+            settings = replace(settings, layout="stored")
+        began, fixed = asdict(model.settings), asdict(settings).keys() - set(ADJUSTABLE)
+        if changed := [name for name in sorted(fixed) if getattr(settings, name) != began[name]]:
             raise InputError(
                 f"{' and '.join(changed)} changed since this map began. Set the earlier value "
                 "again, or call fit to start afresh."
             )
         frame, X = frames.grown(self._frame, X) if self._frame else (None, X)
         batch = Batch(model, as_rows(X, None if frame else self, allow_empty=True))
-        model.settings = settings
         try:
-            learn(model, batch)
+            learn(model, batch, settings)
         finally:
             self._views = {}
         self._use(frame)
@@ -228,11 +248,11 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
             )
         for remark in idle_options(settings):
             warnings.warn(remark, stacklevel=2)
-        nothing = prepare(np.empty((0, rows.n_columns)), rows.dtype, keep_sparse, unit=False)
+        nothing = prepare(rows.dtype, keep_sparse, False, np.empty((0, rows.n_columns)))
         model = Model.empty(settings, nothing, ENGINES[0])
         batch = Batch(model, rows)
         if batch.count:
-            learn(model, batch)
+            learn(model, batch, settings)
             with turn(self, alone=True):
                 self._adopt(model)
                 remember_columns(self, rows)
@@ -279,9 +299,9 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
 
     @reads
     def novelty(self, X: Any) -> Any:
-        """Each row's distance from the sub-manifolds, in units of their local spacing.
+        """Each row's distance from the known rows, over the distance that ordinary rows keep.
 
-        Above 1 means on none. Lazy for Dask input.
+        Above 1 means on no sub-manifold. Lazy for Dask input.
         """
         rows = self._rows(X)
         return self._answer(rows, _novelty, None, rows.dtype)
@@ -295,57 +315,6 @@ class IMMIsomap(Answers, ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, 
         # A lazy answer is about the map as it is now, whatever is learnt before it is computed.
         model = deepcopy(self._model) if rows.source == "dask" else self._model
         return rows.map(partial(_ask, question, model), width, dtype)
-
-    @reads
-    def _view(self, name: str, assemble: Callable[[Model], Any]) -> Any:
-        """Whatever has an entry per row is assembled when read, so that updates need not."""
-        check_is_fitted(self)
-        if name not in self._views:
-            self._views[name] = assemble(self._model)
-        return self._views[name]
-
-    @property
-    def embedding_(self) -> Array:
-        embedding: Array = self._view("embedding", _embedding)
-        return embedding
-
-    @property
-    def labels_(self) -> Array:
-        labels: Array = self._view("labels", lambda m: labels_of(m, m.arrivals.row))
-        return labels
-
-    @property
-    def rows_(self) -> Array:
-        numbers: Array = self._view("rows", lambda model: model.arrivals.number.copy())
-        return numbers
-
-    @property
-    def novelty_(self) -> Array:
-        novelty: Array = self._view("novelty", lambda model: model.arrivals.novelty.copy())
-        return novelty
-
-    @property
-    def manifolds_(self) -> tuple[Manifold, ...]:
-        manifolds: tuple[Manifold, ...] = self._view("manifolds", describe)
-        return manifolds
-
-    @property
-    @reads
-    def n_manifolds_(self) -> int:
-        check_is_fitted(self)
-        return len(self._model.engine.ids)
-
-    @property
-    @reads
-    def events_(self) -> tuple[Event, ...]:
-        check_is_fitted(self)
-        return self._model.events
-
-    @property
-    @reads
-    def updates_(self) -> tuple[Update, ...]:
-        check_is_fitted(self)
-        return self._model.updates
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -405,7 +374,3 @@ def _labels(model: Model, points: Matrix) -> Array:
 
 def _novelty(model: Model, points: Matrix) -> Array:
     return classify(model, points)[1]
-
-
-def _embedding(model: Model) -> Array:
-    return positions_of(model, model.arrivals.row).astype(model.rows.point.dtype, copy=False)

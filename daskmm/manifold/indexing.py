@@ -31,6 +31,12 @@ def by_label(labels: Array) -> Iterator[tuple[int, Array]]:
     return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
 
 
+def split_by(labels: Array, count: int) -> list[Array]:
+    """For each label below ``count``, the positions that hold it, ascending."""
+    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
 def evenly(items: Array, most: int) -> Array:
     """At most ``most`` of ``items``, evenly spaced."""
     return items if len(items) <= most else items[np.arange(most) * len(items) // most]

@@ -30,6 +30,22 @@ class Manifold:
 
 
 @dataclass(frozen=True)
+class Level:
+    """The groups at one resolution.
+
+    Attributes
+    ----------
+    n_manifolds : int
+    stability : float
+        How well the groups recur when 40% of the edges are left out, as an adjusted Rand index.
+        The one level of smooth and curve-like data is not tested, and has 1.
+    """
+
+    n_manifolds: int
+    stability: float
+
+
+@dataclass(frozen=True)
 class Event:
     """A change in the set of sub-manifolds.
 

@@ -11,10 +11,11 @@ from uuid import uuid4
 import numpy as np
 from dask import threaded
 from dask.base import compute, get_scheduler
-from dask.task_spec import Task
+from dask.local import get_sync
+from dask.task_spec import Task, TaskRef
 from scipy import sparse
 
-from daskmm.arrays import Matrix
+from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
 from daskmm.inputs import Rows, constant, task
 from daskmm.workers import retried, scatter
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.
+
+_Measure = Callable[[Any], Any]
 
 
 @one_blas_thread()  # Or tasks on local threads would set the limit over and over.
@@ -40,6 +43,41 @@ def _spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence
     common, *own = _place([shared, *parts])
     graph = {key: Task(key, _run, function, common, p) for key, p in zip(keys, own, strict=True)}
     return list((get_scheduler() or threaded.get)(graph, keys))
+
+
+@one_blas_thread()
+def rounds(measures: Sequence[_Measure], step: Callable[..., Any], state: Any, count: int) -> Any:
+    """`rounds_in_turn` as one graph, in which the measures of a round run side by side."""
+    return retried(partial(_rounds, measures, step, state, count))
+
+
+def _rounds(measures: Sequence[_Measure], step: Callable[..., Any], state: Any, count: int) -> Any:
+    name, (start, stepper, *placed) = uuid4().hex, _place([state, step, *measures])
+    graph: dict[Any, Task] = {}
+    for at in range(count):
+        keys = [(f"measure-{name}", at, part) for part in range(len(placed))]
+        graph |= {k: Task(k, _measure, m, start) for k, m in zip(keys, placed, strict=True)}
+        key = f"step-{name}", at
+        graph[key] = Task(key, _step, stepper, at, start, *map(TaskRef, keys))
+        start = TaskRef(key)
+    return (get_scheduler() or threaded.get)(graph, [key])[0].value
+
+
+def rounds_in_turn(
+    measures: Sequence[_Measure], step: Callable[..., Any], state: Any, count: int
+) -> Any:
+    """Repeat ``state = step(round, state, *measured)``. Each measure is of ``state[0]``."""
+    for at in range(count):
+        state = step(at, state, *(measure(state[0]) for measure in measures))
+    return state
+
+
+def _measure(measure: "_Box", state: "_Box") -> Any:
+    return measure.value(state.value[0])
+
+
+def _step(step: "_Box", at: int, state: "_Box", *measured: Any) -> "_Box":
+    return _Box(step.value(at, state.value, *measured))
 
 
 def _place(values: Sequence[Any]) -> list[Any]:
@@ -116,9 +154,21 @@ def by_rows(function: Callable[..., Any], shared: Sequence[Any], rows: Matrix) -
     return np.concatenate(results)
 
 
+def by_rows_here(function: Callable[..., Any], rows: Matrix, out: Array | None = None) -> Any:
+    """A pass that costs less than sending the rows would: on threads, even beside a cluster.
+
+    With ``out``, each call gets its part of that to write, and nothing is joined.
+    """
+    blocks = list(zip(*(_cut(each) for each in (rows, out) if each is not None), strict=True))
+    graph = {("pass", at): Task(("pass", at), partial(function, *b)) for at, b in enumerate(blocks)}
+    get = get_sync if len(blocks) == 1 or get_scheduler() is get_sync else threaded.get
+    results = get(graph, list(graph))
+    return np.concatenate(results) if out is None else out
+
+
 def nearest(index: "Index", queries: Matrix, k: int) -> "Found":
     """`Index.query` on the workers."""
-    found: Found = by_rows(_query, (index.built(), k), queries)
+    found: Found = by_rows(_query, (index.built(spread), k), queries)
     return found
 
 

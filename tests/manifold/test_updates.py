@@ -12,16 +12,13 @@ from benchmarks import shapes
 from benchmarks.shapes import accuracy, disparity
 from daskmm import IMMIsomap, load, save
 from daskmm.errors import InputError
-from daskmm.manifold import update
+from daskmm.manifold import choice, update
 from daskmm.manifold.embed import arrangement
 from daskmm.manifold.embed.stillness import movement
 
 ROLL = shapes.roll(1400, 5)
 BLOB = np.random.default_rng(0).normal(size=(600, 10))
 DIGITS = load_digits().data
-RESTLESS = pytest.mark.xfail(
-    strict=True, reason="On rough data every batch splits or fuses a group."
-)
 
 
 def fed(batches, model=None):
@@ -109,7 +106,7 @@ def test_outliers_fuse_nothing(count):
         shapes.roll(20_000, 5, 0.3).rows,
         shapes.spheres().rows,
         BLOB,
-        pytest.param(DIGITS, marks=RESTLESS),
+        DIGITS,
     ],
     ids=["roll", "noisy roll", "spheres", "ten dimensions", "digits"],
 )
@@ -196,7 +193,8 @@ def test_an_empty_batch_or_known_rows_change_no_position():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_without_tolerance_distances_equal_dijkstra(seed):
+def test_without_tolerance_distances_equal_dijkstra(seed, monkeypatch):
+    monkeypatch.setattr(choice, "_MOST_ATLAS_COLUMNS", 6)  # These are the atlas's paths.
     rng = np.random.default_rng(seed)
     rows = shapes.roll(1200, 1 + seed % 2, seed=seed).rows if seed % 4 else rng.random((1200, 6))
     model = IMMIsomap(tolerance=0, neighborhood=["robust", "knn", "growth"][seed % 3])

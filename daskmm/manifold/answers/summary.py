@@ -9,7 +9,7 @@ import pandas as pd
 from daskmm.arrays import Array
 from daskmm.manifold.answers.traits import Source, Trait
 from daskmm.manifold.answers.typical import central_rows
-from daskmm.manifold.neighbors.searchers import split_by
+from daskmm.manifold.indexing import split_by
 from daskmm.manifold.state.model import Model
 
 _EXAMPLES, _TRAITS, _LABELS = 3, 6, 3

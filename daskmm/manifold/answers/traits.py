@@ -12,7 +12,7 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold.answers.terms import Terms
-from daskmm.manifold.neighbors.searchers import split_by
+from daskmm.manifold.indexing import split_by
 
 # Samples are runs of consecutive rows, as (runs, rows in each), so that few files hold them.
 _OF_A_GROUP = (16, 16)

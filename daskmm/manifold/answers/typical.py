@@ -7,8 +7,8 @@ from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
+from daskmm.manifold.indexing import split_by
 from daskmm.manifold.neighbors.search import Index
-from daskmm.manifold.neighbors.searchers import split_by
 from daskmm.manifold.state.model import Model
 
 _BLENDED = 8  # Rows around a place on the map: enough to surround it on two or three axes.

@@ -19,7 +19,7 @@ from daskmm.progress import announce
 
 # Work on all rows waits until they have grown by a factor, so its cost per row stays constant.
 DECOMPOSE_GROWTH = 1.08  # Groups are decomposed afresh, which mends early mistakes.
-_SURVEY_GROWTH = 1.5  # The scale is chosen again.
+SURVEY_GROWTH = 1.5  # The scale is chosen again.
 _REBUILD_GROWTH = 1.1  # One sub-manifold that has doubled may have the scale chosen again.
 _SMALL_MODEL = 2000  # Up to this many rows, each decomposition of all comes with a survey.
 _SERVED = 0.98  # The anchors stay if their scales still suit this share of the rows.
@@ -30,15 +30,16 @@ def survey(
 ) -> tuple[list[Scale], Array] | None:
     """The scales to rebuild at, if a survey is due and finds that the present ones will not do."""
     count, anchors = len(atlas.rows), atlas.anchors
-    growth = _SURVEY_GROWTH if count > _SMALL_MODEL else DECOMPOSE_GROWTH
+    growth = SURVEY_GROWTH if count > _SMALL_MODEL else DECOMPOSE_GROWTH
     due = atlas.provisional or count >= growth * atlas.rows_surveyed
     if count >= _REBUILD_GROWTH * max(atlas.rows_built, atlas.rows_surveyed):
         due |= any(group.n_rows >= 2 * group.rows_surveyed for group in atlas.groups.values())
     if not due:
         return None
-    announce("Choosing the scale")
-    scales, scale_of = choose_scales(kept.points, kept.settings, rng)
-    atlas.rows_surveyed = count
+    if not atlas.foreseen:
+        announce("Choosing the scale")
+    scales, scale_of = atlas.foreseen or choose_scales(kept.points, kept.settings, rng)
+    atlas.rows_surveyed, atlas.foreseen = count, None
     atlas.groups = {g: replace(old, rows_surveyed=old.n_rows) for g, old in atlas.groups.items()}
     if atlas.provisional:
         return scales, scale_of

@@ -10,21 +10,33 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.manifold.atlas import charting, steps
+from daskmm.manifold import tasks
+from daskmm.manifold.atlas import calibrating, charting, steps
 from daskmm.manifold.atlas.tables import Tables, no_anchors, no_edges
+from daskmm.manifold.cluster.affinity import own_share
 from daskmm.manifold.cluster.groups import Group
 from daskmm.manifold.embed.charts import Chart
 from daskmm.manifold.embed.diagnostics import diagnose
+from daskmm.manifold.extend.novelty import relative
 from daskmm.manifold.extend.placing import Placer
 from daskmm.manifold.geometry.anchors import Scale
+from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.search import Index
+from daskmm.manifold.neighbors.searchers import Found
 from daskmm.manifold.records import UNPLACED, Event
 from daskmm.manifold.state.engine import KeptRows, Probe
 from daskmm.manifold.state.settings import Settings
 from daskmm.manifold.state.table import Table, prefixed, undoable, unprefixed
 
 _TABLES = ("rows", "anchors", "edges")
-_COUNTERS = ("provisional", "rows_built", "rows_surveyed", "anchors_decomposed")
+_COUNTERS = (
+    "provisional",
+    "rows_built",
+    "rows_surveyed",
+    "anchors_decomposed",
+    "threshold",
+    "rows_calibrated",
+)
 
 
 class Atlas(Tables):
@@ -46,11 +58,14 @@ class Atlas(Tables):
         atlas = cls.empty(kept.settings, kept.points)
         with atlas.transaction():  # It clears the undo log.
             steps.restore(atlas, kept, labels, positions, rng)
+            calibrating.calibrate(atlas, kept, retuned=True)
         return atlas
 
     def learn(self, kept: KeptRows, rng: np.random.Generator) -> tuple[Event, ...]:
-        self.settings = kept.settings
-        return steps.learn(self, kept, rng)
+        retuned, self.settings = kept.settings != self.settings, kept.settings
+        events = steps.learn(self, kept, rng) if len(kept.new) or self.provisional else ()
+        calibrating.calibrate(self, kept, retuned)
+        return events
 
     def forget(
         self,
@@ -74,6 +89,37 @@ class Atlas(Tables):
     def n_axes(self) -> int:
         return int(np.any([c.projection.any(axis=0) for c in self.charts.values()], axis=0).sum())
 
+    @property
+    def stabilities(self) -> tuple[float, ...]:
+        return (1.0,)
+
+    @property
+    def zoom(self) -> float:
+        return 1.0
+
+    @property
+    def spacing(self) -> float:
+        if any(scale.high for scale in self.scales) or not len(self.anchors):
+            return 0.0
+        return float(np.median(evenly(self.anchors.gap[:, 0], MEDIAN_SAMPLE)))
+
+    def probabilities(self) -> Array:
+        """By the anchors' lists, of which the nearest count most."""
+        near, group = self.anchors.near, self.anchors.group
+        shares = own_share(near, 1 / np.arange(1, near.shape[1] + 1), group)
+        return np.where(self.provisional, 0.0, shares[self.rows.anchor])
+
+    def held_out_novelty(self, points: Matrix) -> Array:
+        if self.threshold:
+            scores = calibrating.held_out_scores(self, points, np.arange(len(self.rows)))
+            return relative(scores, self.threshold)
+        novelty: Array = self.placer.novelty(self.anchors.near, self.anchors.gap)
+        return novelty[self.rows.anchor]
+
+    def nearest(self, points: Matrix, k: int) -> Found:
+        near, gap = tasks.nearest(self.index, points, k)
+        return np.where(near < 0, -1, self.anchors.row[near]), gap
+
     def place(self, points: Matrix) -> Array:
         return self.placer.place(points)
 
@@ -82,13 +128,16 @@ class Atlas(Tables):
         return np.where(self.provisional, UNPLACED, labels), novelty
 
     def build_index(self) -> None:
-        self.index.built()
+        self.index.built(tasks.spread)
 
     def probe(self, points: Matrix) -> Probe:
         anchors = replace(self.geometry, near=self.anchors.near[:0])
         embedding = replace(self.embedding, geodesic=np.empty(0), lag=np.empty(0))
         kept = points if any(scale.averaged for scale in self.scales) else None
-        return partial(Placer(anchors, self.index.built(), embedding).coverage, kept)
+        return partial(
+            Placer(anchors, self.index.built(tasks.spread), embedding, self.threshold).coverage,
+            kept,
+        )
 
     def rename(self, ids: Mapping[int, int]) -> None:
         group, new = self.anchors.group, np.array([ids[old] for old in self.groups])
@@ -146,7 +195,7 @@ class Atlas(Tables):
         rows, anchors, edges = (Table(**unprefixed(table, arrays)) for table in _TABLES)
         index = Index(settings.manhattan, settings.exact).over(points, tuple(meta["runs"]))
         pinned = positions[: meta["n_pinned"]].reshape(-1, settings.n_components).copy()
-        counters = {name: meta[name] for name in _COUNTERS}
+        counters = {name: meta[name] for name in _COUNTERS if name in meta}
         atlas = cls(settings, rows, anchors, edges, index, pinned, scales, **counters)
         start = 0
         for counts, chart in zip(arrays["groups"].tolist(), arrays["charts"], strict=True):

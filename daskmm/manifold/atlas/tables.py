@@ -41,6 +41,11 @@ class Tables:
     """Kept rows when the anchors were last made afresh."""
     rows_surveyed: int = 0
     anchors_decomposed: int = 0
+    threshold: float = 0.0
+    """The score at which novelty is 1. Without one, novelty goes by each anchor's reach."""
+    rows_calibrated: int = 0
+    foreseen: tuple[list[Scale], Array] | None = None
+    """The scales of a survey that was made for the next batch, in choosing the engine."""
 
     @property
     def geometry(self) -> Anchors:
@@ -59,12 +64,12 @@ class Tables:
 
     @property
     def placer(self) -> Placer:
-        return Placer(self.geometry, self.index, self.embedding)
+        return Placer(self.geometry, self.index, self.embedding, self.threshold)
 
     def grouping(self, kept: KeptRows) -> Grouping:
         return Grouping(self.anchors.group, self.groups, len(self.rows), kept.smallest)
 
-    def labels(self, rows: Array) -> Array:
+    def labels(self, rows: Array, level: int | None = None) -> Array:
         if self.provisional:
             return np.full(len(rows), UNPLACED)
         labels: Array = self.anchors.group[self.rows.anchor[rows]]

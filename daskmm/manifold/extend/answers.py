@@ -5,22 +5,45 @@ import numpy as np
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold.extend.unsampled import blend, rows_needed
 from daskmm.manifold.neighbors.duplicates import UNSEEN, fingerprints
-from daskmm.manifold.records import UNPLACED, Manifold
+from daskmm.manifold.records import UNPLACED, Level, Manifold
 from daskmm.manifold.state.model import Model, unsampled_code
 
 _JUST_NOVEL = 1 + 1e-6  # Still above 1 in float32.
+VOID_NOVELTY = 10.0  # A row without a direction has no distance. This is plainly novel.
 
 
-def labels_of(model: Model, codes: Array) -> Array:
+def labels_of(model: Model, codes: Array, level: int | None = None) -> Array:
     """The labels of learnt rows."""
     if not len(codes):
         return codes.copy()
-    is_unsampled, rows = codes < 0, codes.copy()
-    places = unsampled_code(codes[is_unsampled])
-    rows[is_unsampled] = model.unsampled.supports[places, 0]
-    labels = model.engine.labels(rows)
-    labels[np.flatnonzero(is_unsampled)[model.unsampled.outlying[places]]] = UNPLACED
+    rows, outlying = _first_supports(model, codes)
+    labels = model.engine.labels(rows, level)
+    labels[outlying] = UNPLACED
     return labels
+
+
+def probabilities_of(model: Model, codes: Array) -> Array:
+    """How firmly learnt rows belong to their groups."""
+    if not len(codes):
+        return np.empty(0)
+    rows, outlying = _first_supports(model, codes)
+    firm: Array = model.engine.probabilities()[rows]
+    firm[outlying] = 0
+    return firm
+
+
+def held_out_novelty(model: Model, codes: Array, known: Array) -> Array:
+    """The novelty of a map's first rows. Of unsampled rows, it may be ``known``."""
+    held_out = model.engine.held_out_novelty(model.rows.point)[_first_supports(model, codes)[0]]
+    return np.where((codes < 0) & (known > 0), known, held_out)
+
+
+def _first_supports(model: Model, codes: Array) -> tuple[Array, Array]:
+    """The kept row that gives each code its label, and the places of the codes that take none."""
+    unsampled, rows = np.flatnonzero(codes < 0), codes.copy()
+    places = unsampled_code(codes[unsampled])
+    rows[unsampled] = model.unsampled.supports[places, 0]
+    return rows, unsampled[model.unsampled.outlying[places]]
 
 
 def positions_of(model: Model, codes: Array) -> Array:
@@ -54,6 +77,8 @@ def classify(model: Model, points: Matrix) -> tuple[Array, Array]:
         return np.full(points.shape[0], UNPLACED), np.full(points.shape[0], _JUST_NOVEL)
     (labels, novelty), codes = model.engine.classify(points), model.find(fingerprints(points))
     labels[codes != UNSEEN] = labels_of(model, codes[codes != UNSEEN])
+    void = model.is_void(points)
+    labels[void], novelty[void] = UNPLACED, VOID_NOVELTY
     unplaced = labels == UNPLACED
     return labels, np.where(unplaced, np.maximum(novelty, _JUST_NOVEL), np.minimum(novelty, 1))
 
@@ -65,3 +90,14 @@ def describe(model: Model) -> tuple[Manifold, ...]:
     labels = labels_of(model, model.arrivals.row)
     sizes, shapes = np.bincount(labels[labels != UNPLACED]), model.engine.diagnose(model.rows.point)
     return tuple(Manifold(group, int(sizes[group]), *shapes[group]) for group in model.engine.ids)
+
+
+def levels_of(model: Model) -> tuple[Level, ...]:
+    """One record per level, from coarse to fine."""
+    if not model.engine.ids:
+        return (Level(0, 1.0),)
+    each = np.arange(len(model.rows))
+    return tuple(
+        Level(int(np.count_nonzero(np.bincount(model.engine.labels(each, at) + 1)[1:])), stable)
+        for at, stable in enumerate(model.engine.stabilities)
+    )

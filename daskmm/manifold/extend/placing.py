@@ -8,6 +8,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
 from daskmm.manifold.embed.charts import Embedding
 from daskmm.manifold.extend.linear import along_tangents
+from daskmm.manifold.extend.novelty import MOST_NOVEL, relative, scores
 from daskmm.manifold.extend.unsampled import choose_supports, interpolate
 from daskmm.manifold.geometry.anchoring import uncovered
 from daskmm.manifold.geometry.anchors import FARTHEST, Anchors
@@ -18,7 +19,6 @@ from daskmm.manifold.records import UNPLACED
 from daskmm.manifold.state.engine import Coverage
 
 _LOOKED_AT = 8  # Nearest anchors that a new row considers.
-_MOST_NOVEL = 1e30  # Finite in float32.
 _MOST_GEODESICS = 2**22  # Held at once.
 
 
@@ -29,16 +29,22 @@ class Placer:
     anchors: Anchors
     index: Index
     embedding: Embedding
+    threshold: float
 
     def classify(self, points: Matrix) -> tuple[Array, Array]:
         near, gap, best = self._nearest(points)
-        novelty = _least_ratio(gap, self.anchors.reach(near))
+        novelty = self.novelty(near, gap)
         return np.where(novelty <= 1, self.embedding.group[best], UNPLACED), novelty
+
+    def novelty(self, near: Array, gap: Array) -> Array:
+        if self.threshold:
+            return relative(scores(near, gap), self.threshold)
+        return _least_ratio(gap, self.anchors.reach(near))
 
     def coverage(self, kept: Matrix | None, points: Matrix, with_supports: bool) -> Coverage:
         """``kept`` are the kept rows, or None if each anchor is its own row and not a mean."""
         anchors, (near, gap, best) = self.anchors, self._nearest(points)
-        novelty = _least_ratio(gap, anchors.reach(near))
+        novelty = self.novelty(near, gap)
         nearest = near[np.arange(len(near)), gap.argmin(axis=1)]
         thin = (anchors.scale_of("radius", nearest) > 0) & uncovered(anchors, points, nearest)
         if not with_supports:
@@ -128,7 +134,7 @@ def _drop_unplaced(near: Array, gap: Array, group: Array) -> Array:
 def _least_ratio(gap: Array, reach: Array) -> Array:
     novelty = np.empty(len(gap))
     for row in range(len(gap)):
-        least = _MOST_NOVEL
+        least = MOST_NOVEL
         for slot in range(gap.shape[1]):
             ratio = gap[row, slot] / reach[row, slot]
             least = ratio if ratio < least else least

@@ -36,13 +36,14 @@ class Supported:
 
     codes: Array
     columns: dict[str, Array]
+    novelty: Array
 
 
 @dataclass(frozen=True)
 class _Reader:
     """What a worker needs of the model. A block may add ``share`` of its rows to the sample."""
 
-    prepare: Callable[[Matrix], Matrix]
+    prepare: Callable[..., Matrix]
     keys: KeyIndex
     probe: Probe | None
     share: float
@@ -57,8 +58,13 @@ class Batch:
         self.count = int(self._starts[-1])
         self.n_sampled = _n_sampled(model, rows, self.count)
 
-    def whole(self) -> Matrix:
-        return self._model.prepare(self._rows.collect())
+    def whole(self, room: Array | None) -> Matrix:
+        """All the rows, made in ``room`` if they are kept dense."""
+        rows, prepare = self._rows.collect(), self._model.prepare
+        if room is None:
+            return prepare(rows)
+        tasks.by_rows_here(prepare, rows, room)
+        return room
 
     def sample(self, rng: np.random.Generator) -> tuple[Drawn, Array]:
         """A random sample and the rows that the map does not cover; and every row's novelty."""
@@ -148,4 +154,6 @@ def _support(reader: _Reader, block: Matrix, detail: tuple[int, None]) -> tuple[
     }
     needed = _needed(points, (coverage.novelty > 1) & (codes == UNSEEN), coverage, reader.share)
     needed = needed[codes[needed] == UNSEEN]
-    return Drawn(detail[0] + needed, points[needed]), Supported(codes, columns)
+    return Drawn(detail[0] + needed, points[needed]), Supported(
+        codes, columns, coverage.novelty.astype(np.float32)
+    )

@@ -13,8 +13,14 @@ _LARGEST = {4: 1e38, 8: 1e70}  # By the size of a float: fourth powers must stay
 _WIDE = 128  # From this many columns, fetching a point costs more than measuring it.
 
 
-def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: bool) -> Matrix:
-    """A copy in one canonical form, so that equal rows have equal bytes."""
+def prepare(
+    dtype: np.dtype[np.generic],
+    keep_sparse: bool,
+    unit: bool,
+    rows: Matrix,
+    out: Array | None = None,
+) -> Matrix:
+    """A copy in one form, so that equal rows have equal bytes. Dense rows may go in ``out``."""
     if rows.dtype == np.float64 and magnitude(rows) > (largest := _LARGEST[dtype.itemsize]):
         raise InputError(
             f"X has a value of size {magnitude(rows):.3g}, and this map measures distances only "
@@ -28,7 +34,8 @@ def prepare(rows: Matrix, dtype: np.dtype[np.generic], keep_sparse: bool, unit: 
             lengths = np.sqrt(points.astype(np.float64).power(2).sum(axis=1))
             points.data /= np.repeat(lengths, np.diff(points.indptr)).astype(dtype)
         return points
-    points = np.array(rows.toarray() if sparse.issparse(rows) else rows, dtype, order="C")
+    points = np.empty(rows.shape, dtype) if out is None else out
+    points[:] = rows.toarray() if sparse.issparse(rows) else rows
     if unit:
         lengths = np.sqrt(np.square(points, dtype=np.float64).sum(axis=1, keepdims=True))
         points /= np.where(lengths > 0, lengths, 1)

@@ -1,35 +1,36 @@
 """Nearest neighbors among points that keep arriving."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from daskmm.arrays import Matrix
+from daskmm.manifold.neighbors.cells import WIDTHS, Cells, Filed, trained
 from daskmm.manifold.neighbors.duplicates import grown_bounds
 from daskmm.manifold.neighbors.kdtree import Tree
-from daskmm.manifold.neighbors.reduction import Reduced, reduced
+from daskmm.manifold.neighbors.lists import Lists
+from daskmm.manifold.neighbors.postings import Postings
+from daskmm.manifold.neighbors.reduction import Reduced, principal_axes, reduced
 from daskmm.manifold.neighbors.searchers import (
-    Cells,
+    SCAN_POINTS,
+    TREE_COLUMNS,
+    TRIALS,
     Found,
     Scan,
+    Spread,
     closest,
+    in_turn,
     nothing_found,
-    searcher_for,
 )
 
+_Searcher = Tree | Scan | Reduced | Filed | Postings
 
-@dataclass(frozen=True)
+
+@dataclass
 class _Run:
-    points: Matrix
-    manhattan: bool
-    exact: bool
-
-    @cached_property
-    def searcher(self) -> Tree | Scan | Cells | Reduced:
-        shortcut = None if self.exact or self.manhattan else reduced(self.points)
-        return shortcut or searcher_for(self.points, self.manhattan, self.exact)
+    searcher: _Searcher | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Index:
 
     manhattan: bool = False
     exact: bool = False
+    points: Matrix = None
     bounds: tuple[int, ...] = (0,)
     runs: tuple[_Run, ...] = ()
 
@@ -48,24 +50,49 @@ class Index:
     def over(self, points: Matrix, bounds: tuple[int, ...]) -> "Index":
         """Cover ``points`` in these runs. The same points and runs give the same answers."""
         known = dict(zip(pairwise(self.bounds), self.runs, strict=True))
-        runs = tuple(
-            known.get(span) or _Run(points[span[0] : span[1]], self.manhattan, self.exact)
-            for span in pairwise(bounds)
-        )
-        return replace(self, bounds=bounds, runs=runs)
+        runs = tuple(known.get(span) or _Run() for span in pairwise(bounds))
+        return replace(self, points=points, bounds=bounds, runs=runs)
 
-    def built(self) -> "Index":
+    def built(self, spread: Spread = in_turn) -> "Index":
         """Build the searchers now, so that tasks do not each build their own."""
-        for run in self.runs:
-            _ = run.searcher
+        for run, (start, stop) in zip(self.runs, pairwise(self.bounds), strict=True):
+            run.searcher = run.searcher or self._searcher(self.points[start:stop], spread)
         return self
+
+    def _searcher(self, points: Matrix, spread: Spread) -> _Searcher:
+        """A later run follows the first where it can, and so is spared the tuning."""
+        first, (count, width) = self.runs[0].searcher, points.shape
+        if isinstance(first, Postings):
+            return Postings.of(points, self.manhattan, first.depth)
+        if isinstance(first, Filed) and (filed := first.cells.file(points, spread)):
+            return filed
+        if width <= TREE_COLUMNS and not sparse.issparse(points):
+            return Tree(points, self.manhattan)
+        if self.exact or count <= SCAN_POINTS:
+            return Scan(self.manhattan)
+        rng = np.random.default_rng(count)
+        sample = points[rng.choice(count, SCAN_POINTS, replace=False)]
+        if sparse.issparse(points):
+            return Postings.of(points, self.manhattan).tuned(points, sample[:TRIALS])
+        if self.manhattan:
+            return trained(points, sample[:TRIALS], None, rng, spread)
+        principal = principal_axes(sample, min(WIDTHS[-1], width // 2), rng)
+        tree = reduced(points, sample[:TRIALS], *principal)
+        return tree or trained(points, sample[:TRIALS], principal, rng, spread)
 
     def query(self, queries: Matrix, k: int) -> Found:
         """The ``k`` nearest points to each query, nearest first."""
-        found = [run.searcher.query(run.points, queries, k) for run in self.runs]
+        found: list[Found] = []
+        filed: dict[Cells, list[tuple[int, Lists]]] = {}
+        for run, (start, stop) in zip(self.built().runs, pairwise(self.bounds), strict=True):
+            if isinstance(searcher := run.searcher, Filed):
+                filed.setdefault(searcher.cells, []).append((start, searcher.lists))
+            elif isinstance(searcher, Postings):
+                found.append(searcher.query(self.points, start, queries, k))
+            elif searcher:
+                near, gap = searcher.query(self.points[start:stop], queries, k)
+                found.append((np.where(near < 0, -1, near + start) if start else near, gap))
+        found += [cells.query(self.points, own, queries, k) for cells, own in filed.items()]
         if len(found) < 2:
             return found[0] if found else nothing_found(queries.shape[0], k)
-        near = [
-            np.where(f[0] < 0, -1, f[0] + at) for f, at in zip(found, self.bounds, strict=False)
-        ]
-        return closest(np.hstack(near), np.hstack([f[1] for f in found]), k)
+        return closest(np.hstack([f[0] for f in found]), np.hstack([f[1] for f in found]), k)

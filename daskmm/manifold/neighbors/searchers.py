@@ -1,4 +1,7 @@
-"""Ways to find the nearest of a fixed set of points."""
+"""The exact search that compares with all points, and what every search returns."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -6,16 +9,30 @@ from scipy import sparse
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
 from daskmm.manifold.neighbors.distances import between, to_listed
-from daskmm.manifold.neighbors.kdtree import Tree
 
 TREE_COLUMNS = 12  # Past this a k-d tree visits most of its leaves.
 SCAN_POINTS = 2048  # Up to this many, comparing with all costs little more than cutting cells.
-RECALL = 0.98  # The share of true neighbors that the probed cells must hold, on a sample.
+# An approximate search is tuned on so many of its points, until each of its two shortcuts keeps
+# this share of so many true neighbors.
+TRIALS, RECALL, TRIAL_NEIGHBORS = 128, 0.985, 21
 _SPARE = 2  # Extra candidates, since distances from products may misorder near ties.
 _SCORES = 2**21  # Distances held at once.
 
 Found = tuple[Array, Array]
 """Numbers of the nearest points and their distances, (m, k), padded with -1 and infinity."""
+
+Spread = Callable[[Callable[..., Any], Sequence[Any], Sequence[Any]], list[Any]]
+"""A way to get ``function(*shared, part)`` for each part."""
+
+
+def in_turn(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
+    return [function(*shared, part) for part in parts]
+
+
+def recall_by_rank(found: Array, true: Array) -> Array:
+    """The share of the ``true`` lists that the first 1, 2, ... columns of ``found`` hold."""
+    hits: Array = (found[:, :, None] == true[:, None]).sum(axis=(0, 2)) / true.size
+    return hits.cumsum()
 
 
 class Scan:
@@ -39,82 +56,10 @@ class Scan:
         return closest(near, distances, k)
 
 
-class Cells:
-    """Points cut into cells around centers. A query looks into its few nearest cells."""
-
-    def __init__(self, points: Array, manhattan: bool) -> None:
-        self.manhattan = manhattan
-        rng = np.random.default_rng(len(points))
-        count = min(int(np.sqrt(len(points))), len(points) // 128)
-        sample = points[rng.choice(len(points), 16 * count, replace=False)]
-        owner = between(sample, sample[:count], False).argmin(axis=1)
-        self.centers = np.array(
-            [sample[owner == cell].mean(axis=0) for cell in np.unique(owner)], points.dtype
-        )
-        cells = Scan(False).query(self.centers, points, 1)[0][:, 0]
-        self.members = split_by(cells, len(self.centers))
-        # Offsets from the center, in units near 1, keep float32 products accurate.
-        self.unit = float(np.abs(sample - self.centers[0]).max()) or 1.0
-        self.offsets = [self._offsets(points[own], cell) for cell, own in enumerate(self.members)]
-        self.norms = [np.einsum("ij,ij->i", block, block) for block in self.offsets]
-        self.probes = self._enough_probes(points, cells, sample[-128:])
-
-    def _offsets(self, points: Array, cell: int) -> Array:
-        offsets = (points - self.centers[cell]) / self.unit
-        bounded: Array = np.clip(offsets, -1e15, 1e15, out=offsets)  # Squares must fit float32.
-        return bounded.astype(np.float32, copy=False)
-
-    def _enough_probes(self, points: Array, cells: Array, sample: Array) -> int:
-        true, _ = self._look(points, sample, 21, len(self.centers))
-        rank = between(sample, self.centers, False).argsort(axis=1).argsort(axis=1)
-        needed = np.take_along_axis(rank, cells[true], axis=1)
-        return min(len(self.centers), int(np.quantile(needed, RECALL)) + 2)
-
-    def query(self, points: Array, queries: Array, k: int) -> Found:
-        near, distances = self._look(points, queries, k, self.probes)
-        if (short := near[:, -1] < 0).any():
-            near[short], distances[short] = self._look(points, queries[short], k, len(self.centers))
-        return near, distances
-
-    def _look(self, points: Array, queries: Array, k: int, probes: int) -> Found:
-        near, scores = nothing_found(len(queries), k + _SPARE)
-        probed = np.argpartition(between(queries, self.centers, False), probes - 1)[:, :probes]
-        for cell, visits in enumerate(split_by(probed.ravel(), len(self.centers))):
-            step = max(1, _SCORES // max(1, len(self.members[cell])))
-            for start in range(0, len(visits), step):
-                asking = visits[start : start + step] // probes
-                block = self._scores(self._offsets(queries[asking], cell), cell)
-                _merge(block, asking, self.members[cell], near, scores)
-        return closest(near, to_listed(queries, points, near, self.manhattan), k)
-
-    def _scores(self, offsets: Array, cell: int) -> Array:
-        if self.manhattan:
-            return between(offsets, self.offsets[cell], True)
-        scores: Array = (-2 * offsets) @ self.offsets[cell].T
-        scores += self.norms[cell]
-        scores += np.einsum("ij,ij->i", offsets, offsets)[:, None]
-        return scores
-
-
-def searcher_for(points: Matrix, manhattan: bool, exact: bool) -> Tree | Scan | Cells:
-    dense = not sparse.issparse(points)
-    if dense and points.shape[1] <= TREE_COLUMNS:
-        return Tree(points, manhattan)
-    if dense and not exact and len(points) > SCAN_POINTS:
-        return Cells(points, manhattan)
-    return Scan(manhattan)
-
-
 def closest(near: Array, distances: Array, k: int) -> Found:
     """Sort each row's candidates by distance and keep ``k``."""
     order = np.argsort(distances, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(near, order, axis=1), np.take_along_axis(distances, order, axis=1)
-
-
-def split_by(labels: Array, count: int) -> list[Array]:
-    """For each label below ``count``, the positions that hold it, ascending."""
-    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
 
 
 def nothing_found(count: int, k: int) -> Found:
@@ -129,12 +74,12 @@ def _merge(scores: Array, rows: Array, numbers: Array, near: Array, best: Array)
         worst = best[row, last]
         for column in range(len(numbers)):
             if scores[at, column] < worst:
-                _insert(near, best, row, numbers[column], np.float64(scores[at, column]))
+                insert(near, best, row, numbers[column], np.float64(scores[at, column]))
                 worst = best[row, last]
 
 
 @kernel
-def _insert(near: Array, distances: Array, row: int, number: int, distance: float) -> None:
+def insert(near: Array, distances: Array, row: int, number: int, distance: float) -> None:
     slot = near.shape[1] - 1
     while slot > 0 and distances[row, slot - 1] > distance:
         near[row, slot], distances[row, slot] = near[row, slot - 1], distances[row, slot - 1]
@@ -149,4 +94,4 @@ def insert_neighbors(
     """Put ``numbers[i]``, at distance ``gaps[i]``, in the sorted list of ``rows[i]`` if it fits."""
     for at, row in enumerate(rows):
         if gaps[at] < distances[row, -1]:
-            _insert(near, distances, row, numbers[at], gaps[at])
+            insert(near, distances, row, numbers[at], gaps[at])

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
-from daskmm.manifold.neighbors.searchers import split_by
+from daskmm.manifold.indexing import split_by
 from daskmm.manifold.precomputed.matrices import by_length
 from daskmm.manifold.precomputed.scaling import Scaling, landmarks_among
 

@@ -11,9 +11,11 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
+from daskmm.manifold.neighbors.searchers import Found
 from daskmm.manifold.records import Event
 from daskmm.manifold.state.settings import Settings
 
+LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange the map.
 SUPPORTS = 4  # Kept rows that hold an unsampled row: the fewest that span three dimensions.
 
 
@@ -31,10 +33,17 @@ class KeptRows:
     """The lowest id that was never given."""
     update: int
     """What `Event.update` is to say."""
+    zoom: float = 1.0
+    """The `Engine.zoom` of the positions that `Engine.restore` is given."""
 
     @property
     def new(self) -> Array:
         return np.arange(self.n_old, self.points.shape[0])
+
+    @property
+    def outweighs_old(self) -> bool:
+        """Whether the old rows are too few for their groups and positions to be a start."""
+        return bool(self.points.shape[0] > 3 * self.n_old)
 
 
 @dataclass(frozen=True)
@@ -101,8 +110,33 @@ class Engine(Protocol):
     def n_axes(self) -> int:
         """How many of the map's axes are not all zeros."""
 
-    def labels(self, rows: Array) -> Array:
-        """The groups of kept rows, in a new array."""
+    @property
+    def settings(self) -> Settings:
+        """Those of the last `learn`. Learning no rows with others applies them."""
+
+    @property
+    def stabilities(self) -> tuple[float, ...]:
+        """One for each level of groups, from coarse to fine."""
+
+    @property
+    def zoom(self) -> float:
+        """The layout's own lengths over the shown ones. It lasts, with the positions."""
+
+    @property
+    def spacing(self) -> float:
+        """The usual distance from a rough row to its nearest. 0 on smooth data."""
+
+    def labels(self, rows: Array, level: int | None = None) -> Array:
+        """The groups of kept rows, in a new array. Without a ``level``, those that have `ids`."""
+
+    def probabilities(self) -> Array:
+        """How firmly each kept row belongs to its group, from 0 to 1."""
+
+    def held_out_novelty(self, points: Matrix) -> Array:
+        """The novelty that each of the kept ``points`` would have if it were new."""
+
+    def nearest(self, points: Matrix, k: int) -> Found:
+        """Other points' nearest among the kept rows that the engine searches."""
 
     def positions(self, points: Matrix, rows: Array) -> Array:
         """Where the kept rows ``points[rows]`` are shown, in float64."""

@@ -78,10 +78,19 @@ class Model:
         return KeptRows(self.settings, self.rows.point, n_old, *counts)
 
     @property
-    def prepare(self) -> Callable[[Matrix], Matrix]:
+    def prepare(self) -> Callable[..., Matrix]:
         """A function that copies any rows into the form of the kept ones."""
         kept, unit = self.rows.point, self.settings.metric == "cosine"
-        return partial(prepare, dtype=kept.dtype, keep_sparse=sparse.issparse(kept), unit=unit)
+        return partial(prepare, kept.dtype, sparse.issparse(kept), unit)
+
+    def is_void(self, points: Matrix) -> Array:
+        """Marks the rows of zeros, where they have no direction or would be everyone's neighbor."""
+        if sparse.issparse(points):
+            void: Array = np.diff(points.indptr) == 0
+            return void
+        return (
+            ~points.any(axis=1) if self.settings.metric == "cosine" else np.zeros(len(points), bool)
+        )
 
     def find(self, keys: Array) -> Array:
         """Each key's code, or `UNSEEN`."""

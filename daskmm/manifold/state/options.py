@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from daskmm.errors import InputError
-from daskmm.manifold.state.settings import Settings
+from daskmm.manifold.state.settings import N_LEVELS, Settings
 
 _LANDMARKS = 64  # More make a two- or three-dimensional map no better.
 _CHOICES = {
     "metric": ("euclidean", "cosine", "manhattan", "precomputed"),
     "neighborhood": ("robust", "growth", "knn"),
     "assignment": ("evidence", "expansion"),
+    "layout": ("auto", "geodesic", "neighbors"),
 }
 # The words that an integer option also takes, and its least value.
 _INTEGERS: dict[str, tuple[tuple[str | None, ...], int]] = {
@@ -25,7 +26,10 @@ _INTEGERS: dict[str, tuple[tuple[str | None, ...], int]] = {
     "n_landmarks": (("auto", "all"), 2),
     "n_neighbors": ((), 1),
     "sample_size": (("auto", "all"), 100),
+    "level": (("auto",), 0),
 }
+# Options that may change between batches.
+ADJUSTABLE = ("tolerance", "layout", "level", "false_alarm_rate")
 # An option's default, and the neighborhoods that read it.
 _READ_BY: dict[str, tuple[Any, tuple[str, ...]]] = {
     "n_neighbors": (10, ("knn",)),
@@ -53,6 +57,16 @@ def settings_from(options: dict[str, Any], seed: int | None = None) -> Settings:
         values["max_angle"] = _number(options, "max_angle", 0, 90)
     values["growth_ratio"] = _number(options, "growth_ratio", 0, np.inf)
     values["tolerance"] = _number(options, "tolerance", 0, 1, closed=True)
+    automatic = (
+        isinstance(options["false_alarm_rate"], str) and options["false_alarm_rate"] == "auto"
+    )
+    values["false_alarm_rate"] = None if automatic else _number(options, "false_alarm_rate", 0, 1)
+    if (values["level"] or 0) >= N_LEVELS:
+        raise InputError(
+            f"level must be 'auto' or from 0 to {N_LEVELS - 1}, not {values['level']}."
+        )
+    if values["level"] is not None and values["n_manifolds"]:
+        raise InputError("level and n_manifolds both say how fine the groups are. Give only one.")
     if options["n_landmarks"] == "auto":
         values["n_landmarks"] = max(_LANDMARKS, 4 * values["n_components"])
     elif values["n_landmarks"] and values["n_landmarks"] <= values["n_components"]:
@@ -73,6 +87,11 @@ def idle_options(settings: Settings) -> Iterator[str]:
                 f"{name} has no effect with neighborhood={settings.neighborhood!r}. Leave it out, "
                 f"or set neighborhood={readers[0]!r}."
             )
+    if settings.layout == "neighbors" and not settings.keeps_neighbors:
+        yield (
+            f"layout='neighbors' needs n_components=2. With {settings.n_components} axes the map "
+            "keeps geodesics."
+        )
 
 
 def _number(

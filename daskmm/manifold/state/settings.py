@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from daskmm.arrays import Array
 
+N_LEVELS = 7  # Of a cloud's groups, each at twice the resolution of the last.
 FEWEST_IN_GROUP = 6  # Five rows or fewer are more likely outliers than a sub-manifold.
 _CANDIDATES = 20  # Enough to fit a plane through noise. Twice as many see past other sheets.
 
@@ -38,6 +39,21 @@ class Settings:
     tolerance: float
     sample_size: int | Literal["all"] | None
     seed: int
+    layout: str = "stored"
+    """Or "stored", for a map saved without the option: its rows keep their positions."""
+    level: int | None = None
+    false_alarm_rate: float | None = None
+
+    @property
+    def keeps_neighbors(self) -> bool:
+        """Whether a cloud gets the layout that keeps neighbors, whose grid has two axes."""
+        return self.layout in ("auto", "neighbors") and self.n_components == 2
+
+    @property
+    def allows_cloud(self) -> bool:
+        """Whether the options leave the rules for rough rows open."""
+        own = self.neighborhood == "robust" and self.assignment == "evidence"
+        return own and not self.exact and not self.needs_tangents
 
     @property
     def manhattan(self) -> bool:

@@ -5,7 +5,7 @@ cache: a release that does not know its name and version restores an engine from
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 import numpy as np
@@ -45,16 +45,18 @@ def pack(model: Model) -> _Packed:
     meta = {name: getattr(model, name) for name in _COUNTERS} | {
         "settings": asdict(model.settings),
         "width": points.shape[1],
+        "zoom": engine.zoom,
         "events": [[e.kind, e.update, list(e.sources), list(e.results)] for e in model.events],
         "cache": {"engine": engine.name, "version": engine.version, "meta": cache},
     }
     return meta, arrays
 
 
+@one_blas_thread()
 def unpack(
     version: int, meta: dict[str, Any], arrays: dict[str, Array], engines: Sequence[type[Engine]]
 ) -> Model:
-    """If the cache is that of none of ``engines``, the first is restored in its place."""
+    """A cache of another version is restored, by the first of ``engines`` if by none of them."""
     if version == 1:
         meta, arrays = _from_version_1(meta, arrays)
     arrays = {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
@@ -76,16 +78,18 @@ def unpack(
         row_keys=KeyIndex().grown(arrays["rows.key"]),
         unsampled_keys=KeyIndex().grown(arrays["unsampled.key"]),
     )
-    durable = model.kept(len(model.rows)), arrays["labels"], arrays["positions"]
+    model.rows.reserve(1)  # Or the next batch would copy all rows, and hold them twice.
+    kept = replace(model.kept(len(model.rows)), zoom=meta.get("zoom", 1.0))
+    durable = kept, arrays["labels"], arrays["positions"]
     cache = meta["cache"]
-    known = {(engine.name, engine.version): engine for engine in engines}
+    kind = next((engine for engine in engines if engine.name == cache["engine"]), None)
     if not len(model.rows):  # All were forgotten.
         model.engine = engines[0].empty(model.settings, model.rows.point)
-    elif engine := known.get((cache["engine"], cache["version"])):
-        model.engine = engine.unpack(cache["meta"], unprefixed("cache", arrays), *durable)
+    elif kind and kind.version == cache["version"]:
+        model.engine = kind.unpack(cache["meta"], unprefixed("cache", arrays), *durable)
     else:
-        with one_blas_thread():
-            model.engine = engines[0].restore(*durable, np.random.default_rng(model.settings.seed))
+        rng = np.random.default_rng(model.settings.seed)
+        model.engine = (kind or engines[0]).restore(*durable, rng)
     return model
 
 

@@ -49,6 +49,12 @@ class Table:
         self._length = stop
         return np.arange(start, stop)
 
+    def room(self, name: str, count: int) -> Array | None:
+        """Where `append` will put a dense column's next rows. Rows made there are not copied."""
+        self.reserve(count)
+        column = self._buffers[name]
+        return None if sparse.issparse(column) else column[self._length : self._length + count]
+
     def start_with(self, name: str, column: Matrix) -> None:
         """If the table is empty, take over what is about to be appended. It must never change."""
         if not self._length and not sparse.issparse(column):
@@ -65,6 +71,10 @@ class Table:
     def write(self, name: str, rows: Array, values: Any) -> None:
         self.remember(name, rows, self.writable(name)[rows])
         self._buffers[name][rows] = values
+
+    def replace(self, **columns: Array) -> None:
+        """Take over whole columns."""
+        self._buffers = self._buffers | columns
 
     def remember(self, name: str, rows: Array, former: Array) -> None:
         """Note what ``rows`` held before a kernel changed them in place."""

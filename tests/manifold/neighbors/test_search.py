@@ -5,10 +5,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from benchmarks import shapes
+from daskmm.manifold.neighbors.cells import Filed
 from daskmm.manifold.neighbors.kdtree import Tree
 from daskmm.manifold.neighbors.reduction import Reduced
 from daskmm.manifold.neighbors.search import Index
-from daskmm.manifold.neighbors.searchers import Cells, Scan
+from daskmm.manifold.neighbors.searchers import Scan
 
 
 @pytest.mark.parametrize(
@@ -18,10 +19,10 @@ from daskmm.manifold.neighbors.searchers import Cells, Scan
         (3, 3, 5000, True, Tree, 1),
         (30, 30, 1500, False, Scan, 1),
         (30, 30, 1500, True, Scan, 1),
-        (16, 16, 6000, False, Cells, 0.95),
-        (4, 40, 6000, True, Cells, 0.95),
+        (16, 16, 6000, False, Filed, 0.95),
+        (4, 40, 6000, True, Filed, 0.95),
         (3, 100, 6000, False, Reduced, 0.98),
-        (20, 100, 6000, False, Reduced, 0.95),
+        (20, 100, 6000, False, Filed, 0.95),
         (30, 200, 1500, False, Scan, 1),
     ],
 )
@@ -59,7 +60,7 @@ def test_search_finds_a_rare_group_off_the_principal_axes():
     rng = np.random.default_rng(0)
     points = np.pad(rng.normal(size=(20_000, 3)), ((0, 0), (0, 37)))
     points[:60] = np.pad(rng.normal(size=(60, 37)) / 20 + 1, ((0, 0), (3, 0)))
-    index = Index().grown(points)
+    index = Index().grown(points).built()
     assert isinstance(index.runs[0].searcher, Reduced)
     exact = cdist(points[:60], points).argsort()[:, :5]
     np.testing.assert_array_equal(index.query(points[:60], 5)[0], exact)

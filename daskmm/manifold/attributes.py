@@ -1,0 +1,100 @@
+"""What a fitted `IMMIsomap` shows of itself."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from daskmm.arrays import Array
+from daskmm.errors import InputError
+from daskmm.manifold.extend.answers import (
+    describe,
+    labels_of,
+    levels_of,
+    positions_of,
+    probabilities_of,
+)
+from daskmm.manifold.records import Event, Level, Manifold, Update
+from daskmm.manifold.state.model import Model
+from daskmm.turns import reads
+
+
+class FittedAttributes:
+    """`IMMIsomap` documents them."""
+
+    _model: Model
+    _views: dict[str, Any]
+
+    @reads
+    def _view(self, name: str, assemble: Callable[[Model], Any]) -> Any:
+        """Whatever has an entry per row is assembled when read, so that updates need not."""
+        check_is_fitted(self)
+        if name not in self._views:
+            self._views[name] = assemble(self._model)
+        return self._views[name]
+
+    @property
+    def embedding_(self) -> Array:
+        embedding: Array = self._view("embedding", _embedding)
+        return embedding
+
+    @property
+    def labels_(self) -> Array:
+        labels: Array = self._view("labels", lambda m: labels_of(m, m.arrivals.row))
+        return labels
+
+    @property
+    def rows_(self) -> Array:
+        numbers: Array = self._view("rows", lambda model: model.arrivals.number.copy())
+        return numbers
+
+    @property
+    def novelty_(self) -> Array:
+        novelty: Array = self._view("novelty", lambda model: model.arrivals.novelty.copy())
+        return novelty
+
+    @property
+    def manifolds_(self) -> tuple[Manifold, ...]:
+        manifolds: tuple[Manifold, ...] = self._view("manifolds", describe)
+        return manifolds
+
+    @property
+    @reads
+    def n_manifolds_(self) -> int:
+        check_is_fitted(self)
+        return len(self._model.engine.ids)
+
+    @property
+    @reads
+    def events_(self) -> tuple[Event, ...]:
+        check_is_fitted(self)
+        return self._model.events
+
+    @property
+    @reads
+    def updates_(self) -> tuple[Update, ...]:
+        check_is_fitted(self)
+        return self._model.updates
+
+    @property
+    def probabilities_(self) -> Array:
+        firm: Array = self._view("probabilities", lambda m: probabilities_of(m, m.arrivals.row))
+        return firm
+
+    @property
+    def levels_(self) -> tuple[Level, ...]:
+        levels: tuple[Level, ...] = self._view("levels", levels_of)
+        return levels
+
+    @reads
+    def labels_at(self, level: int) -> Array:
+        """Every row's group at this position in ``levels_``. It lies within one coarser group."""
+        count = len(self.levels_)
+        if not isinstance(level, Integral) or not -count <= level < count:
+            raise InputError(f"level must be from 0 to {count - 1} in this map, not {level!r}.")
+        return labels_of(self._model, self._model.arrivals.row, level % count)
+
+
+def _embedding(model: Model) -> Array:
+    return positions_of(model, model.arrivals.row).astype(model.rows.point.dtype, copy=False)

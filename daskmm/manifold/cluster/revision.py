@@ -1,0 +1,94 @@
+"""Mending a cloud's groups as it grows, with changes that must be clearly better.
+
+Many partitions of a cloud are about as good, and clustering afresh picks another each time. So
+every kind of change has to pass a stricter test than modularity's own.
+"""
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.compiled import kernel
+from daskmm.manifold.cluster.leiden import (
+    Network,
+    aggregate,
+    intersection,
+    of_blocks,
+    renumbered,
+    within,
+)
+from daskmm.manifold.cluster.levels import polished
+
+SPLIT = 3.0  # A group splits only if it would at the resolution over this.
+FUSE = 6.0  # Two fuse only if they would at the resolution times this.
+LOYALTY = 2.0  # Old rows leave only for a group that pulls this many times as hard as their own.
+_SWEEPS = 3
+
+
+def split(
+    network: Network, resolution: float, labels: Array, blocks: Array, rng: np.random.Generator
+) -> Array:
+    """Cut the groups that clearly fall apart, between ``blocks`` of rows."""
+    pieces = intersection(labels, blocks)
+    network, labels = aggregate(network, pieces), of_blocks(labels, pieces)
+    parts: Array = polished(within(network, labels), resolution / SPLIT, labels, rng)[pieces]
+    return parts
+
+
+def fuse(network: Network, resolution: float, labels: Array, rng: np.random.Generator) -> Array:
+    """Join the groups that clearly belong together."""
+    groups = aggregate(network, labels)
+    fused: Array = polished(groups, resolution * FUSE, groups.apart(), rng)[labels]
+    return fused
+
+
+def move_blocks(
+    network: Network, resolution: float, labels: Array, blocks: Array, margin: float
+) -> Array:
+    """Let the part of a group that lies in one of ``blocks`` leave as a whole.
+
+    Rows that went wrong together hold each other, so none would leave alone. The part must gain
+    ``margin`` of all its ties.
+    """
+    pieces = intersection(labels, blocks)
+    network, labels = aggregate(network, pieces), of_blocks(labels, pieces)
+    _move(network, network.cost(resolution), labels, 0, margin)
+    moved: Array = renumbered(labels)[pieces]
+    return moved
+
+
+def move_rows(network: Network, resolution: float, labels: Array, n_old: int) -> Array:
+    """Move rows to the groups that pull them hardest. The first ``n_old`` have `LOYALTY`."""
+    labels = labels.astype(np.int32)
+    _move(network, network.cost(resolution), labels, n_old, 0.0)
+    return renumbered(labels)
+
+
+@kernel
+def _move(network: Network, cost: float, labels: Array, n_loyal: int, margin: float) -> None:
+    starts, others, weights, volume = network
+    totals, pull = np.zeros(len(labels)), np.zeros(len(labels))
+    for node in range(len(labels)):
+        totals[labels[node]] += volume[node]
+    waiting = np.ones(len(labels), np.bool_)
+    for _ in range(_SWEEPS):
+        for node in range(len(labels)):
+            if not waiting[node]:
+                continue
+            own, price, outside, waiting[node] = labels[node], cost * volume[node], False, False
+            for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                outside |= labels[np.uint32(others[edge])] != own
+            if not outside or 2 * volume[node] > totals[own]:  # That would be a fusion.
+                continue
+            for edge in range(starts[node], starts[node + 1]):
+                pull[labels[others[edge]]] += weights[edge]
+            totals[own] -= volume[node]
+            needed = pull[own] * LOYALTY * (node < n_loyal)
+            most = pull[own] - price * totals[own] + margin * volume[node]
+            for edge in range(starts[node], starts[node + 1]):
+                label = labels[others[edge]]
+                if pull[label] > needed and pull[label] - price * totals[label] > most:
+                    labels[node], most = label, pull[label] - price * totals[label]
+                pull[label] = 0
+            totals[labels[node]] += volume[node]
+            for edge in range(starts[node], starts[node + 1] if labels[node] != own else 0):
+                waiting[others[edge]] = True

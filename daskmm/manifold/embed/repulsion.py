@@ -1,0 +1,133 @@
+"""t-SNE's repulsion in two axes, from a grid that is convolved by FFT.
+
+Each row adds 1 / (1 + d²) to a potential. Its slope is the force, and its sum over the rows is
+t-SNE's normalizer.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import laplace
+
+from daskmm.arrays import Array
+from daskmm.compiled import kernel, sum_kernel
+
+CELL = 0.7  # Finer cells keep no more neighbors.
+_SHARPENING = 0.8  # Undoes the blur of spreading rows over the grid, and of reading it back.
+_MOST_CELLS = 512  # Along an axis. A wider map gets larger cells.
+_MARGIN = 4  # Cells around the rows, for slopes and for rows that are placed later.
+_ROUNDED = 16  # Grids come in multiples of this, so that steps share the kernel's spectrum.
+
+
+class Field(NamedTuple):
+    """The push on a row at each grid point, (nx, ny, 2), in the units of the attraction."""
+
+    push: Array
+    left: float
+    bottom: float
+    cell: float
+
+
+def field_of(positions: Array) -> Field:
+    """Of float32 ``positions`` (n, 2)."""
+    left, bottom, width, height = _bounds(positions)
+    cell = CELL * 1.25 ** max(
+        0, np.ceil(np.log(max(width, height, 1) / _MOST_CELLS / CELL) / 0.223)
+    )
+    nx, ny = (
+        _ROUNDED * int((side / cell + 2 * _MARGIN) // _ROUNDED + 1) for side in (width, height)
+    )
+    left, bottom = left - _MARGIN * cell, bottom - _MARGIN * cell
+    spectrum, close = _kernel(nx, ny, cell)
+    charge, own = _deposit(positions, left, bottom, cell, nx, ny, close)
+    # Axis by axis, so that the padding's empty lines are not transformed.
+    waves = fft.fft(fft.rfft(charge, 2 * spectrum.shape[1] - 2), len(spectrum), 0, overwrite_x=True)
+    waves *= spectrum
+    potential = fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True)[:nx])
+    return Field(_slopes(potential, charge, own, cell), left, bottom, cell)
+
+
+@lru_cache(8)
+def _kernel(nx: int, ny: int, cell: float) -> tuple[Array, Array]:
+    """Its spectrum, and its values at the corners of a cell."""
+    sizes = (2 * fft.next_fast_len(count, real=True) for count in (nx, ny))
+    x, y = (cell * fft.fftfreq(size, 1 / size).astype(np.float32) for size in sizes)
+    values = 1 / (1 + x[:, None] ** 2 + y**2)
+    values -= _SHARPENING * laplace(values, mode="wrap")
+    return fft.rfft2(values).real.astype(np.float32), values[:2, :2].copy()
+
+
+@sum_kernel
+def _bounds(positions: Array) -> tuple[float, float, float, float]:
+    left = right = positions[0, 0]
+    bottom = top = positions[0, 1]
+    for row in range(len(positions)):
+        left, right = min(left, positions[row, 0]), max(right, positions[row, 0])
+        bottom, top = min(bottom, positions[row, 1]), max(top, positions[row, 1])
+    return float(left), float(bottom), float(right - left), float(top - bottom)
+
+
+@sum_kernel
+def _deposit(
+    positions: Array, left: float, bottom: float, cell: float, nx: int, ny: int, close: Array
+) -> tuple[Array, float]:
+    """Spread each row over four grid points. Also sum the potential that rows give themselves."""
+    charge, own = np.zeros((nx, ny), np.float32), 0.0
+    same, beside, across = close[0, 0], close[0, 1], close[1, 1]
+    for row in range(len(positions)):
+        x, y = (positions[row, 0] - left) * (1 / cell), (positions[row, 1] - bottom) * (1 / cell)
+        i, j = np.uint32(x), np.uint32(y)
+        u, v = np.float32(x - i), np.float32(y - j)
+        charge[i, j] += 1 - u - v + u * v
+        charge[i, j + np.uint32(1)] += v - u * v
+        charge[i + np.uint32(1), j] += u - u * v
+        charge[i + np.uint32(1), j + np.uint32(1)] += u * v
+        a, b = 2 * u * (1 - u), 2 * v * (1 - v)
+        own += same * (1 - a) * (1 - b) + beside * (a + b - 2 * a * b) + across * a * b
+    return charge, own
+
+
+@sum_kernel
+def _slopes(potential: Array, charge: Array, own: float, cell: float) -> Array:
+    """Central differences, under which no row pushes itself."""
+    (nx, ny), normalizer, count = charge.shape, -own, 0.0
+    for i in range(nx):
+        for j in range(ny):
+            normalizer += charge[i, j] * potential[i, j]
+            count += charge[i, j]
+    push = np.zeros((nx, ny, 2), np.float32)
+    scale = np.float32(count / max(normalizer, 1e-3 * count) / (4 * cell))
+    for i in range(1, nx - 1):
+        for j in range(1, ny - 1):
+            push[i, j, 0] = scale * (potential[i - 1, j] - potential[i + 1, j])
+            push[i, j, 1] = scale * (potential[i, j - 1] - potential[i, j + 1])
+    return push
+
+
+@sum_kernel
+def push_at(field: Field, x: float, y: float) -> tuple[float, float]:
+    """Off the grid there is none."""
+    push, left, bottom, cell = field
+    x = min(max((x - left) * (1 / cell), 0.0), push.shape[0] - 1.001)
+    y = min(max((y - bottom) * (1 / cell), 0.0), push.shape[1] - 1.001)
+    i, j = np.uint32(x), np.uint32(y)
+    u, v, k, m = x - i, y - j, i + np.uint32(1), j + np.uint32(1)
+    a, b, c, d = 1 - u - v + u * v, v - u * v, u - u * v, u * v
+    return (
+        a * push[i, j, 0] + b * push[i, m, 0] + c * push[k, j, 0] + d * push[k, m, 0],
+        a * push[i, j, 1] + b * push[i, m, 1] + c * push[k, j, 1] + d * push[k, m, 1],
+    )
+
+
+def repulsion(positions: Array) -> Array:
+    return _pushes(field_of(positions), positions)
+
+
+@kernel
+def _pushes(field: Field, positions: Array) -> Array:
+    force = np.empty_like(positions)
+    for row in range(len(positions)):
+        force[row, 0], force[row, 1] = push_at(field, positions[row, 0], positions[row, 1])
+    return force

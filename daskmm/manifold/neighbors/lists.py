@@ -1,0 +1,225 @@
+"""The kernels of a search through cells: scores by matrix products, and the best of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskmm.arrays import Array
+from daskmm.compiled import kernel, sum_kernel
+from daskmm.manifold.neighbors.distances import squared
+from daskmm.manifold.neighbors.searchers import Found, insert
+
+_QUERIES, _POINTS = 96, 512  # A product's size, so that its scores stay in the cache.
+
+
+class Lists(NamedTuple):
+    """Points by cell, with their offsets from its center, which keep float32 products accurate."""
+
+    starts: Array
+    members: Array
+    offsets: Array
+    norms: Array
+
+
+class Shortlist(NamedTuple):
+    """Per query, the first ``counts`` entries, unsorted, are all its scores under ``limits``."""
+
+    near: Array
+    scores: Array
+    counts: Array
+    limits: Array
+
+    @classmethod
+    def empty(cls, n_queries: int, wanted: int) -> "Shortlist":
+        shape = n_queries, 2 * wanted + 16
+        entries = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        return cls(*entries, np.zeros(n_queries, np.int64), np.full(n_queries, np.inf, np.float32))
+
+
+@sum_kernel
+def file_points(points: Array, centers: Array, cells: Array) -> Lists:
+    starts = np.zeros(len(centers) + 1, np.int64)
+    for cell in cells:
+        starts[cell + 1] += 1
+    for cell in range(len(centers)):
+        starts[cell + 1] += starts[cell]
+    free, members = starts.copy(), np.empty(len(points), np.int32)
+    offsets, norms = np.empty_like(points), np.empty(len(points), np.float32)
+    for row, cell in enumerate(cells):
+        at, total = free[cell], np.float32(0)
+        for column in range(points.shape[1]):
+            offset = points[row, column] - centers[cell, column]
+            offsets[at, column], total = offset, total + offset * offset
+        members[at], norms[at], free[cell] = row, total, at + 1
+    return Lists(starts, members, offsets, norms)
+
+
+@sum_kernel
+def visit(
+    lists: Lists,
+    first: int,
+    centers: Array,
+    probed: Array,
+    queries: Array,
+    manhattan: bool,
+    wanted: int,
+    found: Shortlist,
+) -> None:
+    """Score each query against the cells in its row of ``probed``. Members count from ``first``."""
+    starts, members, offsets, norms = lists
+    head, following = np.full(len(centers), -1), np.empty(probed.size, np.int64)
+    for query in range(len(probed)):
+        for slot in range(probed.shape[1]):
+            at, cell = query * probed.shape[1] + slot, probed[query, slot]
+            following[at], head[cell] = head[cell], at
+    asking, lengths = np.empty(_QUERIES, np.int64), np.empty(_QUERIES, np.float32)
+    asked = np.empty((_QUERIES, queries.shape[1]), np.float32)
+    room = np.empty(_QUERIES * _POINTS, np.float32)
+    spare = found.near.shape[1] + _POINTS + 1
+    near, scores = np.empty(spare, np.int32), np.empty(spare, np.float32)
+    for cell in range(len(centers)):
+        at = head[cell] if starts[cell + 1] > starts[cell] else -1
+        while at >= 0:
+            count = 0
+            while at >= 0 and count < _QUERIES:
+                query, total = at // probed.shape[1], np.float32(0)
+                for column in range(queries.shape[1]):
+                    offset = queries[query, column] - centers[cell, column]
+                    asked[count, column], total = np.float32(-2) * offset, total + offset * offset
+                asking[count], lengths[count] = query, total
+                at, count = following[at], count + 1
+            for start in range(starts[cell], starts[cell + 1], _POINTS):
+                stop = min(start + _POINTS, starts[cell + 1])
+                block = room[: count * (stop - start)].reshape(count, stop - start)
+                if manhattan:
+                    _city_blocks(asked[:count], offsets[start:stop], block)
+                else:
+                    np.dot(asked[:count], offsets[start:stop].T, block)
+                    _add_squares(block, lengths, norms[start:stop])
+                _collect(block, asking, members[start:stop], first, wanted, found, near, scores)
+
+
+@sum_kernel
+def _city_blocks(asked: Array, offsets: Array, block: Array) -> None:
+    for row in range(len(asked)):
+        for other in range(len(offsets)):
+            total = np.float32(0)
+            for column in range(asked.shape[1]):
+                total += abs(np.float32(0.5) * asked[row, column] + offsets[other, column])
+            block[row, other] = total * total
+
+
+@sum_kernel
+def _add_squares(block: Array, lengths: Array, norms: Array) -> None:
+    for row in range(len(block)):
+        length = lengths[row]
+        for other in range(block.shape[1]):
+            block[row, other] += length + norms[other]
+
+
+@sum_kernel
+def _collect(
+    block: Array,
+    asking: Array,
+    members: Array,
+    first: int,
+    wanted: int,
+    found: Shortlist,
+    near: Array,
+    scores: Array,
+) -> None:
+    """Add the scores that are under their query's limit. ``near`` and ``scores`` are scratch."""
+    all_near, all_scores, counts, limits = found
+    for row in range(len(block)):
+        query, hits = asking[row], np.int32(0)
+        limit, held = limits[query], counts[query]
+        for other in range(block.shape[1]):
+            hits = np.int32(hits + (block[row, other] < limit))
+        if not hits:
+            continue
+        end = np.uint64(0)
+        for other in range(block.shape[1]):
+            near[end], scores[end] = members[other] + first, block[row, other]
+            end += np.uint64(block[row, other] < limit)
+        count = int(np.int64(end))
+        if held + count > all_near.shape[1]:
+            for slot in range(held):
+                near[count + slot] = all_near[query, slot]
+                scores[count + slot] = all_scores[query, slot]
+            count, limits[query] = _trim(near, scores, count + held, wanted, wanted // 8)
+            held = 0
+        for slot in range(count):
+            all_near[query, held + slot], all_scores[query, held + slot] = near[slot], scores[slot]
+        counts[query] = held + count
+
+
+@sum_kernel
+def _trim(near: Array, scores: Array, count: int, wanted: int, slack: int) -> tuple[int, float]:
+    """Keep the ``wanted`` lowest scores and at most ``slack`` more. Return how many, and a bound.
+
+    It bisects on the scores' bits, since counting vectorizes and partitioning does not.
+    """
+    bits, low, high = scores.view(np.int32), np.int32(2**31 - 1), np.int32(0)
+    for at in range(count):
+        bits[at] = max(bits[at], np.int32(0))  # Rounding may make a square negative.
+        low, high = min(low, bits[at]), max(high, bits[at])
+    least, most, n_least, n_most = np.int64(low) - 1, np.int64(high), np.int64(0), np.int64(count)
+    while n_most > wanted + slack and most - least > 1:
+        middle, under = np.int32((least + most) // 2), np.int32(0)
+        for at in range(count):
+            under = np.int32(under + (bits[at] <= middle))
+        if under >= wanted:
+            most, n_most = np.int64(middle), np.int64(under)
+        else:
+            least, n_least = np.int64(middle), np.int64(under)
+    ties, end, bound = wanted + slack - n_least, np.uint64(0), np.float32(0)
+    for at in range(count):
+        keep = bits[at] <= most
+        if n_most > wanted + slack and bits[at] == most:
+            keep, ties = ties > 0, ties - 1
+        near[end], scores[end] = near[at], scores[at]
+        end += np.uint64(keep)
+    for at in range(np.int64(end)):
+        bound = max(bound, scores[at])
+    return int(np.int64(end)), float(bound)
+
+
+@kernel
+def best(found: Shortlist, wanted: int) -> tuple[Array, Array]:
+    """Each query's ``wanted`` best, the very best first, padded with -1; and their worst score."""
+    near, scores, counts, _ = found
+    chosen, worst = np.full((len(near), wanted), -1, np.int32), np.zeros(len(near))
+    for query in range(len(near)):
+        count, worst[query] = _trim(near[query], scores[query], counts[query], wanted, 0)
+        top = 0
+        for slot in range(count):
+            chosen[query, slot] = near[query, slot]
+            top = slot if scores[query, slot] < scores[query, top] else top
+        chosen[query, 0], chosen[query, top] = chosen[query, top], chosen[query, 0]
+    return chosen, worst
+
+
+@sum_kernel
+def rerank(
+    queries: Array, points: Array, candidates: Array, order: Array, manhattan: bool, k: int
+) -> Found:
+    """The ``k`` nearest ``candidates`` by their full distances. Queries are taken in ``order``."""
+    near, gap = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
+    for row in order:
+        for other in candidates[row]:
+            if other < 0:
+                continue
+            total = points.dtype.type(0)
+            if manhattan:
+                for column in range(points.shape[1]):
+                    total += abs(queries[row, column] - points[other, column])
+                distance = np.float64(total)
+            else:
+                for column in range(points.shape[1]):
+                    step = queries[row, column] - points[other, column]
+                    total += step * step
+                in_range = 1e-30 < total < 1e30
+                distance = np.sqrt(total if in_range else squared(queries[row], points[other]))
+            if distance < gap[row, -1]:
+                insert(near, gap, row, other, distance)
+    return near, gap

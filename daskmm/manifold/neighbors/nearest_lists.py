@@ -1,0 +1,57 @@
+"""Each row's nearest other rows, kept current as rows come and go."""
+
+import numpy as np
+from scipy import sparse
+
+from daskmm.arrays import Array
+from daskmm.compiled import kernel
+from daskmm.manifold.indexing import distinct
+from daskmm.manifold.neighbors.graph import Adjacency
+from daskmm.manifold.neighbors.searchers import Found, insert_neighbors
+
+
+@kernel
+def without_self(near: Array, gap: Array, rows: Array) -> Found:
+    """What a search found for its own ``rows``, one column narrower."""
+    others = np.empty((len(near), near.shape[1] - 1), np.int32)
+    distances = np.empty(others.shape)
+    for at, row in enumerate(rows):
+        passed = 0
+        for slot in range(others.shape[1]):
+            passed |= near[at, slot] == row
+            others[at, slot], distances[at, slot] = near[at, slot + passed], gap[at, slot + passed]
+    return others, distances
+
+
+def entered(near: Array, gap: Array, found: Found) -> tuple[Array, Array, Array]:
+    """The old rows whose lists the next rows enter, by what those ``found``; and the new lists."""
+    lists, gaps = found
+    row, slot = np.nonzero((lists >= 0) & (lists < len(near)))
+    closer = gaps[row, slot] < gap[lists[row, slot], -1]
+    row, slot = row[closer], slot[closer]
+    changed, places = distinct(lists[row, slot])
+    updated = near[changed], gap[changed]
+    insert_neighbors(*updated, places, len(near) + row, gaps[row, slot])
+    return changed, *updated
+
+
+@kernel
+def remaining(near: Array, gap: Array, place: Array) -> Found:
+    """The lists of the rows that have a new ``place``, without those whose place is -1."""
+    shape = place.max() + 1, near.shape[1]
+    others, distances = np.full(shape, -1, np.int32), np.full(shape, np.inf)
+    for row in range(len(near)):
+        count = 0
+        for slot in range(near.shape[1] if place[row] >= 0 else 0):
+            if near[row, slot] >= 0 and place[near[row, slot]] >= 0:
+                others[place[row], count] = place[near[row, slot]]
+                distances[place[row], count], count = gap[row, slot], count + 1
+    return others, distances
+
+
+def adjacency(near: Array, length: Array) -> Adjacency:
+    """The lists as an undirected graph."""
+    row, slot = np.nonzero(near >= 0)
+    directed = sparse.csr_array((length[row, slot], (row, near[row, slot])), (len(near),) * 2)
+    both = directed.maximum(directed.T)
+    return both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data

@@ -1,0 +1,121 @@
+"""An inverted index of sparse rows: a query meets the heaviest rows in each of its columns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskmm.arrays import Array, Matrix
+from daskmm.compiled import kernel
+from daskmm.manifold.neighbors.searchers import RECALL, TRIAL_NEIGHBORS, Found, insert
+
+_DEPTHS = (128, 256, 512, 1024)  # Rows met per column. The last bounds a query's cost.
+_CANDIDATES = 4  # Per neighbor. A shallow score misses what the commonest columns add.
+
+_Rows = tuple[Array, Array, Array]
+"""A CSR matrix's ``indptr, indices, data``, with ascending indices."""
+
+
+@dataclass(frozen=True)
+class Postings:
+    columns: Array
+    """Those in use, ascending."""
+    by_column: _Rows
+    """For each of them, its rows and values, the largest first."""
+    norms: Array
+    shortest: Array
+    """Rows by their norm: the nearest to a query with which they share nothing."""
+    manhattan: bool
+    depth: int
+
+    @classmethod
+    def of(cls, points: Matrix, manhattan: bool, depth: int = _DEPTHS[-1]) -> "Postings":
+        values = points.data.astype(np.float64)
+        rows = np.repeat(np.arange(points.shape[0]), np.diff(points.indptr))
+        order = np.lexsort((-np.abs(values), points.indices))
+        columns, starts = np.unique(points.indices[order], return_index=True)
+        by_column = np.append(starts, len(order)), rows[order], values[order]
+        norms = np.bincount(rows, np.abs(values) if manhattan else values**2, points.shape[0])
+        return cls(columns, by_column, norms, np.argsort(norms, kind="stable"), manhattan, depth)
+
+    def tuned(self, points: Matrix, queries: Matrix) -> "Postings":
+        """With the least depth that finds the neighbors of ``queries``."""
+        _, true = replace(self, depth=len(self.norms)).query(points, 0, queries, TRIAL_NEIGHBORS)
+        for depth in _DEPTHS:
+            _, gap = replace(self, depth=depth).query(points, 0, queries, TRIAL_NEIGHBORS)
+            if (gap <= true[:, -1:] * (1 + 1e-6)).mean() >= RECALL:
+                break
+        return replace(self, depth=depth)
+
+    def query(self, points: Matrix, first: int, queries: Matrix, k: int) -> Found:
+        """These rows are those of ``points`` from ``first`` on, and are numbered as there."""
+        places = np.searchsorted(self.columns, queries.indices)
+        places[np.append(self.columns, -1)[places] != queries.indices] = -1
+        asked = queries.indptr.astype(np.int64), places, queries.data.astype(np.float64)
+        options = self.norms, self.shortest[:k], self.manhattan, self.depth, _CANDIDATES * k
+        candidates = _shortlist(self.by_column, asked, *options)
+        candidates[candidates >= 0] += first
+        ours, theirs = ((rows.indptr, rows.indices, rows.data) for rows in (queries, points))
+        return _rerank(ours, theirs, candidates, self.manhattan, k)
+
+
+@kernel
+def _shortlist(
+    by_column: _Rows,
+    asked: _Rows,
+    norms: Array,
+    shortest: Array,
+    manhattan: bool,
+    depth: int,
+    wanted: int,
+) -> Array:
+    """The ``wanted`` rows that are nearest by the entries met, padded with -1."""
+    (starts, rows, values), (bounds, places, entries) = by_column, asked
+    near, scores = np.full((len(bounds) - 1, wanted), -1), np.empty((1, wanted))
+    saved, seen = np.zeros(len(norms)), np.zeros(len(norms), np.bool_)
+    met = np.empty(len(norms) + 1, np.int64)
+    for query in range(len(near)):
+        count = 0
+        for row in shortest:
+            met[count], seen[row], count = row, True, count + 1
+        for entry in range(bounds[query], bounds[query + 1]):
+            if (place := places[entry]) < 0:
+                continue
+            a = entries[entry]
+            for at in range(starts[place], min(starts[place + 1], starts[place] + depth)):
+                row, b = rows[at], values[at]
+                met[count] = row
+                count += not seen[row]
+                seen[row] = True
+                saved[row] += abs(a) + abs(b) - abs(a - b) if manhattan else 2 * a * b
+        scores[:], own = np.inf, near[query : query + 1]
+        for row in met[:count]:
+            if norms[row] - saved[row] < scores[0, -1]:
+                insert(own, scores, 0, row, norms[row] - saved[row])
+            saved[row], seen[row] = 0, False
+    return near
+
+
+@kernel
+def _rerank(queries: _Rows, points: _Rows, candidates: Array, manhattan: bool, k: int) -> Found:
+    (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = queries, points
+    near, gap = np.full((len(candidates), k), -1), np.full((len(candidates), k), np.inf)
+    for row in range(len(candidates)):
+        for other in candidates[row]:
+            if other < 0:
+                continue
+            a, a_end, b, b_end = (
+                a_starts[row],
+                a_starts[row + 1],
+                b_starts[other],
+                b_starts[other + 1],
+            )
+            total = 0.0
+            while a < a_end or b < b_end:
+                in_a = b == b_end or (a < a_end and a_columns[a] <= b_columns[b])
+                in_b = a == a_end or (b < b_end and b_columns[b] <= a_columns[a])
+                step = np.float64(a_values[a] if in_a else 0) - (b_values[b] if in_b else 0)
+                total += abs(step) if manhattan else step * step
+                a, b = a + in_a, b + in_b
+            if (distance := total if manhattan else np.sqrt(total)) < gap[row, -1]:
+                insert(near, gap, row, other, distance)
+    return near, gap
