@@ -6,18 +6,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import issparse
 
 from daskmm.cli.flags import Reading
 from daskmm.cli.locating import Located
+from daskmm.cli.maps import saved_map
 from daskmm.cli.results import coordinates
 from daskmm.errors import InputError
 from daskmm.jobs.config.workflow import read_options
-from daskmm.jobs.engine.results import Results
+from daskmm.jobs.engine.results import Results, in_words
 from daskmm.jobs.state.stored import open_stream
+from daskmm.manifold.answers.reasons import suited
+from daskmm.manifold.answers.view import MapView
 from daskmm.pca.text import TextVectorizer
-from daskmm.persistence import from_step
+from daskmm.persistence import estimator_steps, from_step
 from daskmm.readers.appending import latest_means
 from daskmm.readers.chunks import ROLES, Chunk, Request
 from daskmm.readers.means import Means
@@ -70,11 +72,14 @@ class StoredModel:
 
     def results(self, chunk: Chunk) -> Columns:
         """The columns to write for rows that are in the model's order of columns."""
+        return self.answer(self.rows_of(chunk))
+
+    def rows_of(self, chunk: Chunk) -> Any:
         if chunk.X.ndim == 1 and self.width is not None:
             raise InputError("This model reads numbers, not text.")
         if chunk.X.ndim == 2 and self.width is None:
             raise InputError("This model reads text. Name its columns with --text.")
-        return self.answer(chunk.X)
+        return chunk.X
 
 
 def open_model(found: Located, version: int | None, step: str | None) -> StoredModel:
@@ -85,7 +90,7 @@ def open_model(found: Located, version: int | None, step: str | None) -> StoredM
     checkpoint = Checkpoint(log, log.resolve(version, log.head()))
     if progress := found.progress(checkpoint):
         return _of_workflow(Results(checkpoint, progress, step))
-    names = list(checkpoint.methods)
+    names = estimator_steps(checkpoint)
     if step is not None and step not in names:
         raise InputError(f"{store} has no step {shown(step)}. It has: {listed(names)}.")
     used = names if step is None else names[: names.index(step) + 1]
@@ -98,7 +103,8 @@ def open_model(found: Located, version: int | None, step: str | None) -> StoredM
     if not is_fitted(steps[-1]):
         raise InputError(f"The model in {store} has learnt no rows yet.")
     habits, means = read_options(checkpoint.info.get("read", {})), checkpoint.info.get("means")
-    return StoredModel(*_rows_of(steps[0]), partial(_through, steps), habits, lambda: means)
+    view = saved_map(checkpoint, used[-1], steps).view if hasattr(steps[-1], "novelty") else None
+    return StoredModel(*_rows_of(steps[0]), partial(_through, steps, view), habits, lambda: means)
 
 
 def _rows_of(estimator: Any) -> tuple[tuple[str, ...] | None, int | None]:
@@ -121,23 +127,17 @@ def _of_workflow(results: Results) -> StoredModel:
     return StoredModel(columns, width, results.of_new_rows, habits, means)
 
 
-def _through(steps: list[Any], X: Any) -> Columns:
+def _through(steps: list[Any], view: MapView | None, given: Any) -> Columns:
     *earlier, last = steps
+    X = given
     for step in earlier:
-        X = step.transform(_suited(step, X))
-    X = _suited(last, X)
+        X = step.transform(suited(step, X))
+    X = suited(last, X)
     if hasattr(last, "predict_proba"):
         return {"prediction": last.predict(X)}
     placed = last.transform(X)
     columns = coordinates(placed.toarray() if issparse(placed) else np.asarray(placed))
-    if hasattr(last, "novelty"):
-        return {"manifold": last.predict(X), **columns, "novelty": last.novelty(X)}
-    return columns
-
-
-def _suited(step: Any, X: Any) -> Any:
-    """Columns are in the model's order by now, so they only need the names it knows."""
-    names = getattr(step, "feature_names_in_", None)
-    if issparse(X) and (names is not None or getattr(step, "with_mean", False)):
-        X = X.toarray()
-    return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+    if view is None:
+        return columns
+    columns = {"manifold": last.predict(X), **columns, "novelty": last.novelty(X)}
+    return in_words(columns, view, view.reasons(given, columns["novelty"]))

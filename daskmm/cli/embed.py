@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from daskmm.cli.answering import one_line
 from daskmm.cli.console import note, showing_progress
+from daskmm.cli.encoder import BY_WORDS, Encoder
 from daskmm.cli.flags import Inputs, Reading, Scheduler, reads_files
 from daskmm.cli.scheduling import scheduling
 from daskmm.errors import InputError
@@ -17,6 +19,7 @@ from daskmm.readers.names import counted, listed
 from daskmm.readers.options import ReadOptions
 
 if TYPE_CHECKING:
+    from daskmm.manifold.answers.view import MapView
     from daskmm.readers.chunks import Chunk
     from daskmm.readers.means import Means
 
@@ -48,9 +51,7 @@ def embed(
     n_manifolds: Annotated[int | None, _count("The number of sub-manifolds, if known.")] = None,
     level: Annotated[
         int | None,
-        typer.Option(
-            metavar="N", help="How fine the groups are: 0 to 6. Default: by stability."
-        ),
+        typer.Option(metavar="N", help="How fine the groups are: 0 to 6. Default: by stability."),
     ] = None,
     layout: Annotated[
         str | None, typer.Option(metavar="NAME", help="What the map keeps: geodesic or neighbors.")
@@ -65,6 +66,7 @@ def embed(
         str | None,
         typer.Option(metavar="NAME", help="euclidean, cosine (the default for text) or manhattan."),
     ] = None,
+    encoder: Encoder = None,
     scheduler: Scheduler = "threads",
     *,
     reading: Reading,
@@ -95,18 +97,21 @@ def embed(
         rows = join(read(inputs, Request(options=read_as, note=note, means=means)))
         if not standardize:
             _hint_at_scale(rows)
-        model, whole = _fit(rows, standardize, options)
+        view, whole = _fit(rows, _preparation(rows, standardize, encoder), options)
+        model = view.model
         announce("writing")
         if out:
             results = {"manifold": model.labels_, **coordinates(model.embedding_)}
+            if rows.X.ndim == 1:
+                results["manifold_name"] = view.names.column(model.labels_)
             write_table(out, [result_table(rows, read_as, results)])
         if report:
             title = listed((Path(path).name or path for path in inputs), 4)
             _write_report(report, title, whole, rows, _exporting_command(context.params))
         if save:
-            _save(whole, save, rows, reading, means)
+            _save(whole, view, save, rows, reading, means)
     print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
-    _print_manifolds(model)
+    _print_manifolds(view)
     print(f"Wrote {', '.join(str(path) for path in (out, report, save) if path)}.")
 
 
@@ -153,24 +158,32 @@ def _hint_at_scale(rows: "Chunk") -> None:
         )
 
 
-def _fit(rows: "Chunk", standardize: bool, options: dict[str, Any]) -> tuple[Any, Any]:
+def _fit(
+    rows: "Chunk", steps: list[tuple[str, Any]], options: dict[str, Any]
+) -> tuple["MapView", Any]:
     """The fitted map, and the model to save: that map, behind the steps that prepare its rows."""
     from sklearn.pipeline import Pipeline
 
     from daskmm.cli.results import model_input
     from daskmm.jobs.config.starter import TEXT_METRIC
+    from daskmm.manifold.answers.traits import Source
+    from daskmm.manifold.answers.view import MapView
     from daskmm.manifold.estimator import IMMIsomap
 
     is_text = rows.X.ndim == 1
     model = IMMIsomap(metric=TEXT_METRIC) if is_text else IMMIsomap()
     model.set_params(**{name: value for name, value in options.items() if value is not None})
-    X, steps = model_input(rows), _preparation(rows, standardize)
-    for _, step in steps:
+    X = model_input(rows)
+    for name, step in steps:
+        if name == "encode":
+            announce(f"encoding {counted(len(rows), 'text')}")
         X = step.fit_transform(X)
     if is_text:
         _count_wordless(X, model.metric == TEXT_METRIC)
     model.fit(X)
-    return model, Pipeline([*steps, ("map", model)]) if steps else model
+    texts = Source(rows.X.__getitem__) if is_text else None
+    view = MapView(model, [step for _, step in steps], texts)
+    return view, Pipeline([*steps, ("map", model)]) if steps else model
 
 
 def _count_wordless(X: Any, are_left_out: bool) -> None:
@@ -179,23 +192,33 @@ def _count_wordless(X: Any, are_left_out: bool) -> None:
         note(f"Empty, or only stop words: {counted(count, 'text')}, {outcome}")
 
 
-def _preparation(rows: "Chunk", standardize: bool) -> list[tuple[str, Any]]:
+def _preparation(rows: "Chunk", standardize: bool, encoder: str | None) -> list[tuple[str, Any]]:
     from scipy.sparse import issparse
     from sklearn.preprocessing import StandardScaler
 
+    from daskmm.encoder.estimator import TextEncoder
     from daskmm.jobs.config.starter import TEXT_COMPONENTS
     from daskmm.pca.estimator import CIPCA
     from daskmm.pca.text import TextVectorizer
 
+    if rows.X.ndim == 2 and encoder is not None:
+        raise InputError(f"--encoder is for text, and {rows.source} gives numbers. Pass --text.")
     if rows.X.ndim == 2:
         return [("scale", StandardScaler(with_mean=not issparse(rows.X)))] if standardize else []
     if standardize:
         raise InputError(f"{rows.source} gives text, and --standardize scales columns of numbers.")
+    if encoder is not None:
+        return [("encode", TextEncoder(encoder).fit())]
+    note(BY_WORDS)
     return [("words", TextVectorizer()), ("reduce", CIPCA(TEXT_COMPONENTS, keep_zeros=True))]
 
 
-def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means") -> None:
+def _save(
+    model: Any, view: "MapView", store: str, rows: "Chunk", reading: Reading, means: "Means"
+) -> None:
     """Store the model, with what `apply` needs to read new rows as these were read."""
+    from daskmm.cli.excerpts import excerpts_step
+    from daskmm.group_names import names_step
     from daskmm.persistence import save_with
     from daskmm.readers.limits import TABLE_WIDTH
 
@@ -205,7 +228,8 @@ def _save(model: Any, store: str, rows: "Chunk", reading: Reading, means: "Means
         if reading.get("missing") != "impute":  # Else the reading has counted them.
             means.add(rows.X)
         info["means"] = means.values.tolist()
-    if (version := save_with(model, store, info)) > 1:
+    beside = excerpts_step(rows) | (names_step("map", view.names) if view.rows else {})
+    if (version := save_with(model, store, info, beside)) > 1:
         note(
             f"Version {version} of {store} is a fresh map of these rows alone; rollback "
             "restores the one before. To add rows to a map, use a workflow: daskmm init."
@@ -248,12 +272,14 @@ def _exporting_command(given: dict[str, Any]) -> str:
     return " ".join(["daskmm embed", shlex.join(given["inputs"]), *flags, "--out rows.csv"])
 
 
-def _print_manifolds(model: Any) -> None:
+def _print_manifolds(view: "MapView") -> None:
+    model, names = view.model, view.names.shown()
     largest = sorted(model.manifolds_, key=lambda entry: -entry.size)[:_MANIFOLDS_LISTED]
-    print("  manifold       rows  dimension  residual variance")
+    print("  manifold       rows  dimension  residual variance  name")
     for entry in largest:
         print(
             f"{entry.id:>10}{entry.size:>11,}{entry.dimension:>11}{entry.residual_variance:>19.3f}"
+            f"  {one_line(names[entry.id])}"
         )
     if rest := len(model.manifolds_) - len(largest):
         print(f"  and {rest:,} smaller")

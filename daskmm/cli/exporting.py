@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from daskmm.jobs.engine.results import Results
 
 _DEFAULT_NAMES = {"ids": "id", "times": "time", "y": "label"}
+_NAME = "manifold_name"
 # Rows are made dense this many cells at a time, however wide a sparse stream is.
 _CELLS = 2**22
 _CF_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -125,7 +126,7 @@ def _workflow_tables(results: "Results", stream: Snapshot) -> Iterator[dict[str,
 
 
 def _map(log: Log, commit: Commit, step: str | None) -> _Source:
-    from daskmm.persistence import from_step
+    from daskmm.cli.maps import saved_map
 
     checkpoint = Checkpoint(log, commit)
     methods = checkpoint.methods
@@ -134,12 +135,14 @@ def _map(log: Log, commit: Commit, step: str | None) -> _Source:
         held = ", ".join(f"{name!r} ({method})" for name, method in methods.items())
         advice = "Choose a map with --step." if maps else "Only a map has rows to export."
         raise InputError(f"{log.files.location} has the steps {held}. {advice}")
-    model = from_step(checkpoint.read(maps[0]))
-    if not hasattr(model, "labels_"):
-        raise InputError(f"The map in {log.files.location} has learnt no rows yet.")
-    table = Table(model.embedding_, {"manifold": np.ma.MaskedArray(model.labels_, False)})
+    view = saved_map(checkpoint, maps[0]).view
+    labels = view.model.labels_
+    extras = {"manifold": labels, _NAME: view.names.column(labels)}
+    table = Table(
+        view.model.embedding_, {key: np.ma.MaskedArray(own, False) for key, own in extras.items()}
+    )
     names = [f"x{axis}" for axis in range(table.X.shape[1])]
-    return _Source(len(table), "embedding", names, {"manifold": "manifold"}, [table])
+    return _Source(len(table), "embedding", names, {key: key for key in extras}, [table])
 
 
 def _dense(source: _Source) -> Iterator[Table]:
@@ -156,7 +159,9 @@ def _columns(source: _Source, table: Table) -> dict[str, Any]:
         for key, name in source.extras.items()
     }
     values = table.X.reshape(len(table), -1).T
-    return extras | {name: _arrow(cells) for name, cells in zip(source.names, values, strict=True)}
+    last = {_NAME: extras.pop(_NAME)} if source.variable == "embedding" else {}
+    cells = {name: _arrow(own) for name, own in zip(source.names, values, strict=True)}
+    return extras | cells | last
 
 
 def _arrow_columns(table: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,10 @@ from daskmm.cli.append import append
 from daskmm.cli.apply import apply
 from daskmm.cli.demo import demo
 from daskmm.cli.embed import embed
+from daskmm.cli.encoder import with_default_model
+from daskmm.cli.groups import groups
 from daskmm.cli.report import report
+from daskmm.cli.similar import similar
 from daskmm.errors import InputError
 from daskmm.version import __version__
 
@@ -46,6 +49,8 @@ for command in (
     workflows.run,
     workflows.submit,
     apply,
+    groups,
+    similar,
     report,
     stores.status,
     stores.history,
@@ -87,7 +92,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(args=arguments, prog_name="daskmm")
+        words = sys.argv[1:] if arguments is None else arguments
+        app(args=with_default_model(words), prog_name="daskmm")
     except SystemExit as stop:
         return int(stop.code or 0)
     except (InputError, OSError) as error:

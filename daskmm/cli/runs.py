@@ -43,7 +43,9 @@ def showing_runs(as_json: bool) -> Iterator[None]:
 
 
 def print_run(run: "Run", as_json: bool) -> None:
-    lines = [_json_line("run", asdict(run))] if as_json else [summary(run), *step_lines(run)]
+    alerts = (f"Alert: {alert.message}" for alert in run.alerts if alert.kind != "set_aside")
+    sentences = [summary(run), *step_lines(run), *alerts]  # A file set aside has been logged.
+    lines = [_json_line("run", asdict(run))] if as_json else sentences
     print(*lines, sep="\n", flush=True)
 
 

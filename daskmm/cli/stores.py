@@ -63,10 +63,11 @@ def history(
 ) -> None:
     """List the versions of a store, or the runs of a workflow, oldest first."""
     from daskmm.jobs.state import runs as records
+    from daskmm.jobs.state.outbox import with_names
     from daskmm.store import inspection
 
     log = locate(path).log
-    done = records.runs(log, last) if log.kind == "model" else []
+    done = with_names(records.runs(log, last), log) if log.kind == "model" else []
     if done and last:  # It counts runs, each of which may have made many commits.
         last = log.head().version - done[0].version + done[0].batches
     commits = inspection.history(log, last)
@@ -211,6 +212,9 @@ def _workflow_lines(standing: "Standing") -> list[tuple[str, str]]:
         where += f" and set aside {counted(job.set_aside, 'file')}" if job.set_aside else ""
         lines.append(("job", f"{job.id} {job.state}{where}, as of {_moment(job.updated)}"))
         lines += [("cause", job.error)] if job.error else []
+    for alert in standing.alerts:
+        due = " (not yet taken by the webhook)" * alert["due"]
+        lines.append(("alert", f"{_moment(alert['time'])}: {alert['message']}{due}"))
     aside = standing.set_aside.items()
     return lines + [("set aside", f"{listed([name])}: {reason}") for name, reason in aside]
 

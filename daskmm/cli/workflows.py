@@ -1,5 +1,6 @@
 """`daskmm init`, `run` and `submit`."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from daskmm.cli.console import note
+from daskmm.cli.encoder import BY_WORDS, Encoder, require_text
 from daskmm.cli.flags import Reading, Scheduler, reads_files
 from daskmm.cli.locating import locate
 from daskmm.cli.runs import print_run, print_submitted, showing_runs
@@ -35,6 +38,7 @@ def init(
     path: Annotated[
         Path, typer.Argument(metavar="[WORKFLOW]", help="The file to write, or a folder for it.")
     ] = Path("workflow.toml"),
+    encoder: Encoder = None,
     *,
     reading: Reading,
 ) -> None:
@@ -42,6 +46,9 @@ def init(
     from daskmm.jobs.config.starter import INBOX, starter
 
     ReadOptions(**reading)
+    require_text(encoder, reading)
+    if encoder and os.path.isdir(encoder):
+        encoder = os.path.abspath(encoder)
     if path.is_dir() or not path.suffix:
         path /= "workflow.toml"
     if path.exists():
@@ -49,10 +56,12 @@ def init(
     inbox = path.parent / INBOX
     try:
         inbox.mkdir(parents=True, exist_ok=True)
-        path.write_text(starter(path.stem, reading), "utf-8")
+        path.write_text(starter(path.stem, reading, encoder), "utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from None
     print(f"Wrote {path}. Put files in {inbox}/, then: daskmm run {path}")
+    if "text" in reading and encoder is None:
+        note(BY_WORDS)
 
 
 def run(

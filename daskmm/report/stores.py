@@ -14,7 +14,7 @@ from daskmm.jobs.engine.steps import new_learner
 from daskmm.jobs.state.notes import set_aside_files
 from daskmm.jobs.state.stored import Progress, open_stream, require_rows
 from daskmm.manifold.answers.traits import Source
-from daskmm.persistence import from_step
+from daskmm.persistence import estimator_steps, from_step
 from daskmm.readers.options import ReadOptions
 from daskmm.report.models import Chain
 from daskmm.report.page import Section
@@ -35,7 +35,9 @@ class StoreReport:
 
     def of_saved_model(self) -> list[Section]:
         read = self.checkpoint.read
-        chain = Chain.in_line({name: from_step(read(name)) for name in self.checkpoint.methods})
+        chain = Chain.in_line(
+            {name: from_step(read(name)) for name in estimator_steps(self.checkpoint)}
+        )
         learnt = next((own.rows_ for own in chain.maps().values()), np.arange(0))
         stream = open_stream(self.stream) if self.stream else None
         if stream is not None:

@@ -52,7 +52,7 @@ def test_scaling_is_hinted_at_saved_and_applied(capsys):
     pd.concat([new[:50], new[:1] + 1e6]).to_csv("new.csv", index=False)
     run("apply model new.csv --out new.parquet")
     fitted, placed = pd.read_parquet("map.parquet"), pd.read_parquet("new.parquet")
-    assert list(placed) == ["manifold", "x0", "x1", "novelty"]
+    assert list(placed) == ["manifold", "x0", "x1", "novelty", "manifold_name", "reason"]
     shared = ["manifold", "x0", "x1"]
     assert np.allclose(placed[shared][:50], fitted[shared][:50], atol=1e-4)
     assert placed["manifold"][50] == -1

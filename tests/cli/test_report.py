@@ -105,7 +105,16 @@ def test_a_workflow_is_applied_to_rows_without_labels():
     sensors(5, "busy")[["c", "name", "b", "a"]][:20].to_csv("new.csv", index=False)
     assert call("apply model new.csv --id name --out out.csv") == 0
     out, fitted = pd.read_csv("out.csv"), load("model", step="map")
-    assert set(out) == {"name", "manifold", "x0", "x1", "novelty", "prediction"}
+    assert set(out) == {
+        "name",
+        "manifold",
+        "x0",
+        "x1",
+        "novelty",
+        "manifold_name",
+        "reason",
+        "prediction",
+    }
     assert set(out["prediction"]) == {"busy"}
     assert list(out["manifold"]) == list(fitted.labels_[200:220])
     assert np.allclose(out[["x0", "x1"]], fitted.embedding_[200:220], atol=1e-4)

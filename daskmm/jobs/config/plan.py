@@ -1,6 +1,7 @@
 """The steps of a workflow, checked and in an order in which they can run."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ from typing import Any, TypeAlias
 
 from daskmm.jobs.config.keys import advice, checked, mistake
 
-MAP, CLASSIFIER = "imm-isomap", "ihce"
-TRANSFORMS = ("text", "scale", "cipca")
+MAP, CLASSIFIER, ENCODER = "imm-isomap", "ihce", "encode"
+_OF_TEXT = ("text", ENCODER)
+_DRIFTING = ("text", "scale", "cipca")
+TRANSFORMS = (*_DRIFTING, ENCODER)
 METHODS = (*TRANSFORMS, MAP, CLASSIFIER)
 # Well above the sampling noise of a few hundred rows, and less than a new group brings.
 MAX_DRIFT = 0.05
@@ -67,12 +70,14 @@ def _spec(name: Any, table: Any) -> StepSpec:
         problem = "it is missing" if method is None else f"there is no method {method!r}"
         raise mistake(f"{key}.method", f"{problem}. {advice(method, METHODS)}")
     source = table.get("input")
-    if "max_drift" in table and method not in TRANSFORMS:
-        raise mistake(f"{key}.max_drift", f"only {', '.join(TRANSFORMS)} steps have it.")
+    if "max_drift" in table and method not in _DRIFTING:
+        raise mistake(f"{key}.max_drift", f"only {', '.join(_DRIFTING)} steps have it.")
     max_drift = checked(f"{key}.max_drift", table.get("max_drift", MAX_DRIFT), float)
     if not 0 < max_drift <= 1:
         raise mistake(f"{key}.max_drift", f"expected above 0 and up to 1, not {max_drift}.")
     options = checked(f"{key}.options", table.get("options", {}), dict)
+    if method == MAP and options.get("metric") == "precomputed":
+        raise mistake(f"{key}.options.metric", "a stream holds rows, not the distances among them.")
     return StepSpec(
         method,
         None if source is None else checked(f"{key}.input", source, str),
@@ -83,7 +88,7 @@ def _spec(name: Any, table: Any) -> StepSpec:
 
 def _as_json(key: str, value: Any) -> Any:
     try:
-        return json.loads(json.dumps(value, allow_nan=False))
+        return json.loads(json.dumps(value, allow_nan=False, default=os.fspath))
     except (TypeError, ValueError):
         problem = f"expected a finite number, text, true, false or a list, not {value!r:.60}."
         raise mistake(key, problem) from None
@@ -93,8 +98,9 @@ def _check_input(plan: Plan, name: str) -> None:
     spec, key = plan[name], f"steps.{name}.input"
     if spec.input is None:
         return
-    if spec.method == "text":
-        raise mistake(key, "a text step reads the stream. Leave input out.")
+    if spec.method in _OF_TEXT:
+        kind = "a text" if spec.method == "text" else f"an {ENCODER}"
+        raise mistake(key, f"{kind} step reads the stream. Leave input out.")
     if spec.input not in plan:
         others = [other for other in plan if other != name]
         hint = f"{advice(spec.input, others)} " if others else ""
@@ -111,9 +117,9 @@ def _check_input(plan: Plan, name: str) -> None:
 def check_rows_suit(plan: Plan, are_text: bool) -> None:
     """Refuse a step that reads the stream, but the other kind of rows."""
     for name in readers_of(plan, None):
-        if are_text and plan[name].method != "text":
+        if are_text and plan[name].method not in _OF_TEXT:
             problem = 'the rows are text. Add a step with method = "text", and name it here.'
             raise mistake(f"steps.{name}.input", problem)
-        if not are_text and plan[name].method == "text":
+        if not are_text and plan[name].method in _OF_TEXT:
             problem = 'the rows are numbers. To read text, name its column in [read]: text = "..."'
             raise mistake(f"steps.{name}.method", problem)

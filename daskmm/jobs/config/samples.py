@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from daskmm.jobs.config import tickets
+
 _BATCH_ROWS = 600
 _SWAP_BATCH = 3
 _TURNS_PER_BATCH = 0.02
@@ -64,5 +66,6 @@ def _topics(batch: int) -> tuple[Any, Any]:
 SAMPLES = {
     "digits": Sample(3, _digits, (8, 8)),
     "sensors": Sample(6, _sensors),
+    "tickets": Sample(tickets.NIGHTS, tickets.tickets),
     "topics": Sample(3, _topics),
 }

@@ -40,20 +40,33 @@ method = "cipca"
 input = "words"
 options = {{ n_components = {TEXT_COMPONENTS}, keep_zeros = true }}
 """
+_ENCODER = """
+[steps.encode]
+method = "encode"
+options = {{ model = {model} }}  # a name on the Hugging Face hub, or a folder
+"""
+_ALERTS = """
+# Alerts go to `daskmm status`, and to a webhook if you give one.
+# [alerts]
+# webhook = "$WEBHOOK"  # an address, or the variable that holds it
+"""
 
 
-def starter(name: str, read: Mapping[str, Any]) -> str:
+def starter(name: str, read: Mapping[str, Any], encoder: str | None = None) -> str:
     """A map of numbers or of text, and a classifier if there are labels."""
     top = _TOP.format(name=_value(name)[1:-1])
     for key in dict.fromkeys(["label", "id", "text", *read]):
         top += f"{key} = {_value(read[key])}\n" if key in read else f'# {key} = "column name"\n'
     is_text = "text" in read
-    source = 'input = "reduce"\n' if is_text else ""
+    first, source = (_TEXT, 'input = "reduce"\n') if is_text else (_NUMBERS, "")
+    if encoder is not None:
+        first, source = _ENCODER.format(model=_value(encoder)), 'input = "encode"\n'
     options = "n_components = 2" + f', metric = "{TEXT_METRIC}"' * is_text
     steps = [
-        _TEXT if is_text else _NUMBERS,
+        first,
         f'\n[steps.map]\nmethod = "imm-isomap"\n{source}options = {{ {options} }}\n',
         f'\n[steps.classify]\nmethod = "ihce"\n{source}' if "label" in read else "",
+        _ALERTS,
     ]
     return top + "".join(steps)
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from daskmm.errors import InputError
+from daskmm.jobs.config.alerts import AlertOptions, alert_options
 from daskmm.jobs.config.keys import advice, checked, mistake, require_known
-from daskmm.jobs.config.plan import MAX_DRIFT, Plan, check_rows_suit, make_plan
+from daskmm.jobs.config.plan import ENCODER, MAX_DRIFT, Plan, check_rows_suit, make_plan
 from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.schedule import Schedule
 from daskmm.jobs.config.window import parse_window
@@ -51,8 +52,8 @@ class Workflow:
     stream, store : str or Path
         Folders or ``s3://`` URLs.
     steps : mapping
-        From each step's name to its ``method`` ("text", "scale", "cipca", "imm-isomap" or "ihce"),
-        and perhaps its ``options``, the step that is its ``input``, and ``max_drift``.
+        From each step's name to its ``method`` ("text", "encode", "scale", "cipca", "imm-isomap" or
+        "ihce"), and perhaps its ``options``, the step that is its ``input``, and ``max_drift``.
     inbox : str or Path, optional
         A folder or a pattern. Each new file is appended to the stream first, once.
     labels : str or Path, optional
@@ -66,13 +67,16 @@ class Workflow:
         Seconds for which a file must stay unchanged to count as complete.
     allow_extremes : list of str, optional
         Names or patterns of inbox files that may hold cells a million times their usual size.
-    sample : {"digits", "sensors", "topics"}, optional
+    sample : {"digits", "sensors", "tickets", "topics"}, optional
         Example rows to try a workflow on. Each run appends the next batch.
     batch_rows : int, default=10000
         A batch ends where an append ended, or at this size. Each is one commit.
     schedule : str, default="1m"
         For ``daskmm run --watch``: a cron line, or an interval.
     timezone : str, default="UTC"
+    alerts : mapping, optional
+        ``on`` lists the kinds of alert to raise, by default all. ``webhook`` is an address to post
+        them to, or ``"$NAME"`` for an environment variable that holds one.
 
     Examples
     --------
@@ -100,6 +104,7 @@ class Workflow:
     batch_rows: int = 10_000
     schedule: str = "1m"
     timezone: str = "UTC"
+    alerts: Mapping[str, Any] = field(default_factory=dict, repr=False)  # The webhook is a secret.
 
     def __post_init__(self) -> None:
         for key in (
@@ -122,6 +127,8 @@ class Workflow:
         if self.sample and self.inbox:
             raise mistake("sample", "its rows would mix with the inbox's. Keep one of the two.")
         Schedule(checked("schedule", self.schedule, str), checked("timezone", self.timezone, str))
+        alert_options(self.alerts)
+        object.__setattr__(self, "steps", _with_folders(self.steps, Path.cwd()))
         plan, reading = self._plan, self._reading
         if reading.text or self.inbox:
             check_rows_suit(plan, are_text=bool(reading.text))
@@ -165,6 +172,10 @@ class Workflow:
         return parse_window(self.window)
 
     @property
+    def _alerts(self) -> AlertOptions:
+        return alert_options(self.alerts)
+
+    @property
     def _reading(self) -> ReadOptions:
         return read_options(checked("read", self.read, dict))
 
@@ -200,7 +211,7 @@ def _arguments(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         raise mistake("version", f"this daskmm reads {_FILE_VERSION}, not {version}. Upgrade it.")
     keys = [key.name for key in fields(Workflow)]
     require_known(table, keys)
-    sections = {"read": table.get("read")}
+    sections = {"read": table.get("read"), "alerts": table.get("alerts")}
     steps = checked("steps", table.get("steps", {}), dict)
     for name, section in (sections | {f"steps.{name}": steps[name] for name in steps}).items():
         for key in keys:
@@ -210,7 +221,20 @@ def _arguments(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         if key not in table:
             raise mistake(key, f"it is missing. Add {example}.")
     paths = table.keys() & {"stream", "store", *_INBOXES}
-    return table | {key: _located(key, table[key], folder) for key in paths}
+    located = {key: _located(key, table[key], folder) for key in paths}
+    return table | located | {"steps": _with_folders(steps, folder)}
+
+
+def _with_folders(steps: Any, folder: Path) -> Any:
+    """The steps, with a full path for each encoder's model that is a folder and not a hub name."""
+    for name, spec in make_plan(checked("steps", steps, dict)).items():
+        model = spec.options.get("model") if spec.method == ENCODER else None
+        if isinstance(model, str) and model.strip():
+            path = os.path.normpath(folder / os.path.expanduser(model))
+            if os.path.isdir(path) or model.startswith((".", "~")):
+                options = spec.options | {"model": path}
+                steps = {**steps, name: {**steps[name], "options": options}}
+    return steps
 
 
 def _located(key: str, path: Any, folder: Path) -> str:

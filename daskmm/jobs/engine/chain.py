@@ -13,7 +13,8 @@ from daskmm.jobs.config.plan import Plan, readers_of
 from daskmm.jobs.engine.classifying import Classifier
 from daskmm.jobs.engine.learner import Batch, Learner, Leaving
 from daskmm.jobs.engine.spans import StoredRows, batches_of, labels_of
-from daskmm.jobs.engine.steps import Map, Transform, new_learner
+from daskmm.jobs.engine.steps import Map, new_learner
+from daskmm.jobs.engine.transforming import Transform
 from daskmm.jobs.state.runs import StepRecord, joined_steps
 from daskmm.jobs.state.stored import Progress, Refusal
 from daskmm.progress import announce
@@ -45,6 +46,7 @@ class Chain:
     def __init__(self, plan: Plan, stream: Snapshot, batch_rows: int) -> None:
         self._plan, self._batch_rows, self.stream = plan, batch_rows, stream
         self._seconds: dict[str, float] = defaultdict(float)
+        self._rebuilt_from: Checkpoint | None = None
         self._clear()
 
     def restore(self, checkpoint: Checkpoint, progress: Progress) -> None:
@@ -57,6 +59,11 @@ class Chain:
     def stored(self) -> dict[str, Step]:
         steps = self._steps.values() if self.held else ()
         return {key: part for step in steps for key, part in step.stored().items()}
+
+    @property
+    def maps(self) -> dict[str, Any]:
+        steps = self._steps.values() if self.held else ()
+        return {step.name: step.model for step in steps if isinstance(step, Map)}
 
     @property
     def n_expired(self) -> dict[str, int]:
@@ -115,9 +122,9 @@ class Chain:
             records = joined_steps(records, self._review(None))
         return self._timed(records)
 
-    def rebuild(self, rows: RowSet, old: Mapping[str, Learner]) -> Records:
+    def rebuild(self, rows: RowSet, old: Mapping[str, Learner], last: Checkpoint) -> Records:
         """Learn these rows afresh. Maps follow those of the same name in `old`."""
-        self.held = rows
+        self.held, self._rebuilt_from = rows, last
         return self._timed(self._rebuild_below(None, old) if rows else {})
 
     def _clear(self) -> None:
@@ -167,6 +174,9 @@ class Chain:
     def _replay(self, names: list[str], old: Mapping[str, Learner]) -> Records:
         """Replace steps that have one input by new ones, which learn the rows held."""
         steps = {name: new_learner(self._plan, name) for name in names}
+        if self._rebuilt_from is not None:
+            for step in steps.values():
+                step.inherit(self._rebuilt_from)
         announce(f"rebuilding {', '.join(steps)} from {len(self.held):,} rows")
         for rows in self._batches(self.held):
             batch = self._batch(self._plan[names[0]].input, rows, {})

@@ -8,7 +8,9 @@ from typing import Any
 from daskmm.jobs.config.plan import CLASSIFIER, check_rows_suit
 from daskmm.jobs.config.workflow import Workflow
 from daskmm.jobs.engine.chain import Chain, Records, RefusedRowsError
+from daskmm.jobs.engine.findings import alerts_of
 from daskmm.jobs.engine.following import maps_to_follow
+from daskmm.jobs.engine.naming import renamed, source_of
 from daskmm.jobs.engine.spans import batches_of
 from daskmm.jobs.engine.window import expired
 from daskmm.jobs.engine.workers import require_reach
@@ -138,7 +140,8 @@ class Learning:
             rows = usable.rows - too_old
             chain = Chain(self._plan, stream, self._workflow.batch_rows)
             try:
-                steps = chain.rebuild(rows, maps_to_follow(self._plan, self._last, stream, rows))
+                followed = maps_to_follow(self._plan, self._last, stream, rows)
+                steps = chain.rebuild(rows, followed, self._last)
             except RefusedRowsError as error:
                 if len(self._progress.refusals) == most:
                     raise
@@ -192,12 +195,17 @@ class Learning:
             batches=1,
             expired_rows=len(too_old),
             total_rows=len(chain.held),
-            seconds=round(time.perf_counter() - self._began, 3),
             steps=steps,
             **counts,
         )
+        group_names = renamed(self._last, chain.maps, source_of(stream, chain.held), batch)
+        batch = replace(
+            batch,
+            alerts=alerts_of(workflow, batch, chain, position.offset),
+            seconds=round(time.perf_counter() - self._began, 3),
+        )
         self._last = self._store.commit(
-            chain.stored() | progress.steps(),
+            chain.stored() | group_names | progress.steps(),
             progress.info(str(workflow.store)),
             kind=batch.kind,
             record=to_record(batch),

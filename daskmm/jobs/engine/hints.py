@@ -1,6 +1,6 @@
 """Notes on a workflow that will run, but may not do what was meant."""
 
-from daskmm.jobs.config.plan import readers_of
+from daskmm.jobs.config.plan import ENCODER, readers_of
 from daskmm.jobs.config.workflow import Workflow, read_options
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.stored import Progress, open_stream
@@ -22,6 +22,16 @@ def hint_at_reading(workflow: Workflow, progress: Progress) -> None:
             "note",
             f"Hint: the change to read.{', read.'.join(changed)} applies only to new files, even "
             "with --rebuild. To read the inbox afresh, give stream and store new paths.",
+        )
+
+
+def hint_at_encoder(workflow: Workflow) -> None:
+    methods = {spec.method for spec in workflow._plan.values()}
+    if "text" in methods and ENCODER not in methods:
+        tell(
+            "note",
+            "Hint: texts are compared by their words. To compare them by meaning, use a step with "
+            f'method = "{ENCODER}", as daskmm init --encoder writes it.',
         )
 
 

@@ -59,6 +59,9 @@ class Learner:
     def forget(self, leaving: Leaving) -> StepRecord:
         raise NotImplementedError
 
+    def inherit(self, checkpoint: Checkpoint) -> None:
+        """Before a rebuild, take from the last version whatever need not be made again."""
+
     def replay(self, batch: Batch) -> None:
         """Take the next batch of a stream that is learnt afresh."""
         self.learn(batch)

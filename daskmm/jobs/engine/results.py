@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +10,17 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.errors import InputError
+from daskmm.group_names import stored_names
 from daskmm.jobs.config.keys import advice
 from daskmm.jobs.config.plan import readers_of
 from daskmm.jobs.engine.classifying import Classifier
 from daskmm.jobs.engine.learner import Learner
+from daskmm.jobs.engine.naming import source_of
 from daskmm.jobs.engine.spans import StoredRows
-from daskmm.jobs.engine.steps import Map, Transform, new_learner
+from daskmm.jobs.engine.steps import Map, new_learner
+from daskmm.jobs.engine.transforming import Transform
 from daskmm.jobs.state.stored import Progress, open_stream, require_rows
+from daskmm.manifold.answers.view import MapView
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint
 from daskmm.store.rowsets import RowSet
@@ -28,8 +33,8 @@ Columns = dict[str, Any]
 class Results:
     """One version of a workflow's store, seen through `step`, or else through its last steps.
 
-    A map gives the columns ``manifold``, ``x0``, ``x1``, ... and ``novelty``, a classifier
-    ``prediction``, and ``cipca`` or ``scale`` give ``x0``, ``x1``, ...
+    A map gives the columns ``manifold``, ``x0``, ``x1``, ..., ``novelty``, ``manifold_name`` and
+    ``reason``. A classifier gives ``prediction``, and a transform ``x0``, ``x1``, ...
     """
 
     checkpoint: Checkpoint
@@ -49,12 +54,28 @@ class Results:
                 "Use a step after it, such as cipca."
             )
         self._steps: dict[str, Learner] = {}
+        self._views: dict[str, MapView] = {}
 
     def learner(self, name: str) -> Learner:
         """Load a step when it is first needed."""
         if name not in self._steps:
             self._steps[name] = new_learner(self.progress.plan, name).restore(self.checkpoint)
         return self._steps[name]
+
+    def view(self, name: str) -> MapView:
+        """A map with its names, the steps before it and, if the stream still has them, its rows."""
+        if name not in self._views:
+            steps, source = list[Any](), self.progress.plan[name].input
+            while source is not None:
+                step = self.learner(source)
+                assert isinstance(step, Transform)
+                steps, source = [step.read_model, *steps], step.spec.input
+            rows = None
+            with suppress(StoreError):  # New rows can be placed without the stream.
+                rows = source_of(self.stream(), self.progress.learnt)
+            names = stored_names(self.checkpoint, name)
+            self._views[name] = MapView(self.learner(name).model, steps, rows, names)
+        return self._views[name]
 
     def stream(self) -> Snapshot:
         """The stream, which must still begin with the rows that were learnt."""
@@ -78,7 +99,9 @@ class Results:
             if isinstance(step, Classifier):
                 blank = np.ma.MaskedArray(np.full(rows.shape[0], ""), True)
                 return {"prediction": model.predict(rows) if step.is_ready else blank}
-            return _placed(model.predict(rows), model.transform(rows), model.novelty(rows))
+            placed = _placed(model.predict(rows), model.transform(rows), model.novelty(rows))
+            view = self.view(step.name)
+            return in_words(placed, view, view.reasons(X, placed["novelty"]))
 
         return self._gathered(columns)
 
@@ -100,7 +123,11 @@ class Results:
             def columns(step: Learner) -> Columns:
                 if step.name not in whole:
                     return _coordinates(self._output(step.name, outputs))
-                return {key: own[places] for key, own in whole[step.name].items()}
+                known = {key: own[places] for key, own in whole[step.name].items()}
+                if not isinstance(step, Map):
+                    return known
+                view = self.view(step.name)
+                return in_words(known, view, view.reasons_of_learnt(places))
 
             return self._gathered(columns)
 
@@ -124,6 +151,11 @@ class Results:
             for clashes in [any(uses[key] > 1 for key in table)]
             for key, values in table.items()
         }
+
+
+def in_words(placed: Columns, view: MapView, reasons: Any) -> Columns:
+    """A map's columns, and after them each row's group by name, and why it is novel if it is."""
+    return placed | {"manifold_name": view.names.column(placed["manifold"]), "reason": reasons}
 
 
 def _coordinates(rows: Any) -> Columns:

@@ -18,7 +18,8 @@ from daskmm.errors import InputError
 from daskmm.jobs.config.plan import check_rows_suit
 from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.workflow import Workflow
-from daskmm.jobs.engine.hints import hint_at_reading, hint_at_scale
+from daskmm.jobs.engine.alerting import alerting
+from daskmm.jobs.engine.hints import hint_at_encoder, hint_at_reading, hint_at_scale
 from daskmm.jobs.ingest.inbox import Inbox, Intake
 from daskmm.jobs.ingest.labels import LabelInbox
 from daskmm.jobs.logs import tell
@@ -68,7 +69,12 @@ def run(workflow: Workflow | str | os.PathLike[str], *, rebuild: bool = False) -
 
 def execute(workflow: Workflow, rebuild: bool, workers: Workers = nullcontext) -> Run:
     """As `run`. The context that `workers` gives is entered only if there are rows to learn."""
-    job, store = Job(), open_files(workflow.store)
+    job = Job()
+    return alerting(workflow, job, partial(_execute, workflow, rebuild, job, workers))
+
+
+def _execute(workflow: Workflow, rebuild: bool, job: Job, workers: Workers) -> Run:
+    store = open_files(workflow.store)
     if not check(workflow, rebuild):
         last = latest_job(store)
         if last is None or last.state == "succeeded":  # Else record that all is well again.
@@ -126,6 +132,7 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
 
         if rebuild or not ModelStore(workflow.store).checkpoint().version:
             hint_at_scale(workflow)
+            hint_at_encoder(workflow)
         with workers():
             return Learning(workflow, record, began).catch_up() or _nothing_learnt(workflow, record)
 

@@ -2,11 +2,13 @@
 
 import os
 import time
+from functools import partial
 from typing import Any
 
 from distributed import fire_and_forget, worker_client
 
 from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.engine.alerting import alerting
 from daskmm.jobs.engine.running import check, work
 from daskmm.jobs.engine.workers import require_reach
 from daskmm.jobs.ingest.arrivals import inbox_folder
@@ -64,4 +66,4 @@ def _detached(workflow: Workflow, rebuild: bool, job: Job) -> None:
         with worker_client():
             return work(workflow, rebuild, job)
 
-    journaled(ModelStore(workflow.store).log.files, job, seceded)
+    alerting(workflow, job, partial(journaled, ModelStore(workflow.store).log.files, job, seceded))

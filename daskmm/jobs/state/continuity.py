@@ -1,10 +1,11 @@
 """Whether a workflow may go on from what its store holds."""
 
+import os
 from datetime import timedelta
 from typing import Any
 
 from daskmm.errors import InputError
-from daskmm.jobs.config.plan import Plan, StepSpec
+from daskmm.jobs.config.plan import ENCODER, Plan, StepSpec
 from daskmm.jobs.config.workflow import Workflow
 from daskmm.jobs.state.stored import Progress
 from daskmm.store.errors import StoreError
@@ -91,4 +92,6 @@ def _settings(spec: StepSpec) -> dict[str, Any]:
     from daskmm.jobs.config.methods import all_options  # Late: it loads the estimators.
 
     options = {f"options.{name}": value for name, value in all_options(spec).items()}
+    if spec.method == ENCODER and os.path.isabs(str(options["options.model"])):
+        options["options.model"] = "a folder"  # It may move. The step checks its files.
     return {"method": spec.method, "input": spec.input, **options}

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import reduce
 from typing import Any, Literal
 
+from daskmm.jobs.state.alerts import Alert, distinct
 from daskmm.readers.names import counted
 from daskmm.store.checked import Json
 from daskmm.store.log import Commit, Log
@@ -82,6 +83,7 @@ class Run:
     resent_rows, differing_rows : int
         Inbox rows with known ids: those left out, and those kept since their values differ.
     steps : dict of str to StepRecord
+    alerts : tuple of Alert
     """
 
     id: str
@@ -103,6 +105,7 @@ class Run:
     resent_rows: int = 0
     differing_rows: int = 0
     steps: dict[str, StepRecord] = field(default_factory=dict)
+    alerts: tuple[Alert, ...] = ()
 
 
 def deeds(run: Run) -> str:
@@ -123,6 +126,7 @@ def deeds(run: Run) -> str:
 def to_record(batch: Run) -> Json:
     """What a commit stores. It has the kind and the version already."""
     record = {key: value for key, value in asdict(batch).items() if key not in ("kind", "version")}
+    record["alerts"] = [alert.to_record() for alert in batch.alerts]
     blank = asdict(StepRecord())
     record["steps"] = {
         name: {key: value for key, value in step.items() if value != blank[key]}
@@ -141,6 +145,7 @@ def from_commit(commit: Commit) -> Run:
         steps[name] = StepRecord(**_known(StepRecord, step | {"events": events}))
     own = {"kind": commit.kind, "version": commit.version, "steps": steps}
     own["set_aside_names"] = tuple(commit.record.get("set_aside_names", ()))
+    own["alerts"] = tuple(map(Alert.from_record, commit.record.get("alerts", ())))
     return Run(**_known(Run, commit.record | own))
 
 
@@ -166,6 +171,7 @@ def _joined(first: Run, then: Run) -> Run:
         then,
         kind=first.kind,
         steps=joined_steps(first.steps, then.steps),
+        alerts=distinct(first.alerts + then.alerts),
         **{name: getattr(first, name) + getattr(then, name) for name in _SUMMED},
     )
 

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from daskmm.errors import InputError
 from daskmm.jobs.state.backlog import backlog
 from daskmm.jobs.state.journal import Job, latest_job, read_job
 from daskmm.jobs.state.notes import set_aside_files
+from daskmm.jobs.state.outbox import Outbox
+from daskmm.jobs.state.outbox import told as told_alerts
 from daskmm.jobs.state.runs import Run, runs
 from daskmm.jobs.state.stored import Progress, open_stream
 from daskmm.store.files import Files
@@ -15,6 +18,7 @@ from daskmm.store.log import Log
 from daskmm.store.models import Checkpoint
 
 _POLL_SECONDS = 0.25
+_ALERTS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Standing:
     last_run: Run | None
     set_aside: dict[str, str]
     rows_to_forget: int
+    alerts: list[dict[str, Any]]
+    """The last few, oldest first, each with its ``time`` and whether it is ``due`` to a webhook."""
 
 
 def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Standing | None:
@@ -54,7 +60,12 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
     aside = set_aside_files(log.files)
     for refusal in progress.refusals if progress else ():
         aside[refusal.rows] = f"steps.{refusal.step} refused them. --rebuild tries them again."
-    return Standing(stream, learnt, behind, problem, job, last_run, aside, to_forget)
+    entries = Outbox.read(log.files).entries[-_ALERTS_SHOWN:]
+    alerts = [
+        asdict(alert) | {"time": entry.time, "due": entry.due}
+        for entry, alert in zip(entries, told_alerts(entries, log), strict=True)
+    ]
+    return Standing(stream, learnt, behind, problem, job, last_run, aside, to_forget, alerts)
 
 
 def follow(store: Files, changed: Callable[[Job], None] = lambda _: None) -> Job | None:

@@ -1,6 +1,7 @@
 """Naming groups after their strongest traits, and renaming them only when a name no longer fits."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -8,7 +9,7 @@ import xxhash
 from daskmm.arrays import Array
 from daskmm.manifold.answers.names import Name, Names
 from daskmm.manifold.answers.traits import Source, Trait, traits_of
-from daskmm.manifold.records import UNPLACED, Event
+from daskmm.manifold.records import UNPLACED
 
 _TERMS, _MOST_TERMS = 3, 5  # A name grows past the first only to differ from another.
 _WEAKEST = 0.15  # Of the strongest trait's score. Weaker ones would only blur a name.
@@ -46,11 +47,14 @@ def updated(
     names: Names,
     labels: Array,
     source: Source,
-    events: Sequence[Event] = (),
+    events: Sequence[Any] = (),
     *,
     afresh: bool = False,
 ) -> Names:
-    """Look again at the groups that have changed, or with ``afresh`` at all of them."""
+    """Look again at the groups that have changed, or with ``afresh`` at all of them.
+
+    ``events`` are the map's since then, or a run's record of them.
+    """
     ids, counts = np.unique(labels[labels != UNPLACED], return_counts=True)
     sizes = dict(zip(ids.tolist(), counts.tolist(), strict=True))
     touched = {group for event in events for group in (*event.sources, *event.results)}
@@ -70,8 +74,10 @@ def updated(
     )
 
 
-def _inherited(names: Names, events: Sequence[Event], sizes: Mapping[int, int]) -> dict[int, str]:
-    given = dict(names.given)
+def _inherited(names: Names, events: Sequence[Any], sizes: Mapping[int, int]) -> dict[int, str]:
+    # After a rebuild from other rows, a new group may have an id that an old one had.
+    born = {group for event in events if event.kind == "birth" for group in event.results}
+    given = {group: name for group, name in names.given.items() if group not in born}
     for event in (event for event in events if event.kind == "fusion"):
         (heir,) = event.results
         for group in sorted(event.sources, key=lambda group: -names.sizes.get(group, 0)):

@@ -29,10 +29,15 @@ class Finder:
     zero: Array | None
 
     @classmethod
-    def of(cls, model: Model, exact: bool) -> "Finder":
-        kept = model.arrivals.row >= 0
-        codes, numbers = model.arrivals.row[kept], model.arrivals.number[kept]
-        return cls.over(model, model.rows.point, codes, numbers, exact)
+    def of(cls, model: Model, exact: bool, without: Array | None = None) -> "Finder":
+        """For all that a map keeps, or all but the arrival numbers ``without``."""
+        points, codes, numbers = model.rows.point, model.arrivals.row, model.arrivals.number
+        codes, numbers = codes[codes >= 0], numbers[codes >= 0]
+        if without is not None and len(without):
+            stay = ~np.isin(numbers, without)
+            rows, codes = np.unique(codes[stay], return_inverse=True)
+            points, numbers = points[rows], numbers[stay]
+        return cls.over(model, points, codes, numbers, exact)
 
     @classmethod
     def over(

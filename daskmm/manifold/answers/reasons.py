@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _REASONS = 3
 _WEAKEST = 1 / 3  # Of the first column's part. One that is smaller adds under a tenth as much.
+_AS_RARE = 0.01  # A word in this share of texts more than the rarest is no reason beside it.
 _MENDINGS = 2  # Each takes about half of what is left of a fault, or more.
 _CELLS = 2**22  # Rows are made dense this many cells at a time.
 
@@ -83,6 +84,7 @@ def word_reasons(texts: Sequence[str], usual: Sequence[str]) -> list[str]:
     known = terms.count(np.arange(len(texts), len(texts) + len(usual)))
     for row in np.arange(len(texts))[:, None]:
         own = terms.uses[row].indices
+        own = own[known[own] <= known[own].min(initial=len(usual)) + _AS_RARE * len(usual)]
         words = [forms[0] for forms in terms.spellings(own, row)]
         ranked = sorted(zip(known[own], (-len(word) for word in words), words, strict=True))
         reasons.append(", ".join(word for *_, word in ranked[:_REASONS]))

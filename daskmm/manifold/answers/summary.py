@@ -29,7 +29,7 @@ def group_table(
 
     Rows are new from the arrival number ``recent``, by default those of the last batch.
     """
-    numbers, central = model.arrivals.number, central_rows(model, _EXAMPLES)
+    numbers, central = model.arrivals.number, central_rows(model, _EXAMPLES, source.known)
     if recent is None:
         recent = model.n_arrived - next(u.rows_added for u in model.updates[::-1] if u.rows_added)
     shown = np.unique(np.concatenate([np.arange(0), *central.values()]))
@@ -38,7 +38,7 @@ def group_table(
     ids, part = np.unique(labels, return_inverse=True)
     members, records = dict(zip(ids.tolist(), split_by(part, len(ids)), strict=False)), []
     for group in sorted(names):
-        own, typical = numbers[members[group]], central[group].tolist()
+        own, typical = numbers[members[group]], central.get(group, numbers[:0]).tolist()
         new = int((own >= recent).sum())
         records.append(
             [

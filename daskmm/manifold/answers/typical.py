@@ -16,10 +16,14 @@ _MATCHES = 5  # Enough rows to average out their noise, and few enough to stay l
 _CANDIDATES = 64  # From twice as many, a faulty column is found at most 1% more often.
 
 
-def central_rows(model: Model, count: int) -> dict[int, Array]:
-    """For each group, the arrival numbers of the distinct rows that lie nearest to its mean."""
-    codes, first = np.unique(model.arrivals.row, return_index=True)
-    rows, numbers = codes[codes >= 0], model.arrivals.number[first[codes >= 0]]
+def central_rows(model: Model, count: int, known: Array | None = None) -> dict[int, Array]:
+    """For each group, the arrival numbers of the distinct rows that lie nearest to its mean.
+
+    Only the arrivals that ``known`` marks are used, if that is given.
+    """
+    used = np.flatnonzero((model.arrivals.row >= 0) & (True if known is None else known))
+    rows, first = np.unique(model.arrivals.row[used], return_index=True)
+    numbers = model.arrivals.number[used[first]]
     ids, part = np.unique(model.engine.labels(rows), return_inverse=True)
     central = {}
     for group, members in zip(ids.tolist(), split_by(part, len(ids)), strict=False):

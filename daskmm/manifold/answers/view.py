@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from daskmm.arrays import Array, Matrix
+from daskmm.errors import InputError
 from daskmm.inputs import as_rows
+from daskmm.manifold import tasks
 from daskmm.manifold.answers.names import Names
 from daskmm.manifold.answers.naming import updated
-from daskmm.manifold.answers.nearest import Finder, unsampled_near
+from daskmm.manifold.answers.nearest import FEW_QUERIES, Finder, unsampled_near
 from daskmm.manifold.answers.reasons import column_reasons, own_rows, suited, word_reasons
 from daskmm.manifold.answers.summary import group_table
 from daskmm.manifold.answers.traits import Source, sample_of, traits_of
@@ -74,37 +76,57 @@ class MapView:
             X = step.transform(suited(step, X))
         return X
 
+    def learnt_row(self, place: int) -> Matrix:
+        """A learnt row as the map took it, in a matrix of its own."""
+        model = self.model._model
+        if (code := model.arrivals.row[place]) >= 0:
+            return model.rows.point[[code]]
+        if self.rows is None:
+            raise InputError("That row lies past the map's sample, so its values are not kept.")
+        return self.prepared(self.rows.take(np.array([place])))
+
     def nearest(self, prepared: Matrix, k: int) -> tuple[Array, Array]:
         """Positions in ``labels_`` of up to ``k`` learnt rows for each query, and their distances.
 
         Given ``rows``, those past the sample that lie around the nearest kept ones are read and
-        measured too.
+        measured too, and those that are no longer known are left out.
         """
-        model = self.model._model
-        count = min(max(k, _LEANED_ON), int((model.arrivals.row >= 0).sum()))
-        distances, numbers = self.model.kneighbors(suited(self.model, prepared), count)
-        others = unsampled_near(model, numbers) if len(model.unsampled) else np.arange(0)
+        model, known = self.model._model, self.rows.known if self.rows else None
+        gone = model.arrivals.number[:0] if known is None else model.arrivals.number[~known]
+        queries = as_rows(prepared).collect()
+        finder = Finder.of(model, exact=queries.shape[0] <= FEW_QUERIES, without=gone)
+        if not (count := min(max(k, _LEANED_ON), len(finder.numbers))):
+            raise InputError("The rows of this map are all deleted.")
+        distances, numbers = tasks.by_rows(finder.nearest, (count,), queries)
+        others = unsampled_near(model, numbers)
+        others = others if known is None else others[known[others]]
         if self.rows and len(others):
             points = model.prepare(as_rows(self.prepared(self.rows.take(others))).collect())
             own = model.arrivals.number[others]
             finder = Finder.over(model, points, np.arange(len(own)), own, exact=True)
-            more = finder.nearest(min(k, len(own)), as_rows(prepared).collect())
+            more = tasks.by_rows(finder.nearest, (min(k, len(own)),), queries)
             distances, numbers = np.hstack([distances, more[0]]), np.hstack([numbers, more[1]])
         return closest(np.searchsorted(model.arrivals.number, numbers), distances, k)
 
     def _reasons(self, X: Any, places: Array | None) -> list[str]:
         if X.ndim == 1:
             return word_reasons(X, self._usual_texts)
-        if self.model.metric == "precomputed":
+        # Behind a step for text whose rows are not at hand, or with none but distances.
+        if self.model.metric == "precomputed" or not hasattr(self._first, "n_features_in_"):
             return [""] * X.shape[0]
         return column_reasons(self.model, self.steps, X, self._columns, places)
 
     @property
+    def _first(self) -> Any:
+        return self.steps[0] if self.steps else self.model
+
+    @property
     def _columns(self) -> Sequence[str] | None:
-        named = getattr([*self.steps, self.model][0], "feature_names_in_", None)
+        named = getattr(self._first, "feature_names_in_", None)
         return self.rows.columns if named is None and self.rows else named
 
     @cached_property
     def _usual_texts(self) -> Sequence[str]:
-        ordinary = np.flatnonzero(self.model.novelty_ <= 1)
+        known = True if self.source.known is None else self.source.known
+        ordinary = np.flatnonzero((self.model.novelty_ <= 1) & known)
         return list(self.rows.take(sample_of(ordinary))) if self.rows and len(ordinary) else []

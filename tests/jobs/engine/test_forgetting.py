@@ -38,7 +38,9 @@ def squares(workflow, night, parts=(0, 1), n_rows=120):
 def test_the_other_rows_keep_their_ids_places_and_predictions(build, cli, tmp_path):
     def table():
         cli("export", workflow.store, "--out", tmp_path / "rows.csv")
-        return pd.read_csv(tmp_path / "rows.csv", index_col="id").drop(columns="novelty")
+        return pd.read_csv(tmp_path / "rows.csv", index_col="id").drop(
+            columns=["novelty", "manifold_name", "reason"]
+        )
 
     workflow = build(CHAIN)
     X, ids = np.concatenate([squares(workflow, night)[0] for night in range(2)]), ["n0-3", "n1-8"]

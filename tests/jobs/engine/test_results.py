@@ -16,7 +16,7 @@ from daskmm import Stream, load, run
 from daskmm.jobs.state.journal import Job, write_job
 from daskmm.store.files import open_files
 
-RESULTS = ["manifold", "x0", "x1", "novelty", "prediction"]
+RESULTS = ["manifold", "x0", "x1", "novelty", "manifold_name", "reason", "prediction"]
 
 
 @pytest.fixture(scope="module")

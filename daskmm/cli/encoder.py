@@ -1,0 +1,42 @@
+"""The option ``--encoder [MODEL]``."""
+
+import os
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from daskmm.cli.flags import Reading
+from daskmm.encoder import DEFAULT_MODEL
+from daskmm.errors import InputError
+
+Encoder = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[MODEL]",
+        help="Compare texts by meaning, with a pretrained model: a hub name or a folder. "
+        f"Alone, it means {DEFAULT_MODEL}.",
+    ),
+]
+
+BY_WORDS = "Hint: texts are compared by their words. To compare them by meaning, pass --encoder."
+
+_FLAG = "--encoder"
+
+
+def with_default_model(arguments: Sequence[str]) -> list[str]:
+    """Typer has no option whose value may be left out. A model is never a flag or a single file."""
+    words = list(arguments)
+    for at, (word, following) in enumerate(zip(words, [*words[1:], "-"], strict=False)):
+        if word == _FLAG and (following.startswith("-") or _is_file(following)):
+            words[at] = f"{_FLAG}={DEFAULT_MODEL}"
+    return words
+
+
+def require_text(encoder: str | None, reading: Reading) -> None:
+    if encoder is not None and "text" not in reading:
+        raise InputError(f"{_FLAG} is for text. Name the columns that hold it with --text.")
+
+
+def _is_file(word: str) -> bool:
+    return word.lower().endswith(".toml") or os.path.isfile(word)

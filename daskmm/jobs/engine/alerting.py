@@ -1,0 +1,116 @@
+"""Recording a run's alerts when it ends, however it ends, and handing them to the webhook."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+from daskmm.errors import InputError
+from daskmm.jobs.config.workflow import Workflow
+from daskmm.jobs.logs import cause_of, tell
+from daskmm.jobs.state.alerts import Alert, key_of
+from daskmm.jobs.state.journal import Job, latest_job, now
+from daskmm.jobs.state.outbox import Entry, Outbox, told
+from daskmm.jobs.state.runs import Run
+from daskmm.readers.names import counted
+from daskmm.store.log import Log
+from daskmm.store.models import ModelStore
+
+_JSON_VERSION = 1
+_MOST_REFUSED = 10  # In one run. A server that refuses so many refuses all.
+
+
+def alerting(workflow: Workflow, job: Job, work: Callable[[], Run]) -> Run:
+    """Do a run's `work`, and give its record with the alerts that it raised."""
+    lost = _lost_job(workflow)
+    try:
+        record = work()
+    except Exception as error:
+        failure = Alert(kind="failure", key=key_of(job.id)).told(cause=cause_of(error))
+        try:
+            _conclude(workflow, lost, job, failure)
+        except (OSError, InputError):  # With no store to keep it in, it is sent once.
+            if failure.kind in workflow._alerts.on:
+                _deliver(workflow, [(Entry(failure, now(), True), failure)])
+        raise
+    try:
+        alerts = _conclude(workflow, lost, job, None)
+    except (OSError, InputError) as error:
+        message = f"The alerts wait for the next run: {error}"
+        tell("alerts_waiting", message, level=logging.WARNING)
+        return record
+    own = {alert.key: alert for alert in (*record.alerts, *alerts)}
+    return replace(record, alerts=tuple(own.values()))
+
+
+def _lost_job(workflow: Workflow) -> Job | None:
+    """The last run, if it was killed and so could not tell of its own failure."""
+    with suppress(OSError, InputError):  # The run itself will meet a store that is out of reach.
+        job = latest_job(ModelStore(workflow.store).log.files)
+        return job if job and job.state == "lost" else None
+    return None
+
+
+def _conclude(workflow: Workflow, lost: Job | None, job: Job, failure: Alert | None) -> list[Alert]:
+    """Bring the outbox up to date and work it off. Return the alerts that are new to it."""
+    log, options = ModelStore(workflow.store).log, workflow._alerts
+    if not _is_workflows(log):
+        if failure:
+            raise InputError(f"{workflow.store} is not a workflow's store yet.")
+        return []
+    due, before = options.webhook is not None, Outbox.read(log.files)
+    # A run that fails as the last one did, as under --watch, is not news.
+    failing = key_of(failure.cause) if failure else None
+    failures = (
+        [Entry(Alert(kind="failure", key=key_of(lost.id)), now(), due, lost.id)] if lost else []
+    )
+    if failure and failing != before.failing:
+        failures.append(Entry(failure, now(), due, job.id))
+    outbox = replace(before.gathered(log, options.on, due), failing=failing)
+    outbox = outbox.with_entries(failures if "failure" in options.on else ())
+    if outbox != before:
+        outbox.write(log.files)
+
+    known = {entry.alert.key for entry in before.entries}
+    entries = [e for e in outbox.entries if e.alert.key not in known or (due and e.due)]
+    alerts = [failure if failure and a.key == failure.key else a for a in told(entries, log)]
+    if taken := _deliver(
+        workflow, [pair for pair in zip(entries, alerts, strict=True) if pair[0].due]
+    ):
+        latest = Outbox.read(log.files)  # Another run may have added to it meanwhile.
+        marked = (replace(e, due=False) if e.alert.key in taken else e for e in latest.entries)
+        replace(latest, entries=tuple(marked)).write(log.files)
+    return [alert for alert in alerts if alert.key not in known]
+
+
+def _is_workflows(log: Log) -> bool:
+    """Whether a run has ever had work there."""
+    return latest_job(log.files) is not None
+
+
+def _deliver(workflow: Workflow, due: list[tuple[Entry, Alert]]) -> set[str]:
+    """Post the alerts in order, and give the keys of those that were taken."""
+    if not (due and workflow._alerts.webhook):
+        return set()
+    from daskmm.jobs.engine.webhook import UndeliveredError, post
+
+    taken, problems = set(), []
+    for entry, alert in due:
+        head = {"json_version": _JSON_VERSION, "time": entry.time, "store": str(workflow.store)}
+        try:
+            # Chat services show the field "text".
+            post(
+                workflow._alerts.address(),
+                alert.key,
+                head | asdict(alert) | {"text": alert.message},
+            )
+            taken.add(alert.key)
+        except (UndeliveredError, LookupError) as error:
+            problems.append(str(error))
+            if not getattr(error, "refused", False) or len(problems) == _MOST_REFUSED:
+                break
+    if problems:
+        left = len(due) - len(taken)
+        message = f"The webhook has not taken {counted(left, 'alert')}: {problems[-1]}."
+        tell("undelivered", message, level=logging.WARNING, alerts=left)
+    return taken

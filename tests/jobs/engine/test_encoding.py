@@ -1,0 +1,112 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from daskmm import Stream, TextEncoder, Workflow, load, run
+from daskmm.cli.main import main
+from daskmm.encoder import tasks
+from daskmm.errors import InputError
+from daskmm.store.models import ModelStore
+from tests.tiny_encoder import build, texts_on
+
+FILE = """
+stream = "rows"
+store = "model"
+{top}
+[steps.encode]
+method = "encode"
+options = {{ model = "encoder" }}
+[steps.map]
+method = "imm-isomap"
+input = "encode"
+options = {{ metric = "cosine", n_components = {axes} }}
+"""
+FIRST, SECOND = texts_on("card", 80) + texts_on("login", 80), texts_on("crypto", 60)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The texts that reach the network."""
+    seen, encode = [], tasks.encode
+    monkeypatch.setattr(tasks, "encode", lambda *given: seen.extend(given[2]) or encode(*given))
+    return seen
+
+
+def project(folder, top="", axes=2):
+    if not (folder / "encoder").exists():
+        build(folder / "encoder")
+    (folder / "w.toml").write_text(FILE.format(top=top, axes=axes))
+    return folder / "w.toml"
+
+
+def vectors(folder):
+    return ModelStore(folder / "model").checkpoint().read("encode.vectors").state.arrays["rows"]
+
+
+def test_no_text_is_encoded_twice(tmp_path, encoded):
+    path = project(tmp_path)
+    for batch in FIRST, FIRST[:9] + SECOND:
+        Stream(tmp_path / "rows").append(batch)
+        run(path)
+    assert run(project(tmp_path, axes=3), rebuild=True).rows == 229
+    assert main(["export", str(path), "--out", str(tmp_path / "x.csv"), "--step", "encode"]) == 0
+    assert sorted(encoded) == sorted({*FIRST, *SECOND})
+    expected = TextEncoder(tmp_path / "encoder").fit_transform(FIRST + FIRST[:9] + SECOND)
+    assert_array_equal(vectors(tmp_path), expected)
+    assert_array_equal(load(tmp_path / "model", step="encode").transform(FIRST), expected[:160])
+
+
+def test_a_project_may_move_but_models_never_mix(tmp_path, encoded):
+    (tmp_path / "a").mkdir()
+    Stream(tmp_path / "a/rows").append(FIRST)
+    run(project(tmp_path / "a"))
+    moved = Path(shutil.move(tmp_path / "a", tmp_path / "b"))
+    Stream(moved / "rows").append(SECOND[:30])
+    assert run(moved / "w.toml").rows == 30
+    assert len(encoded) == len({*FIRST, *SECOND[:30]})
+
+    other = Path(shutil.move(moved, tmp_path / "c"))
+    build(other / "encoder", seed=3)
+    Stream(other / "rows").append(SECOND[30:])
+    with pytest.raises(InputError, match="another model than the one that made the store"):
+        run(other / "w.toml")
+    run(other / "w.toml", rebuild=True)
+    assert_array_equal(vectors(other), TextEncoder(other / "encoder").fit_transform(FIRST + SECOND))
+
+
+def test_embeddings_and_names_leave_with_their_rows(tmp_path, encoded):
+    path, stream = project(tmp_path, "window = 200"), Stream(tmp_path / "rows")
+    secret = [f"zanzibar {text}" for text in SECOND]
+    stream.append(FIRST, ids=np.arange(160))
+    stream.append(secret, ids=np.arange(160, 220))
+    run(path)
+
+    def names():
+        return str(ModelStore(tmp_path / "model").checkpoint().read("map.names").state.meta)
+
+    assert "zanzibar" in names()
+    stream.delete(ids=list(range(160, 219)))
+    encoded.clear()
+    assert main(["compact", str(path), "--purge"]) == 0
+    assert not encoded
+    assert "zanzibar" not in names()
+    files = [file for file in tmp_path.glob("model/**/*") if file.is_file()]
+    assert not [file for file in files if b"zanzibar" in file.read_bytes()]
+    left = TextEncoder(tmp_path / "encoder").fit_transform(FIRST[20:] + secret[-1:])
+    assert_array_equal(vectors(tmp_path), left)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ({"method": "encode", "input": "first"}, "an encode step reads the stream"),
+        ({"method": "encode", "max_drift": 0.1}, "max_drift: only text, scale, cipca"),
+        ({"method": "imm-isomap", "options": {"metric": "precomputed"}}, "a stream holds rows"),
+    ],
+)
+def test_mistakes_name_their_key(step, message):
+    with pytest.raises(InputError, match=message):
+        Workflow(stream="a", store="b", steps={"first": {"method": "text"}, "second": step})
