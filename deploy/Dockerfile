@@ -3,13 +3,14 @@ FROM python:3.13-slim AS build
 COPY pyproject.toml README.md /source/
 COPY daskmm /source/daskmm
 RUN python -m venv /opt/daskmm && /opt/daskmm/bin/pip install --no-cache-dir "/source[s3]"
+RUN /opt/daskmm/bin/daskmm compile
 
 FROM python:3.13-slim
 COPY --from=build /opt/daskmm /opt/daskmm
 RUN groupadd --gid 10001 daskmm \
     && useradd --uid 10001 --gid 10001 --create-home daskmm \
     && install -d -o daskmm -g daskmm /data
-# Numba compiles on first use. Its cache is on the data volume, so that later containers skip that.
+# On another kind of processor than the builder's, kernels compile again, once for each data volume.
 ENV PATH=/opt/daskmm/bin:$PATH NUMBA_CACHE_DIR=/data/.numba PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /data

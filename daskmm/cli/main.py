@@ -15,6 +15,7 @@ import typer
 from daskmm.cli import editing, stores, workflows
 from daskmm.cli.append import append
 from daskmm.cli.apply import apply
+from daskmm.cli.compile import compile
 from daskmm.cli.demo import demo
 from daskmm.cli.embed import embed
 from daskmm.cli.encoder import with_default_model
@@ -58,6 +59,7 @@ for command in (
     stores.compact,
     stores.rollback,
     stores.export,
+    compile,
 ):
     # Left to itself, the list of commands cuts these sentences short.
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
