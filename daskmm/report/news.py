@@ -82,8 +82,12 @@ def _odd(rows: MapRows) -> list[Words]:
         return []
     share = len(rows.odd) / (len(rows) - rows.n_earlier)
     link = {"text": counted(len(rows.odd), "row"), "odd": True}
-    lines: list[Words] = [[link, f", {share:.1%} of the new, lay far from all that was known."]]
+    grouped = np.isin(rows.level.groups[rows.odd], list(rows.new_groups)).sum()
+    rest = f", {grouped:,} of them in new groups." if grouped else "."
+    lines: list[Words] = [
+        [link, f" ({share:.1%} of the new) lay far from all that was known{rest}"]
+    ]
     for row in rows.odd[:_ODD_LISTED].tolist():
         reason = rows.reasons.get(row)
-        lines.append([{"row": rows.number[row]}, f": {reason}" if reason else ""])
+        lines.append([{"row": rows.number[row]}, f" – {reason}" if reason else ""])
     return lines

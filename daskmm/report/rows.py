@@ -147,8 +147,12 @@ class MapRows:
 
     @cached_property
     def odd(self) -> Array:
-        """The positions of the novel rows among the news, the most novel first."""
+        """The positions of the novel rows among the news, the most novel first.
+
+        Those of new groups come last, since the group is their explanation.
+        """
         if self.novelty is None or not self.news_start:
             return np.empty(0, int)
         novel = self.n_earlier + np.flatnonzero(self.novelty[self.n_earlier :] > 1)
-        return novel[np.argsort(-self.novelty[novel], kind="stable")]
+        is_explained = np.isin(self.level.groups[novel], list(self.new_groups))
+        return novel[np.lexsort([-self.novelty[novel], is_explained])]

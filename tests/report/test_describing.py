@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from daskmm import IMMIsomap, plot
-from tests.report.pages import column, groups, numbers, topics
+from tests.report.pages import column, groups, numbers, topics, unpack
 
 SQUARE = np.random.default_rng(0).random((200, 2))
 TABLE = pd.DataFrame(
@@ -32,7 +32,7 @@ def test_groups_and_odd_rows_are_told_in_the_users_columns_behind_a_scaler():
         assert all((200 < row <= 400) == name.startswith("high") for row in group["examples"])
     assert numbers(data)[0] == 51
     assert column(data, "Why odd")[-2].startswith("flow 200 (usually")
-    assert topics(data["news"])["Odd rows"][1].startswith("ROW: flow 200")
+    assert topics(data["news"])["Odd rows"][1].startswith("ROW – flow 200")
 
 
 def test_a_step_that_cannot_be_undone_leaves_the_maps_own_columns():
@@ -55,3 +55,27 @@ def test_a_map_that_has_forgotten_everything_says_so():
     model = IMMIsomap().fit(SQUARE)
     model.forget(model.rows_)
     assert "forgotten all" in data_of(model)["summary"]
+
+
+def test_a_cloud_is_named_at_coarse_and_fine_levels():
+    random = np.random.default_rng(0)
+    fine = np.arange(1200) % 12
+    centres = 1.5 * random.normal(size=(3, 30))[np.arange(12) // 4] + 0.4 * random.normal(
+        size=(12, 30)
+    )
+    X = centres[fine] + random.normal(size=(1200, 30))
+    kinds = np.array(["alpha", "beta", "gamma"])[fine // 4]
+    texts = [f"{kind} item{'abcdefghijkl'[own]}" for kind, own in zip(kinds, fine, strict=True)]
+    model = IMMIsomap(level=3).fit(X)
+    data = data_of(model, texts=texts)
+    counts = [sum(group["id"] >= 0 for group in level["groups"]) for level in data["levels"]]
+    assert len(counts) > 1
+    assert counts == sorted(set(counts))
+    assert set(counts) <= {level.n_manifolds for level in model.levels_}
+    for level in data["levels"]:
+        codes = unpack(level["codes"])
+        for code, group in enumerate(level["groups"]):
+            assert all(codes[number - 1] == code for number in group["examples"])
+    coarse = sorted(group["name"].split(",")[0] for group in data["levels"][0]["groups"])
+    assert {"alpha", "beta", "gamma"} <= set(coarse)
+    assert not data["levels"][0]["own"]

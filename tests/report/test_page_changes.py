@@ -99,9 +99,9 @@ def test_the_news_leads_to_its_rows(show):
     news = page.locator(".news")
     assert news.locator("li").all_text_contents() == [
         "outage: 20 rows",
-        "2 rows, 2.0% of the new, lay far from all that was known.",
-        "T390: heat is high",
+        "2 rows (2.0% of the new) lay far from all that was known, 1 of them in new groups.",
         "T310",
+        "T390 – heat is high",
     ]
     page.get_by_role("slider").press("Home")
     for name, wanted in ("outage", range(380, 400)), ("rows 301–400", range(300, 400)):

@@ -135,7 +135,7 @@ class MapSection {
       this.slider?.stressed ?? this.colouring.stressed,
     );
     this.pictures?.draw(this.scatter.context, this.showsPictures ? chosen : [], this.colouring);
-    this.names.draw(this.showsNames);
+    this.names.draw(this.showsNames, this.colouring);
     this.card.follow();
     this.canvas.classList.toggle("lassoing", this.lassoing);
   }

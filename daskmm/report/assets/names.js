@@ -1,6 +1,7 @@
 // The groups' names on the map: coarse ones from afar, finer ones from near, and never two that touch.
 class Names {
   static OPENING_RADIUS = 64; // pixels, past which a group shows the names of its parts instead
+  static OPENING_ZOOM = 1.5; // until which no name is finer than those of the legend
   static HEIGHT = 20;
   static GAP = 4;
   static LIFT = 6;
@@ -18,15 +19,22 @@ class Names {
     this.ruler = new OffscreenCanvas(1, 1).getContext("2d");
     this.levels = levels.map((field) => ({
       field,
-      entries: field.groups.map((group, code) => ({ field, group, code, parts: [], chosen: 0 })),
+      entries: field.groups.map((group, code) => ({
+        field,
+        group,
+        code,
+        parts: [],
+        chosen: 0,
+        member: -1,
+      })),
     }));
-    this.levels.slice(1).forEach(({ field, entries }, above) => {
-      const parents = new Int32Array(entries.length).fill(-1);
+    for (const { field, entries } of this.levels) {
       for (let point = 0; point < field.codes.length; point++)
-        parents[field.codes[point]] = levels[above].codes[point];
-      entries.forEach((entry, code) =>
-        this.levels[above].entries[parents[code]]?.parts.push(entry),
-      );
+        entries[field.codes[point]].member = point;
+    }
+    this.levels.slice(1).forEach(({ entries }, above) => {
+      for (const entry of entries)
+        this.levels[above].entries[levels[above].codes[entry.member]]?.parts.push(entry);
     });
     selection.listen(() => this.count());
   }
@@ -42,7 +50,9 @@ class Names {
   opened(entry) {
     const { group, parts, field } = entry;
     if (!entry.chosen || group.id < 0 || !group.place) return [];
-    const isLarge = group.place[2] * this.view.scale > Names.OPENING_RADIUS;
+    const isLarge =
+      group.place[2] * this.view.scale > Names.OPENING_RADIUS &&
+      (!field.own || this.view.scale > Names.OPENING_ZOOM * this.view.scaleFor(this.view.whole));
     const inner =
       isLarge || parts.length === 1 || this.hides(entry)
         ? parts.flatMap((part) => this.opened(part))
@@ -60,7 +70,7 @@ class Names {
     );
   }
 
-  draw(visible) {
+  draw(visible, colouring) {
     const wanted = visible ? this.levels[0].entries.flatMap((entry) => this.opened(entry)) : [];
     // Where names compete for room, new groups win. In a selection, those with most of its rows do.
     wanted.sort(
@@ -68,7 +78,14 @@ class Names {
     );
     this.placed = [];
     for (const entry of wanted) this.place(entry);
+    for (const { entry } of this.placed) this.tint(entry, colouring);
     fill(this.node, ...this.placed.map(({ entry }) => entry.node));
+  }
+
+  // A name takes on the colour of its points, where they all have one.
+  tint({ node, field, member }, { field: coloured, codes, palette }) {
+    const colour = coloured?.groups && coloured.size <= field.size && css(palette[codes[member]]);
+    node.style.color = colour ? `color-mix(in srgb, ${colour} 55%, var(--ink))` : "";
   }
 
   // Just above the middle of its group if there is room, so that a tiny group is not hidden.
