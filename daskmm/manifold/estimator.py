@@ -27,7 +27,7 @@ from daskmm.manifold import forgetting, tasks
 from daskmm.manifold.answers.methods import Answers
 from daskmm.manifold.attributes import FittedAttributes
 from daskmm.manifold.choice import ENGINES
-from daskmm.manifold.extend.answers import classify, locate
+from daskmm.manifold.extend.answers import classify, locate, snapshot
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import follow
 from daskmm.manifold.neighbors.distances import prepare
@@ -313,7 +313,7 @@ class IMMIsomap(
             answers = tasks.by_rows(_ask, (question, self._model), rows.collect())
             return answers.astype(dtype, copy=False)
         # A lazy answer is about the map as it is now, whatever is learnt before it is computed.
-        model = deepcopy(self._model) if rows.source == "dask" else self._model
+        model = snapshot(self._model, question is locate) if rows.source == "dask" else self._model
         return rows.map(partial(_ask, question, model), width, dtype)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,5 +1,6 @@
 """Rows past the sample, rows read in place, and a cluster."""
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -119,3 +120,14 @@ def test_unsampled_rows_of_a_thin_sample_stay_on_the_map():
         model.partial_fit(batch)
     as_new = model.transform(X + 1e-5)
     assert (np.ptp(model.embedding_, axis=0) < 1.3 * np.ptp(as_new, axis=0)).all()
+
+
+@pytest.mark.parametrize("question", ["transform", "predict", "novelty"])
+def test_a_lazy_answer_carries_only_what_it_reads(question):
+    model, rows = IMMIsomap(sample_size=5000).fit(ROLL.rows[:-500]), ROLL.rows[-1000:]
+    lazy, expected = (getattr(model, question)(X) for X in (da.from_array(rows, 400), rows))
+    share = len(cloudpickle.dumps(lazy)) / len(cloudpickle.dumps(model))
+    assert share < (0.8 if question == "transform" else 0.6)
+    model.partial_fit(ROLL.rows[-500:]).forget(range(39_000, 39_200))
+    np.testing.assert_array_equal(cloudpickle.loads(cloudpickle.dumps(lazy)).compute(), expected)
+    np.testing.assert_array_equal(lazy.compute(), expected)

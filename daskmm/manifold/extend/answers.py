@@ -1,12 +1,15 @@
 """Labels, positions and novelty of any rows, be they kept, unsampled or new."""
 
+from copy import copy, deepcopy
+
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold.extend.unsampled import blend, rows_needed
-from daskmm.manifold.neighbors.duplicates import UNSEEN, fingerprints
+from daskmm.manifold.neighbors.duplicates import UNSEEN, KeyIndex, fingerprints
 from daskmm.manifold.records import UNPLACED, Level, Manifold
 from daskmm.manifold.state.model import Model, unsampled_code
+from daskmm.manifold.state.table import Table
 
 _JUST_NOVEL = 1 + 1e-6  # Still above 1 in float32.
 VOID_NOVELTY = 10.0  # A row without a direction has no distance. This is plainly novel.
@@ -55,6 +58,21 @@ def positions_of(model: Model, codes: Array) -> Array:
     positions, labels = np.empty((n_kept, model.settings.n_components)), np.empty(n_kept, np.int64)
     positions[rows], labels[rows] = engine.positions(model.rows.point, rows), engine.labels(rows)
     return blend(codes, unsampled.supports, unsampled.weights, unsampled.offset, positions, labels)
+
+
+def snapshot(model: Model, with_positions: bool) -> Model:
+    """All that `classify` reads, and `locate` if wanted. Later updates leave it alone.
+
+    It goes into a graph, so it is slim. Rows' columns are shared, since they are only appended to.
+    """
+    slim, rows, unsampled = copy(model), model.rows, model.unsampled.columns()
+    slim.engine, slim.arrivals = deepcopy(model.engine), Table(row=np.empty(0, np.int64))
+    keys = rows.key, unsampled.pop("key")
+    slim.row_keys, slim.unsampled_keys = (KeyIndex().grown(each) for each in keys)
+    slim.rows = Table(key=keys[0], point=rows.point if with_positions else rows.point[:0])
+    first = {"supports": unsampled["supports"][:, :1], "outlying": unsampled["outlying"]}
+    slim.unsampled = Table(**unsampled if with_positions else first)
+    return slim
 
 
 def locate(model: Model, points: Matrix) -> Array:
