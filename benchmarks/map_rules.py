@@ -26,7 +26,6 @@ RULES = {
     "cluster.borders._FEW": 0,
     "cluster.evidence._AGAINST_WEIGHT": 0,
     "cluster.evidence._CREASE": 0,
-    "cluster.evidence._FADE": 1 / NEVER,
     "cluster.evidence._FULL": NEVER,
     "cluster.evidence._LENGTH_PENALTY": 0,
     "cluster.evidence._PATH_HORIZONS": 1,
@@ -62,6 +61,21 @@ _MEASURES = ("accuracy", "accuracy in batches", "disparity", "movement without e
 _NOTABLE = 0.005  # A smaller change in a measure is left out.
 
 
+def coplanar(rng):
+    """A dense square, and beside it two that are too small to have many anchors."""
+    groups = np.repeat([0, 1, 2], [20_000, 500, 500])
+    rows = rng.random((len(groups), 3)) * [1, 1, 0] * np.where(groups, 0.04, 1)[:, None]
+    rows[:, 0] += np.array([0, 1.2, 1.44])[groups]
+    return Shape(rows, groups)
+
+
+def necked(roll):
+    """With five rows across its first gap."""
+    along = (shapes.ROLL_LENGTH + 4) / 5 - 4 * (np.arange(5) + 0.5) / 5
+    rows = shapes.rolled(np.column_stack([along, np.full(5, 10)]))
+    return Shape(np.vstack([roll.rows, rows]), np.r_[roll.groups, [0] * 5])
+
+
 def data_sets(folder):
     roll, rng = shapes.roll(3000, 5), np.random.default_rng(1)
     noise = rng.uniform(roll.rows.min(axis=0), roll.rows.max(axis=0), (60, 3))
@@ -78,7 +92,11 @@ def data_sets(folder):
         "noisy circles": shapes.spheres(columns=2, noise=0.02),
         "pierced": shapes.pierced(5000, 0.5, seed=7),
         "tiles": shapes.tiles(20),
-        "blobs": Shape(*make_blobs(600, 4, centers=3, center_box=(-40, 40), random_state=0)),
+        "tiles in one plane": coplanar(rng),
+        "very noisy roll": shapes.roll(20_000, 5, 0.5, seed=1),
+        "roll with a neck": necked(shapes.roll(1400, 5, seed=1)),
+        "blobs": Shape(*make_blobs(1500, 3, centers=5, center_box=(-8, 8), random_state=0)),
+        "small cloud": Shape(*make_blobs(190, 10, centers=1, random_state=0)),
     }
     for name in ("coil20", "umist", "orl"):  # Turned onto their own axes, which keeps distances.
         faces = images(folder, name)
