@@ -33,12 +33,20 @@ def texts_on(topic, count, seed=0):
     ]
 
 
-def build(folder, seed=0):
-    """Like a real one, it fails on more tokens than it has positions."""
+def build(folder, seed=0, words=None):
+    """Like a real one, it fails on more tokens than it has positions.
+
+    Other `words` than those of the topics get random vectors.
+    """
+    vectors = word_vectors(seed)
+    if words is not None:
+        vectors = np.random.default_rng(seed).normal(size=(1 + len(words), 96)).astype(np.float32)
+        vectors[0] = 0
+    width, words = vectors.shape[1], WORDS if words is None else ["[UNK]", *words]
     node, tensor = helper.make_node, helper.make_tensor_value_info
     constants = {
-        "words": word_vectors(seed),
-        "positions": np.zeros((POSITIONS + 1, WIDTH), np.float32),
+        "words": vectors,
+        "positions": np.zeros((POSITIONS + 1, width), np.float32),
         "axis": np.array(1),
     }
     graph = helper.make_graph(
@@ -50,13 +58,13 @@ def build(folder, seed=0):
         ],
         "tiny",
         [tensor(name, TensorProto.INT64, ["n", "t"]) for name in ("input_ids", "attention_mask")],
-        [tensor("last_hidden_state", TensorProto.FLOAT, ["n", "t", WIDTH])],
+        [tensor("last_hidden_state", TensorProto.FLOAT, ["n", "t", width])],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     onnx.save(model, folder / "onnx/model.onnx")
-    vocabulary = {word: at for at, word in enumerate(WORDS)}
+    vocabulary = {word: at for at, word in enumerate(words)}
     tokenizer = {
         "version": "1.0",
         "added_tokens": [],

@@ -2,8 +2,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from daskmm import run
+from daskmm.encoder import DEFAULT_MODEL
+from daskmm.jobs.config.tickets import NIGHTS, tickets
+from daskmm.pca.words import split_words
+from tests.tiny_encoder import build
 
 EXAMPLES = Path(__file__).parents[2] / "workflows"
 
@@ -37,3 +42,13 @@ def test_the_sensors_drift_and_the_classifier_recovers(all_runs):
     steps = [record.steps["classify"] for record in all_runs("sensors")]
     assert [bool(step.drift_alarms) for step in steps] == [False] * 3 + [True] + [False] * 2
     assert steps[-1].accuracy > 0.95
+
+
+def test_the_alert_names_the_new_kind_of_ticket(tmp_path):
+    words = set(split_words(" ".join(tickets(NIGHTS - 1)[0]))) - ENGLISH_STOP_WORDS
+    build(tmp_path / "encoder", words=sorted(words))
+    path = tmp_path / "tickets.toml"
+    path.write_text((EXAMPLES / path.name).read_text().replace(DEFAULT_MODEL, "encoder"))
+    alerts = [run(path).alerts for _ in range(NIGHTS)]
+    assert list(map(len, alerts)) == [0, 0, 0, 0, 1, 0]
+    assert alerts[4][0].names[0].startswith("battery")
