@@ -71,6 +71,8 @@ class Workflow:
         Example rows to try a workflow on. Each run appends the next batch.
     batch_rows : int, default=10000
         A batch ends where an append ended, or at this size. Each is one commit.
+    backlog_rows : int, default=30000
+        If more rows than this are waiting, all their batches are learnt as one commit.
     schedule : str, default="1m"
         For ``daskmm run --watch``: a cron line, or an interval.
     timezone : str, default="UTC"
@@ -102,6 +104,7 @@ class Workflow:
     allow_extremes: Sequence[str] = ()
     sample: str | None = None
     batch_rows: int = 10_000
+    backlog_rows: int = 30_000
     schedule: str = "1m"
     timezone: str = "UTC"
     alerts: Mapping[str, Any] = field(default_factory=dict, repr=False)  # The webhook is a secret.
@@ -116,8 +119,9 @@ class Workflow:
         stream, store = Path(self.stream), Path(self.store)
         if stream.is_relative_to(store) or store.is_relative_to(stream):
             raise mistake("store", "it overlaps the stream. Give each a folder of its own.")
-        if checked("batch_rows", self.batch_rows, int) < 1:
-            raise mistake("batch_rows", f"expected 1 or more, not {self.batch_rows}.")
+        for key in ("batch_rows", "backlog_rows"):
+            if checked(key, getattr(self, key), int) < 1:
+                raise mistake(key, f"expected 1 or more, not {getattr(self, key)}.")
         if not 0 <= checked("settle", self.settle, float) < float("inf"):
             raise mistake("settle", f"expected seconds, from 0, not {self.settle}.")
         allowed = checked("allow_extremes", self.allow_extremes, list)

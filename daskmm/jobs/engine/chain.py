@@ -69,23 +69,29 @@ class Chain:
     def n_expired(self) -> dict[str, int]:
         return {step.name: step.n_expired for step in self._transforms() if step.n_expired}
 
-    def learn(self, rows: RowSet) -> Records:
-        """Learn the next batch. Steps below a new pin first learn the earlier rows afresh."""
+    def learn(self, *batches: RowSet) -> Records:
+        """Learn the next batches. Steps below a new pin first learn the earlier rows afresh."""
         records: Records = {}
         inputs: dict[str | None, Any] = {}
+        before = self.held
         for source, names in self._families():
-            replayed = {}
+            replayed, self.held = {}, before
             if source and (records[source].repinned or records[source].rebuilt):
                 replayed = self._replay(names, self._heirlooms(names))
-            batch = self._batch(source, rows, inputs)
-            for name in names:
-                with self._working(name, rows):
-                    record = self._steps[name].learn(batch)
-                if name in replayed:
-                    events = replayed[name].events + record.events
-                    record = replace(record, rebuilt=True, events=events)
-                records[name] = record
-        self.held |= rows
+            for rows in batches:
+                is_last = rows is batches[-1]
+                batch = self._batch(source, rows, inputs if is_last else {})
+                for name in names:
+                    step = self._steps[name]
+                    with self._working(name, rows):
+                        record = step.learn(batch) if is_last else step.begin(batch)
+                    if name in records:
+                        record = joined_steps(records, {name: record})[name]
+                    records[name] = record
+                self.held |= rows
+            for name, replay in replayed.items():
+                events = replay.events + records[name].events
+                records[name] = replace(records[name], rebuilt=True, events=events)
         return self._timed(records)
 
     def label(self, rows: RowSet) -> Records:
@@ -210,7 +216,16 @@ class Chain:
             return self._inputs(source, self.held[:count])
 
         labels = partial(labels_of, self.stream, rows)
-        return Batch(self._output(source, rows, inputs), labels, earlier, rows)
+        layout = self.stream.schema["layout"]
+        can_be_lazy = layout == "dense" or (layout == "sparse" and source is None)
+        lazily = partial(self._lazy_output, source) if can_be_lazy else None
+        return Batch(self._output(source, rows, inputs), labels, earlier, rows, lazily)
+
+    def _lazy_output(self, source: str | None, rows: RowSet) -> Any:
+        if source is None:
+            return StoredRows(self.stream, rows)
+        X = self._lazy_output(self._plan[source].input, rows)
+        return self._transform(source).transform_lazily(X)
 
     def _inputs(self, source: str | None, rows: RowSet) -> Iterator[Any]:
         return (self._output(source, piece, {}) for piece in rows.pieces(self._batch_rows))

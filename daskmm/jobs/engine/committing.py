@@ -51,6 +51,7 @@ class Learning:
         self._store = ModelStore(workflow.store)
         self._batches: list[Run] = []
         self._causes: dict[Refusal, str] = {}
+        self._seeks_refusal = False  # A backlog that was refused is gone through batch by batch.
 
     def catch_up(self) -> Run | None:
         """Learn all that the stream holds. None if another run has done so first."""
@@ -109,7 +110,20 @@ class Learning:
         if self._last.version and self._progress.window != self._workflow.window:
             self._commit(chain, {})
         waiting = stream.labelings(taken)
-        for rows in batches_of(stream, due.new, self._workflow.batch_rows):
+        batches = list(batches_of(stream, due.new, self._workflow.batch_rows))
+        is_backlog = len(batches) > 1 and len(due.new) > self._workflow.backlog_rows
+        if is_backlog and not self._seeks_refusal:
+            while waiting and waiting[0]["offset"] <= due.new.start:
+                self._label(chain, waiting.pop(0))
+            announce(f"learning a backlog of {counted(len(due.new), 'row')} at once")
+            try:
+                steps = chain.learn(*batches)
+            except RefusedRowsError:
+                self._seeks_refusal = True
+                return False
+            self._commit(chain, steps, stream.position(due.new.stop), rows=len(due.new))
+            batches = []
+        for rows in batches:
             while waiting and waiting[0]["offset"] <= rows.start:
                 self._label(chain, waiting.pop(0))
             announce(f"learning rows {rows.start + 1:,} to {rows.stop:,} of {stream.end:,}")
@@ -118,6 +132,7 @@ class Learning:
             except RefusedRowsError as error:
                 refusal = Refusal(rows.start, rows.stop, error.refusal.step)
                 self._pass_over(refusal, error, stream)
+                self._seeks_refusal = False
                 return False
             self._commit(chain, steps, stream.position(rows.stop), rows=len(rows))
         for labeling in waiting:

@@ -18,12 +18,14 @@ class Batch:
     """A step's input for ``rows`` of the stream.
 
     ``labels`` reads a masked array, and ``earlier`` the input for so many of the first rows held.
+    ``lazily`` gives the input for any rows as tasks, unless it is made from text or sparse rows.
     """
 
     X: Any
     labels: Callable[[], Any]
     earlier: Callable[[int], Iterator[Any]]
     rows: RowSet
+    lazily: Callable[[RowSet], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Learner:
 
     def learn(self, batch: Batch) -> StepRecord:
         raise NotImplementedError
+
+    def begin(self, batch: Batch) -> StepRecord:
+        """Take a batch of a backlog, whose last one comes to `learn` before any commit."""
+        return self.learn(batch)
 
     def forget(self, leaving: Leaving) -> StepRecord:
         raise NotImplementedError

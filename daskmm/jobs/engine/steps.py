@@ -1,37 +1,41 @@
 """A map as a step, and the kind of step that each method makes."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
-from daskmm.inputs import as_rows
 from daskmm.jobs.config.plan import CLASSIFIER, ENCODER, MAP, Plan
 from daskmm.jobs.engine.classifying import Classifier
 from daskmm.jobs.engine.encoding import Encode
+from daskmm.jobs.engine.gathering import Gathering
 from daskmm.jobs.engine.learner import Batch, Learner, Leaving
 from daskmm.jobs.engine.transforming import Transform
 from daskmm.jobs.state.runs import ManifoldEvent, StepRecord
 
 
 class Map(Learner):
-    """A replay gathers the rows and fits them at once, which is far quicker than updates.
+    """It gathers a replay or a backlog and learns it at once, which is far quicker than updates.
 
     If a map of other rows is to replace it, ``places`` has each row's place among those, or -1.
     """
 
     def __init__(self, plan: Plan, name: str) -> None:
         super().__init__(plan, name)
-        self._gathered: list[Any] = []
+        self._gathered = Gathering()
         self.places: Array | None = None
 
     def learn(self, batch: Batch) -> StepRecord:
         known = len(getattr(self.model, "events_", ()))
-        self.model.partial_fit(batch.X)
+        if self._gathered.rows:
+            self._gathered.add(batch)
+        self.model.partial_fit(self._gathered.take() if self._gathered.rows else batch.X)
         return replace(self._record(known), novel_rows=self.model.updates_[-1].novel_rows)
+
+    def begin(self, batch: Batch) -> StepRecord:
+        self.replay(batch)
+        return StepRecord()
 
     def forget(self, leaving: Leaving) -> StepRecord:
         known = len(self.model.events_)
@@ -49,15 +53,10 @@ class Map(Learner):
         return StepRecord(n_manifolds=0, events=tuple(ManifoldEvent("end", (i,), ()) for i in ids))
 
     def replay(self, batch: Batch) -> None:
-        rows = as_rows(batch.X)
-        self._gathered.append(replace(rows, data=rows.collect(), source="memory"))
+        self._gathered.add(batch)
 
     def succeed(self, old: Learner | None) -> StepRecord:
-        gathered, self._gathered = self._gathered, []
-        stack = sparse.vstack if sparse.issparse(gathered[0].data) else np.vstack
-        rows = replace(gathered[0], data=stack([rows.data for rows in gathered]))
-        del gathered
-        self.model.partial_fit(rows)
+        self.model.partial_fit(self._gathered.take())
         if isinstance(old, Map):
             self.model._follow(old.model, old.places)
         return self._record(0)

@@ -1,6 +1,7 @@
 """A transform as a step: how it learns, forgets, is pinned, and is stored."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,10 @@ class Transform(Learner):
     def learn(self, batch: Batch) -> StepRecord:
         self.replay(batch)
         return self.review()
+
+    def begin(self, batch: Batch) -> StepRecord:
+        self.replay(batch)
+        return StepRecord()
 
     def forget(self, leaving: Leaving) -> StepRecord:
         method, can_subtract = self.spec.method, subtracts(self.spec.method, self.model)
@@ -93,6 +98,13 @@ class Transform(Learner):
 
     def transform(self, X: Any) -> Matrix:
         return self.read_model.transform(self._suited(X))
+
+    def transform_lazily(self, X: Any) -> Any:
+        """As `transform`, for dense rows, but as a Dask array."""
+        rows = replace(as_rows(X), source="dask")
+        if self.spec.method == "scale":
+            return rows.map(self.read_model.transform, rows.n_columns, rows.dtype)
+        return self.read_model.transform(rows)
 
     def stored(self) -> dict[str, Step]:
         pinned = {PINNED.format(self.name): to_step(self.pinned)} if self.is_read else {}
