@@ -31,6 +31,7 @@ CALLS = [
     "store {scratch}",
     "store_kills {scratch}",
     "workflow",
+    "workflow_backlog",
     "workflow_kills",
     "report_page",
     "workflow_nights {data}",

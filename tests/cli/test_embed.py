@@ -185,3 +185,24 @@ def test_a_saved_model_carries_the_id_of_files_that_have_them(header):
     out, full, bare = (pd.read_csv(f"{name}.csv") for name in ("map", "full-placed", "bare-placed"))
     pd.testing.assert_frame_equal(full.iloc[:, :-1], out.drop(columns=out.columns[1]))
     pd.testing.assert_frame_equal(bare, full.iloc[:, 1:])
+
+
+def test_texts_without_words_join_no_group(capsys):
+    rng = np.random.default_rng(0)
+    topics = ["oil gas pipe drill fuel", "wheat corn rain soil farm", "bank loan rate bond stock"]
+    texts = [" ".join(rng.choice(topics[at % 3].split(), 8)) for at in range(300)]
+    Path("flow/incoming").mkdir(parents=True)
+    pd.DataFrame({"body": texts + ["", "the"] * 15}).to_csv("flow/incoming/t.csv", index=False)
+    run("embed flow/incoming/t.csv --text body --out map.csv --save model")
+    assert "30 texts, in group -1" in capsys.readouterr().err
+    for call in (
+        "apply model flow/incoming/t.csv --out placed.csv",
+        "init flow --text body",
+        "run flow/workflow.toml",
+        "export flow/workflow.toml --out learnt.csv",
+    ):
+        run(call)
+    for name in ("map", "placed", "learnt"):
+        groups = pd.read_csv(f"{name}.csv")["manifold"]
+        assert groups[300:].tolist() == [-1] * 30
+        assert adjusted_rand_score(np.arange(300) % 3, groups[:300]) == 1
