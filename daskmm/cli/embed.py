@@ -107,7 +107,7 @@ def embed(
             write_table(out, [result_table(rows, read_as, results)])
         if report:
             title = listed((Path(path).name or path for path in inputs), 4)
-            _write_report(report, title, whole, rows, _exporting_command(context.params))
+            _write_report(report, title, view, rows, _exporting_command(context.params))
         if save:
             _save(whole, view, save, rows, reading, means)
     print(f"{summary(model)} That took {time.perf_counter() - started:.1f} s.")
@@ -236,18 +236,15 @@ def _save(
         )
 
 
-def _write_report(path: Path, title: str, whole: Any, rows: "Chunk", export: str) -> None:
-    from daskmm.manifold.answers.traits import Source
-    from daskmm.manifold.answers.view import MapView
+def _write_report(path: Path, title: str, view: "MapView", rows: "Chunk", export: str) -> None:
     from daskmm.report.maps import model_section
     from daskmm.report.page import write_page
     from daskmm.report.thumbnails import Shaped
 
-    *steps, model = [step for _, step in getattr(whole, "steps", [("", whole)])]
     pictures = Shaped(rows.X, rows.image_shape) if rows.image_shape else None
     section = model_section(
         "",
-        MapView(model, steps, Source(rows.X.__getitem__, rows.columns)),
+        view,
         labels=rows.labels,
         ids=rows.ids,
         times=rows.times,

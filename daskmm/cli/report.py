@@ -46,14 +46,19 @@ def report(
         commit = log.resolve(version, head)
         if log.kind == "stream":
             return [stream_section("", Snapshot(log, commit))]
-        from daskmm.report.stores import StoreReport  # Late: a stream needs no estimator.
+        from daskmm.cli.excerpts import stored_excerpts  # Late: a stream needs no estimator.
+        from daskmm.report.stores import StoreReport
 
         checkpoint = Checkpoint(log, commit)
         store, progress = (
             StoreReport(checkpoint, path, stream, image_size),
             found.progress(checkpoint),
         )
-        return store.of_workflow(progress, note) if progress else store.of_saved_model()
+        return (
+            store.of_workflow(progress, note)
+            if progress
+            else store.of_saved_model(stored_excerpts(checkpoint))
+        )
 
     name = Path(path if found.stream else log.files.location).name
     with showing_progress():

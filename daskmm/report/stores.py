@@ -1,7 +1,7 @@
 """From one version of a model store, and the stream that it learnt, to the sections of a report."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,9 @@ from daskmm.group_names import stored_names
 from daskmm.jobs.engine.steps import new_learner
 from daskmm.jobs.state.notes import set_aside_files
 from daskmm.jobs.state.stored import Progress, open_stream, require_rows
+from daskmm.manifold.answers.naming import updated
 from daskmm.manifold.answers.traits import Source
+from daskmm.manifold.answers.view import MapView
 from daskmm.persistence import estimator_steps, from_step
 from daskmm.readers.options import ReadOptions
 from daskmm.report.models import Chain
@@ -22,6 +24,9 @@ from daskmm.report.runs import History
 from daskmm.report.streams import at_places, known_rows, stream_section
 from daskmm.store.models import Checkpoint
 from daskmm.store.snapshot import Snapshot
+
+# The field of `MapRows` for each excerpt.
+_EXCERPTS = {"ids": "ids", "y": "labels", "times": "times", "texts": "texts", "row": "numbers"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ class StoreReport:
     stream: str | None
     image_size: str | None
 
-    def of_saved_model(self) -> list[Section]:
+    def of_saved_model(self, excerpts: Mapping[str, Array]) -> list[Section]:
+        """`excerpts` is what `embed` kept of the rows. A stream tells more."""
         read = self.checkpoint.read
         chain = Chain.in_line(
             {name: from_step(read(name)) for name in estimator_steps(self.checkpoint)}
@@ -47,7 +53,14 @@ class StoreReport:
                     "learnt. --stream takes the stream that it learnt, from the first row on."
                 )
             stream = at_places(stream, learnt)
-        return self._with_rows(chain, chain, stream, learnt, self.image_size).sections()
+        chain = self._with_rows(chain, chain, stream, learnt, self.image_size)
+        kept = {_EXCERPTS[key]: values for key, values in excerpts.items()}
+        texts = Source(kept["texts"].__getitem__) if "texts" in kept else None
+        return replace(
+            chain,
+            known={name: kept | dict(own) for name, own in chain.known.items()},
+            views={name: replace(own, rows=own.rows or texts) for name, own in chain.views.items()},
+        ).sections()
 
     def of_workflow(self, progress: Progress, note: Callable[[str], None]) -> list[Section]:
         plan, checkpoint, stream = progress.plan, self.checkpoint, self._stream(progress, note)
@@ -59,7 +72,7 @@ class StoreReport:
         deleted = progress.learnt.places((progress.learnt - rows).numbers())
         for model in chain.maps().values():  # The next run does so for good.
             model.forget(model.rows_[deleted])
-        pins = {name: getattr(own, "pinned", None) or own.model for name, own in learners.items()}
+        pins = {name: getattr(own, "read_model", own.model) for name, own in learners.items()}
         chain = self._with_rows(
             chain,
             replace(chain, steps=pins),
@@ -67,6 +80,8 @@ class StoreReport:
             rows.numbers(),
             self.image_size or progress.read.get("image_size"),
         )
+        if len(deleted):  # Nor may their groups and words live on in the stored names.
+            chain = replace(chain, views={name: _renamed(own) for name, own in chain.views.items()})
         history = History.of(checkpoint, stream)
         known = {
             name: {**own, "changes": history.changes(name), "since": history.since}
@@ -120,6 +135,10 @@ class StoreReport:
         version = str(self.checkpoint.commit.version)
         options = ["--version", version, "--step", step, "--out", "rows.csv"]
         return shlex.join(["daskmm", "export", self.path, *options])
+
+
+def _renamed(view: MapView) -> MapView:
+    return replace(view, stored=updated(view.names, view.model.labels_, view.source, afresh=True))
 
 
 def _width(chain: Chain) -> int | None:

@@ -134,6 +134,12 @@ def test_a_text_workflow_shows_and_reads_its_text(sections):
     assert call("report model") == 0
     data = sections()[0]["data"]
     assert column(data, "Text") == [texts[number - 1] for number in numbers(data)]
+    assert (
+        call("embed in/0.csv --text story --save saved") == call("report saved --out s.html") == 0
+    )
+    for page in data, sections("s.html")[0]["data"]:
+        for group in (own for key, own in groups(page).items() if key >= 0):
+            assert set(group["name"].split(", ")) <= set(texts[group["examples"][0] - 1].split())
     assert call("apply model in/0.csv --out out.csv") == 0
     assert list(pd.read_csv("out.csv")["manifold"]) == list(load("model", step="map").labels_)
 
@@ -174,5 +180,7 @@ def test_the_command_on_a_page_exports_the_same_map(sections):
     for page in "map.html", "report.html":
         assert main(shlex.split(sections(page)[0]["data"]["export"])[1:]) == 0
         exported.append(pd.read_csv("rows.csv"))
+    saved = sections()[0]["data"]
+    assert all(column(saved, name) == column(data, name) for name in ("Id", "Label", "Time"))
     assert np.allclose(*(rows[["manifold", "x0", "x1"]] for rows in exported))
     assert list(exported[0]["name"]) == column(data, "Id")

@@ -72,7 +72,7 @@ function byNovelty(field) {
     codes: recoded(field, (code) => shade(0.5 + Math.log2(field.values[code]) / 4)),
     palette: shades(alertRamp()),
     ramp: rampLegend(alertRamp(), ["≤ 0.25", "1", "≥ 4"]),
-    note: "Above 1, a row lay far from all that was known when it arrived. The first rows have 0, and so do those that a rebuilt map learnt again.",
+    note: "Above 1, a row lay far from all that was known when it arrived. The first rows, and those that a rebuilt map learnt again, had no earlier ones to face.",
     stressed: (point) => field.codes[point] > usual,
   };
 }

@@ -89,15 +89,25 @@ class Names {
   }
 
   // Just above the middle of its group if there is room, so that a tiny group is not hidden.
+  // Else below it, or to one side.
   place(entry) {
     const { view, placed } = this;
     const [middle, level] = [view.leftOf(entry.group.place[0]), view.topOf(entry.group.place[1])];
     if (middle < 0 || middle > view.width || level < 0 || level > view.height) return;
     const [width, height, gap] = [this.width(entry), Names.HEIGHT, Names.GAP];
-    const left = Math.round(clamp(middle - width / 2, 2, view.width - width - 2));
-    const top = [level - height - Names.LIFT, level + Names.LIFT, level - height / 2]
-      .map((top) => Math.round(clamp(top, 2, view.height - height - 2)))
-      .find((top) =>
+    const [centred, above, below] = [
+      middle - width / 2,
+      level - height - Names.LIFT,
+      level + Names.LIFT,
+    ];
+    const corner = [centred, middle, middle - width]
+      .flatMap((left) =>
+        [above, below, level - height / 2].map((top) => [
+          Math.round(clamp(left, 2, view.width - width - 2)),
+          Math.round(clamp(top, 2, view.height - height - 2)),
+        ]),
+      )
+      .find(([left, top]) =>
         placed.every(
           (other) =>
             Math.abs(other.top - top) >= height + gap / 2 ||
@@ -105,7 +115,8 @@ class Names {
             other.left >= left + width + gap,
         ),
       );
-    if (top === undefined) return;
+    if (!corner) return;
+    const [left, top] = corner;
     placed.push({ entry, left, top, width });
     Object.assign(entry.node.style, { left: `${left}px`, top: `${top}px`, width: `${width}px` });
   }
