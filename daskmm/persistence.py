@@ -99,7 +99,9 @@ def load(path: Location, *, step: str | None = None, version: int | None = None)
 def to_step(estimator: Any) -> Step:
     """Give an estimator's state, with the name of its method."""
     method = _method_of(type(estimator))
-    state = estimator._to_state() if method in _CLASSES else preprocessing.to_state(estimator)
+    state = (
+        estimator._to_state() if method in _CLASSES else preprocessing.to_state(method, estimator)
+    )
     # scikit-learn has no public way to read what `set_output` chose.
     if output := getattr(estimator, "_sklearn_output_config", None):
         state = replace(state, meta=state.meta | {_OUTPUT: dict(output)})
@@ -132,7 +134,7 @@ def loading_problems(checkpoint: Checkpoint) -> Iterator[str]:
 
 def class_of(method: str) -> Any:
     """Import a method's estimator, and no other."""
-    return preprocessing.CLASSES.get(method) or resolve_name(_CLASSES[method])
+    return resolve_name((_CLASSES | preprocessing.CLASSES)[method])
 
 
 def estimator_steps(checkpoint: Checkpoint) -> list[str]:
@@ -141,8 +143,10 @@ def estimator_steps(checkpoint: Checkpoint) -> list[str]:
 
 
 def _method_of(kind: type) -> str:
-    names = {method: home.partition(":")[2] for method, home in _CLASSES.items()}
-    names |= {method: own.__name__ for method, own in preprocessing.CLASSES.items()}
+    names = {
+        method: home.partition(":")[2]
+        for method, home in (_CLASSES | preprocessing.CLASSES).items()
+    }
     for method, name in names.items():
         if kind.__name__ == name and kind is class_of(method):
             return method

@@ -110,7 +110,7 @@ def test_text_is_mapped_saved_and_applied(sections, capsys):
     run("apply notes.zarr notes.csv --out again.csv")
     out, again = pd.read_csv("map.csv"), pd.read_csv("again.csv")
     assert set(out["manifold"][::2]).isdisjoint(out["manifold"][1::2])
-    assert np.allclose(again[list(out)], out)
+    pd.testing.assert_frame_equal(again[list(out)], out)
     assert column(sections("map.html")[0]["data"], "Text") == list(body)
     assert main(["embed", "notes.csv", "--text", "body", "--standardize", "--out", "x.csv"]) == 2
     assert "--standardize scales columns of numbers" in capsys.readouterr().err
