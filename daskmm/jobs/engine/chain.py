@@ -115,7 +115,8 @@ class Chain:
             self._clear()
             return ends
         records = {}
-        for name, step in self._steps.items():
+        # Last steps first, so that an encoder still has the embeddings that they subtract.
+        for name, step in reversed(self._steps.items()):
             inputs = partial(self._inputs, step.spec.input, rows)
             with self._working(name, rows):
                 records[name] = step.forget(

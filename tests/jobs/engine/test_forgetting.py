@@ -106,6 +106,13 @@ def test_without_rows_there_are_no_results_until_more_come(build, cli, tmp_path)
     assert run(workflow).total_rows == 120
 
 
+def rough_night(night):
+    kind = np.arange(120) % 2
+    X = np.random.default_rng(night).normal(size=(120, 12)) + 4 * kind[:, None]
+    keys = [f"n{night}-{row}" for row in range(120)]
+    return pd.DataFrame(X, columns=[*"abcdefghijkl"]).assign(kind=kind, key=keys)
+
+
 TABLE = """
 read = { label = "kind", id = "key", keep = "remark" }
 [steps]
@@ -126,8 +133,12 @@ classify = { method = "ihce", input = "reduce" }
 
 @pytest.mark.parametrize(
     ("steps", "rows_of", "column", "secret"),
-    [(TABLE, freeze.table_night, "a", PLANTED), (TEXT, freeze.text_night, "note", "quagga")],
-    ids=["table", "text"],
+    [
+        (TABLE, freeze.table_night, "a", PLANTED),
+        (TABLE, rough_night, "a", PLANTED),
+        (TEXT, freeze.text_night, "note", "quagga"),
+    ],
+    ids=["table", "rough", "text"],
 )
 def test_a_purge_leaves_no_trace(tmp_path, cli, steps, rows_of, column, secret):
     toml, kept, inbox = tmp_path / "w.toml", tmp_path / "kept", tmp_path / "incoming"
