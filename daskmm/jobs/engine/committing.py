@@ -112,6 +112,8 @@ class Learning:
         waiting = stream.labelings(taken)
         batches = list(batches_of(stream, due.new, self._workflow.batch_rows))
         is_backlog = len(batches) > 1 and len(due.new) > self._workflow.backlog_rows
+        # Labels that came among those rows must be learnt before the next ones are predicted.
+        is_backlog &= not any(due.new.start < own["offset"] < due.new.stop for own in waiting)
         if is_backlog and not self._seeks_refusal:
             while waiting and waiting[0]["offset"] <= due.new.start:
                 self._label(chain, waiting.pop(0))

@@ -105,6 +105,15 @@ def test_rows_sent_again_fill_in_labels_but_undo_none(desk, toml):
     assert (record.rows, record.resent_rows, record.late_labels) == (0, 60, 59)
 
 
+def test_labels_within_a_backlog_are_learnt_in_their_turn(build):
+    workflow = build({"c": ("ihce", None, {"members": ["linear"]})}, backlog_rows=100)
+    stream = Stream(workflow.stream)
+    for rows in map(night, range(3)):
+        stream.append(rows[["a", "b"]], ids=rows["key"])
+        stream.label(rows["key"], rows["kind"])
+    assert run(workflow).steps["c"].scored_rows == 120
+
+
 def test_a_new_basis_keeps_the_predictions(build, cli, tmp_path):
     def predictions():
         cli("export", workflow.store, "--out", tmp_path / "rows.csv")
