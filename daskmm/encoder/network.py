@@ -83,23 +83,22 @@ def _load(pinned: Pin) -> Network:
 
 
 def encode(pinned: Pin, max_tokens: int, texts: Sequence[str]) -> Array:
-    """Embed each distinct text once. A blank one gives zeros.
+    """Embed each text. A blank one gives zeros.
 
     Only texts with as many tokens run together, so no work goes into padding.
     """
     network = load(pinned)
-    places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-    tokens, by_length = network.tokens(list(places), max_tokens), defaultdict(list)
-    for text, at in places.items():
+    tokens, by_length = network.tokens(texts, max_tokens), defaultdict(list)
+    for at, text in enumerate(texts):
         if text.strip() and tokens[at]:
             by_length[len(tokens[at])].append(at)
-    rows = np.zeros((len(places), network.width), np.float32)
+    rows = np.zeros((len(texts), network.width), np.float32)
     for length, alike in by_length.items():
         for some in np.array_split(
             alike, min(len(alike), 1 + length * len(alike) // _TOKENS_AT_ONCE)
         ):
             rows[some] = network.embed(np.array([tokens[at] for at in some], np.int64))
-    return rows[np.array([places[text] for text in texts], np.intp)]
+    return rows
 
 
 def _pools_first_token(folder: Path) -> bool:
