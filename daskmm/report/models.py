@@ -99,7 +99,7 @@ class Chain:
         return sections
 
     def _heading(self, name: str, title: str) -> str:
-        if len(self.steps) == 1:
+        if len(self.steps) == 1 and not self.news:
             return ""
         says_no_more = name.lower() in (title.lower(), type(self.steps[name]).__name__.lower())
         return title if says_no_more else f"{title} ({name})"

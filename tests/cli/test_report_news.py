@@ -119,3 +119,20 @@ def test_a_run_that_only_forgets_has_news_too(report):
     news = report()["Map"]["news"]
     assert said(news["lead"]).endswith("200 deleted rows.")
     assert topics(news) == {"Regrouped": ["group 1 ended."]}
+
+
+def test_labels_that_came_late_are_not_named_after_batches(sections):
+    steps = 'steps.kind = { method = "ihce", options.members = ["linear"] }'
+    Path("w.toml").write_text(f'stream = "rows"\nstore = "model"\n{steps}')
+    X, stream = np.random.default_rng(0).random((300, 2)), Stream("rows")
+    y = (X[:, 0] > 0.5).astype(int)
+    stream.append(X[:100], ids=np.arange(100))
+    stream.append(X[100:], y=y[100:], ids=np.arange(100, 300))
+    call("run w.toml")
+    stream.label(np.arange(100), y[:100])
+    call("run w.toml")
+    call("report w.toml")
+    news, accuracy, _ = (section["data"] for section in sections())
+    assert said(news["lead"]).endswith("100 late labels.")
+    assert accuracy["panels"][0]["names"] == ["labels 201–300"]
+    assert "previous row" not in accuracy["summary"]
