@@ -183,7 +183,7 @@ def test_a_saved_model_carries_the_id_of_files_that_have_them(header):
     for name in ("full", "bare"):
         run(f"apply model {name}.csv --out {name}-placed.csv")
     out, full, bare = (pd.read_csv(f"{name}.csv") for name in ("map", "full-placed", "bare-placed"))
-    pd.testing.assert_frame_equal(full.iloc[:, :-1], out.drop(columns=out.columns[1]))
+    pd.testing.assert_frame_equal(full.loc[:, :"x1"], out.drop(columns=out.columns[1]))
     pd.testing.assert_frame_equal(bare, full.iloc[:, 1:])
 
 

@@ -39,7 +39,7 @@ def test_version(capsys):
         ("embed in.csv --out absent/m.csv", "does not exist"),
         ("embed in.csv --report in.csv", ".html"),
         ("embed in.csv --out m.csv --save other", "other"),
-        ("embed in.csv --out m.csv --missing guess", "error or drop"),
+        ("embed in.csv --out m.csv --missing guess", "error, drop or impute"),
         ("embed in.csv --out m.csv --encoding nope", "not a text encoding"),
         ("embed in.csv --out m.csv --image-size 64", "64x48"),
         ("embed in.csv --out m.csv --scheduler thread", "threads, processes or an address"),
