@@ -1,6 +1,7 @@
 """Which rules suit the rows: the atlas's for sheets and curves, or the cloud's for the rest."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from daskmm.manifold.atlas.covering import SURVEY_GROWTH
 from daskmm.manifold.atlas.engine import Atlas
 from daskmm.manifold.cloud.engine import Cloud
 from daskmm.manifold.following import take_over
-from daskmm.manifold.geometry.roughness import CHAINED, LINKS, chaining, smooth_share
+from daskmm.manifold.geometry.roughness import LINKS, chaining, is_cloud
 from daskmm.manifold.geometry.scales import choose_scales
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.nearest_lists import without_self
@@ -25,8 +26,6 @@ ENGINES: tuple[type[Engine], ...] = (Atlas, Cloud, Relaid)
 
 _FEWEST_IN_CLOUD = 200  # In fewer rows, a cloud cannot be told from a thinly sampled surface.
 _MOST_ATLAS_COLUMNS = 3  # Rows this narrow have gaps that ranks can follow, and need no layout.
-_SMOOTH = 0.25  # With this share of the rows on smooth parts, the atlas takes the rough ones too.
-_MARGIN = 0.04  # A cloud must chain this much more to go back, so that maps do not flip.
 
 
 def learn(
@@ -69,57 +68,38 @@ def _laid_out(atlas: Atlas, former: Engine, kept: KeptRows, rng: np.random.Gener
 def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) -> Atlas | Cloud:
     """``present``, or an empty engine of the other kind."""
     settings, (count, width) = kept.settings, kept.points.shape
-    if not settings.allows_cloud or width <= _MOST_ATLAS_COLUMNS:
-        return present
-    if isinstance(present, Cloud):
-        return _resurveyed(present, kept, rng)
-    if count < _FEWEST_IN_CLOUD:
-        return present
-    cloud = Cloud.empty(settings, kept.points)
-    if count >= SURVEY_GROWTH * present.rows_surveyed:
-        announce("Choosing the scale")
-        present.foreseen = scales, scale_of = choose_scales(kept.points, settings, rng)
-        if smooth_share(scales, np.bincount(scale_of), kept.points, settings) >= _SMOOTH:
-            return present
-        announce("Finding neighbors")
-        cloud.index = cloud.index.grown(kept.points)
-        chained = _chaining_of(cloud.index)
-    else:
-        anchors = present.anchors
-        some = evenly(np.arange(len(anchors)), MEDIAN_SAMPLE)
-        rows = np.bincount(anchors.scale[some], anchors.size[some])
-        if smooth_share(present.scales, rows, kept.points, settings) >= _SMOOTH:
-            return present
-        chained = chaining(some, anchors.near[some, :LINKS], lambda rows: anchors.near[rows])
-    cloud.n_surveyed = count
-    return present if chained >= CHAINED else cloud
-
-
-def _resurveyed(cloud: Cloud, kept: KeptRows, rng: np.random.Generator) -> Atlas | Cloud:
-    count, near = kept.points.shape[0], cloud.rows.near
-    if count < SURVEY_GROWTH * cloud.n_surveyed:
+    atlas = present if isinstance(present, Atlas) else Atlas.empty(settings, kept.points)
+    cloud = present if isinstance(present, Cloud) else Cloud.empty(settings, kept.points)
+    due = count >= SURVEY_GROWTH * (cloud.n_surveyed if cloud is present else atlas.rows_surveyed)
+    if cloud is present and not due:
         return cloud
-    announce("Choosing the scale")
-    cloud.n_surveyed, atlas = count, Atlas.empty(kept.settings, kept.points)
-    atlas.foreseen = scales, scale_of = choose_scales(kept.points, kept.settings, rng)
-    if smooth_share(scales, np.bincount(scale_of), kept.points, kept.settings) >= 2 * _SMOOTH:
+    if not settings.allows_cloud or width <= _MOST_ATLAS_COLUMNS or count < _FEWEST_IN_CLOUD:
         return atlas
-    if count < _FEWEST_IN_CLOUD:  # Most were forgotten.
-        return atlas
-    if kept.outweighs_old:
-        chained = _chaining_of(cloud.index.grown(kept.points))
+    if due:
+        announce("Choosing the scale")
+        atlas.foreseen = scales, scale_of = choose_scales(kept.points, settings, rng)
+        rows = np.bincount(scale_of)
     else:
-        some = evenly(np.arange(len(near)), MEDIAN_SAMPLE)
-        chained = chaining(some, near[some, :LINKS], lambda rows: near[rows])
-    return atlas if chained >= CHAINED + _MARGIN else cloud
+        scales = list(atlas.scales)
+        some = evenly(np.arange(len(atlas.anchors)), MEDIAN_SAMPLE)
+        rows = np.bincount(atlas.anchors.scale[some], atlas.anchors.size[some])
+
+    def chained() -> float:
+        if cloud is present and not kept.outweighs_old:
+            return chaining(len(cloud.rows), cloud.rows.near.__getitem__)
+        if not due:
+            return chaining(len(atlas.anchors), atlas.anchors.near.__getitem__)
+        announce("Finding neighbors")
+        index = Index(settings.manhattan).grown(kept.points)
+        cloud.index = cloud.index if cloud is present else index  # It need not be built again.
+        return chaining(count, partial(_lists, index))
+
+    cloud.n_surveyed = count
+    return cloud if is_cloud(scales, rows, kept, chained, cloud is present) else atlas
 
 
-def _chaining_of(index: Index) -> float:
-    def lists(rows: Array) -> Array:
-        return without_self(*tasks.nearest(index, index.points[rows], LINKS + 1), rows)[0]
-
-    some = evenly(np.arange(index.points.shape[0]), MEDIAN_SAMPLE)
-    return chaining(some, lists(some), lists)
+def _lists(index: Index, rows: Array) -> Array:
+    return without_self(*tasks.nearest(index, index.points[rows], LINKS + 1), rows)[0]
 
 
 def _restored(engine: Engine, kept: KeptRows, rng: np.random.Generator) -> Cloud:

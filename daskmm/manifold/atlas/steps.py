@@ -8,13 +8,13 @@ from daskmm.manifold.atlas.tables import Tables
 from daskmm.manifold.cluster.decomposition import connect
 from daskmm.manifold.geometry.scales import choose_scales
 from daskmm.manifold.records import UNPLACED, Event
-from daskmm.manifold.state.engine import LARGE_BATCH, KeptRows
+from daskmm.manifold.state.engine import KeptRows
 from daskmm.progress import announce
 
 
 def learn(atlas: Tables, kept: KeptRows, rng: np.random.Generator) -> tuple[Event, ...]:
     """Take in ``kept.new``. The sections are those of the paper."""
-    large, shown = len(kept.new) > LARGE_BATCH * kept.n_old, None
+    large, shown = kept.is_large, None
     atlas.rows.append(len(kept.new))
 
     # §1.1, §2.1: the dynamic neighborhoods of the new rows, and of the old ones that they affect.

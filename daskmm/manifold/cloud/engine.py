@@ -185,7 +185,7 @@ class Cloud(Tables):
         labels: Array,
         positions: Array,
     ) -> Self:
-        columns, (chosen, stability, n_rows) = dict(arrays), meta["level"]
+        columns, (chosen, stability, *counts) = dict(arrays), meta["level"]
         layout = (
             NeighborLayout.of(positions[: max(meta["n_reviewed"], 1)], kept.zoom)
             if "unit" not in meta
@@ -195,7 +195,12 @@ class Cloud(Tables):
         index = Index(kept.settings.manhattan).over(kept.points, tuple(meta["runs"]))
         counters = {name: meta[name] for name in _COUNTERS}
         cloud = cls(
-            kept.settings, rows, index, layout, Levels(chosen, tuple(stability), n_rows), **counters
+            kept.settings,
+            rows,
+            index,
+            layout,
+            Levels(chosen, tuple(stability), *counts),
+            **counters,
         )
         steps.set_groups(cloud, rows.groups)
         rows.reserve(1)

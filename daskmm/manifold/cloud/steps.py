@@ -14,7 +14,6 @@ from daskmm.manifold import tasks
 from daskmm.manifold.cloud.tables import NEIGHBORS, Tables
 from daskmm.manifold.cluster import births, communities
 from daskmm.manifold.cluster.affinity import affinities, strongest_pull
-from daskmm.manifold.cluster.levels import RESOLUTIONS
 from daskmm.manifold.embed.frame import principal_frame
 from daskmm.manifold.embed.layouts import GeodesicLayout, NeighborLayout
 from daskmm.manifold.extend import novelty
@@ -23,7 +22,7 @@ from daskmm.manifold.memory import require_anchor_memory
 from daskmm.manifold.neighbors.nearest_lists import entered, without_self
 from daskmm.manifold.neighbors.searchers import Found, closest
 from daskmm.manifold.records import UNPLACED, Event
-from daskmm.manifold.state.engine import LARGE_BATCH, KeptRows
+from daskmm.manifold.state.engine import KeptRows
 from daskmm.progress import announce
 
 _REVIEW_GROWTH = 1.07  # A review then costs about as much as the batches since the last.
@@ -40,7 +39,7 @@ def learn(
 ) -> tuple[Event, ...]:
     """Take in ``kept.new``. Without a ``frame`` for the layout, it is the principal axes."""
     retuned, cloud.settings = kept.settings != cloud.settings, kept.settings
-    count, large = kept.points.shape[0], len(kept.new) > LARGE_BATCH * kept.n_old
+    count, large = kept.points.shape[0], kept.is_large
 
     require_anchor_memory(kept.settings, kept.points, len(kept.new))
     announce("Finding neighbors")
@@ -73,18 +72,20 @@ def link(cloud: Tables, kept: KeptRows) -> Found:
     """Give the new rows lists, and enter them in the old rows'. Return their nearest old rows."""
     rows, new, old_index = cloud.rows, kept.new, cloud.index
     cloud.index, unplaced = cloud.index.grown(kept.points), {"group": UNPLACED, "groups": UNPLACED}
-    if kept.outweighs_old:
+    if kept.is_large:  # All search afresh.
         rows.append(len(new), batch=kept.n_old, **unplaced)
         near, gap = _search(cloud, kept, np.arange(len(rows)), NEIGHBORS)
         rows.replace(near=near, gap=gap)
+        near, gap = near[kept.n_old :], gap[kept.n_old :]
+    else:
+        near, gap = _search(cloud, kept, new, _REACH * NEIGHBORS)
+        changed, *lists = entered(rows.near, rows.gap, (near, gap))
+        own = {"near": near[:, :NEIGHBORS], "gap": gap[:, :NEIGHBORS], "batch": kept.n_old}
+        rows.append(len(new), **own, **unplaced)
+        rows.write("near", changed, lists[0])
+        rows.write("gap", changed, lists[1])
+    if kept.outweighs_old:
         return near, gap
-    near, gap = _search(cloud, kept, new, _REACH * NEIGHBORS)
-    changed, *lists = entered(rows.near, rows.gap, (near, gap))
-    rows.append(
-        len(new), near=near[:, :NEIGHBORS], gap=gap[:, :NEIGHBORS], batch=kept.n_old, **unplaced
-    )
-    rows.write("near", changed, lists[0])
-    rows.write("gap", changed, lists[1])
     is_new = near >= kept.n_old
     near, gap = closest(np.where(is_new, -1, near), np.where(is_new, np.inf, gap), NEIGHBORS)
     if len(lost := np.flatnonzero(near[:, 0] < 0)):
@@ -107,7 +108,7 @@ def search_afresh(cloud: Tables, kept: KeptRows, which: Array) -> None:
 
 def _refresh_stale(cloud: Tables, kept: KeptRows) -> None:
     """A list misses the later rows that did not find its row. So old rows search again, in turn."""
-    count = min(len(cloud.rows) - cloud.n_reviewed, cloud.n_reviewed)
+    count = min(_REACH * (len(cloud.rows) - cloud.n_reviewed), cloud.n_reviewed)
     if count:
         search_afresh(
             cloud, kept, np.sort((cloud.next_stale + np.arange(count)) % cloud.n_reviewed)
@@ -144,7 +145,7 @@ def _has_newborn(cloud: Tables, kept: KeptRows, rng: np.random.Generator) -> boo
     if kept.settings.n_manifolds:
         return False
     recent = births.recent_rows(rows.near, rows.batch, kept.new)
-    kinds = births.kinds(rows.near, rows.gap, recent, RESOLUTIONS[cloud.level.chosen], rng)
+    kinds = births.kinds(rows.near, rows.gap, recent, cloud.level.resolution, rng)
     return any(births.is_new(kind, rows.group, rows.batch) for kind in kinds)
 
 

@@ -1,6 +1,6 @@
 """A cloud's groups at every level: found at first, and later revised under lasting ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +9,20 @@ from daskmm.manifold.cluster import births, levels, revision
 from daskmm.manifold.cluster.affinity import affinities
 from daskmm.manifold.cluster.counting import with_count
 from daskmm.manifold.cluster.identity import carry_ids
-from daskmm.manifold.cluster.leiden import Network, renumbered
-from daskmm.manifold.cluster.levels import RESOLUTIONS
+from daskmm.manifold.cluster.leiden import renumbered
 from daskmm.manifold.records import UNPLACED, Event
 from daskmm.manifold.state.engine import KeptRows
 
+SPLIT = 2.0  # A group splits only if it would at the resolution over this.
+FUSE = 6.0  # Two fuse only if they would at the resolution times this.
 # The share of its ties that a part of a group must gain to leave. A part that a fresh clustering
 # bears out needs less than a block of ten rows, which gains as much by chance.
 _PART_MARGIN, _BLOCK_MARGIN = 0.015, 0.1
+# Each arrival allows this share of a change to an old row's id, and allowances add up to at most
+# this share of the rows. A revision that would change more is made again with stricter tests.
+_CHANGE_PER_ARRIVAL, _MOST_ALLOWED = 0.22, 0.1
+_STRICTNESS = (1.0, 1.0), (1.0, 4.0), (3.0, 6.0)  # Of splits, which do most good, and of the rest.
+_LENIENT = 0.4, 0.4  # For a large batch, which may rearrange the groups as it may the map.
 _MOSTLY_NEW = 0.9  # A new group with this share of rows from the batch is born, not split off.
 
 
@@ -27,6 +33,12 @@ class Levels:
     chosen: int = 0
     stability: tuple[float, ...] = ()
     n_rows: int = 0
+    allowance: float = 0.0
+    """Old rows that may change their id without stricter tests."""
+
+    @property
+    def resolution(self) -> float:
+        return levels.resolution_at(self.chosen, np.array(self.stability))
 
 
 @dataclass(frozen=True)
@@ -43,33 +55,29 @@ def revise(
     near: Array, gap: Array, known: Known, kept: KeptRows, survey: bool, rng: np.random.Generator
 ) -> tuple[Array, Levels, list[Event]]:
     """Every row's groups, their level and the events. A ``survey`` measures the stability anew."""
-    weights, former = affinities(near, gap, near, gap), known.groups[:, known.level.chosen]
-    network, blocks, draws = levels.sweeps(near, weights, levels.DRAWS * survey, rng)
-    level, found = _level(known.level, draws, kept), draws[0]
-    start, recent = known.groups[:, level.chosen], np.arange(0)
+    former = known.groups[:, known.level.chosen]
+    swept = levels.sweeps(near, affinities(near, gap, near, gap), levels.DRAWS * survey, rng)
+    network, level, recent = swept.network, _level(known.level, swept.draws, kept), np.arange(0)
     if count := kept.settings.n_manifolds:
-        labels, chosen = with_count(network, found, former, count, kept.smallest, rng)
-        level = Levels(chosen, level.stability, level.n_rows)
-    elif kept.outweighs_old or (start == UNPLACED).all():
-        labels = revision.move_rows(network, RESOLUTIONS[level.chosen], found[level.chosen], 0)
+        labels, chosen = with_count(network, swept.draws[0], former, count, kept.smallest, rng)
+        level = replace(level, chosen=chosen)
+    elif kept.outweighs_old or (former == UNPLACED).all():
+        found = revision.fuse(network, level.resolution, swept.draws[0][level.chosen], rng)
+        labels = revision.move_rows(network, level.resolution, found, 0)
     else:
         recent = births.recent_rows(near, known.batch, np.arange(known.n_revised, len(near)))
-        kinds = births.kinds(near, gap, recent, RESOLUTIONS[level.chosen], rng)
-        labels = _mended(network, blocks, found, level.chosen, known, kinds, kept.n_old, rng)
+        kinds = births.kinds(near, gap, recent, level.resolution, rng)
+        labels, level = _within_allowance(swept, level, known, kinds, kept, rng)
     labels = levels.absorb_small(network, labels, np.ones(len(near)), kept.smallest)
 
     groups, placed = np.empty_like(known.groups), np.bincount(labels)[labels] >= kept.smallest
-    for at, parts in enumerate(
-        levels.nested(network, blocks, labels, level.chosen, kept.smallest, rng)
-    ):
+    for at, parts in enumerate(levels.nested(swept, labels, level.chosen, kept.smallest, rng)):
         parts = np.where(placed, parts, UNPLACED)
         parts[placed] = renumbered(parts[placed])
         if at == level.chosen:
             groups[:, at], events = _identified(former, parts, recent, kept)
         else:
-            old = known.groups[:, at].astype(np.int64)
-            ids, _ = carry_ids(old, parts, np.ones(len(old)), {}, int(old.max()) + 1, 0)
-            groups[:, at] = np.append(ids, UNPLACED)[parts]
+            groups[:, at] = _carried(known.groups[:, at], parts)
     return groups, level, events
 
 
@@ -77,12 +85,10 @@ def level_of(
     near: Array, gap: Array, labels: Array, kept: KeptRows, rng: np.random.Generator
 ) -> tuple[Array, Levels]:
     """The groups at every level around given ``labels``, which stay as they are."""
-    network, blocks, draws = levels.sweeps(
-        near, affinities(near, gap, near, gap), levels.DRAWS, rng
-    )
-    level, placed = _level(Levels(), draws, kept), labels != UNPLACED
+    swept = levels.sweeps(near, affinities(near, gap, near, gap), levels.DRAWS, rng)
+    level, placed = _level(Levels(), swept.draws, kept), labels != UNPLACED
     own = renumbered(np.where(placed, labels, labels.max() + 1 + np.arange(len(labels))))
-    groups = np.column_stack(levels.nested(network, blocks, own, level.chosen, kept.smallest, rng))
+    groups = np.column_stack(levels.nested(swept, own, level.chosen, kept.smallest, rng))
     groups[~placed], groups[:, level.chosen] = UNPLACED, labels
     return groups, level
 
@@ -90,35 +96,70 @@ def level_of(
 def _level(last: Levels, draws: list[Array], kept: KeptRows) -> Levels:
     wanted = kept.settings.level
     if len(draws) == 1:
-        return Levels(last.chosen if wanted is None else wanted, last.stability, last.n_rows)
+        return last if wanted is None else replace(last, chosen=wanted)
     stable = levels.stability(draws)
     if settled := bool(last.stability) and not kept.outweighs_old:
         stable = (stable + last.stability) / 2
     if wanted is None:
-        wanted = levels.most_stable(stable, last.chosen if settled else None)
-    return Levels(wanted, tuple(stable.tolist()), draws[0].shape[1])
+        wanted = levels.most_stable(stable, last.chosen if settled and not kept.is_large else None)
+    return Levels(wanted, tuple(stable.tolist()), draws[0].shape[1], last.allowance)
+
+
+def _within_allowance(
+    swept: levels.Swept,
+    level: Levels,
+    known: Known,
+    kinds: list[Array],
+    kept: KeptRows,
+    rng: np.random.Generator,
+) -> tuple[Array, Levels]:
+    """The boldest revision that changes few enough ids, or else the strictest."""
+    former = known.groups[: kept.n_old, known.level.chosen]
+    earned = _CHANGE_PER_ARRIVAL * (len(known.groups) - known.n_revised)
+    allowed = min(level.allowance + earned, _MOST_ALLOWED * len(known.groups))
+    if kept.is_large:
+        labels = _mended(swept, level, _LENIENT, known, kinds, kept.n_old, rng)
+        return labels, replace(level, allowance=allowed)
+    usual = level if kept.settings.level is not None else replace(level, chosen=known.level.chosen)
+    tries = [(level, _STRICTNESS[0])] * (level != usual) + [
+        (usual, strict) for strict in _STRICTNESS
+    ]
+    for level, strictness in tries:
+        labels = _mended(swept, level, strictness, known, kinds, kept.n_old, rng)
+        moved = _carried(former, renumbered(labels[: kept.n_old])) != former
+        if (changed := np.count_nonzero(moved & (former != UNPLACED))) <= allowed:
+            break
+    return labels, replace(level, allowance=float(max(allowed - changed, 0)))
 
 
 def _mended(
-    network: Network,
-    blocks: Array,
-    found: Array,
-    level: int,
+    swept: levels.Swept,
+    level: Levels,
+    strict: tuple[float, float],
     known: Known,
     kinds: list[Array],
     n_old: int,
     rng: np.random.Generator,
 ) -> Array:
-    """The known groups after the changes that are clearly better. ``found`` is a fresh sweep."""
-    resolution, start = RESOLUTIONS[level], known.groups[:, level]
-    labels = np.where(start == UNPLACED, start.max() + 1 + found[level], start)
+    """The known groups after the changes that are clearly better."""
+    network, found, at, resolution = swept.network, swept.draws[0], level.chosen, level.resolution
+    start, strictness = known.groups[:, at], strict[1]
+    labels = np.where(start == UNPLACED, start.max() + 1 + found[at], start)
     labels = revision.move_rows(network, resolution, _born(labels, kinds, known.batch), n_old)
-    labels = revision.split(network, resolution, labels, blocks, rng)
-    for parts in found[level : level + 3 : 2]:
-        labels = revision.move_blocks(network, resolution, labels, parts, _PART_MARGIN)
-    labels = revision.move_blocks(network, resolution, labels, blocks, _BLOCK_MARGIN)
-    labels = revision.fuse(network, resolution, labels, rng)
+    labels = revision.split(network, resolution / (SPLIT * strict[0]), labels, swept.blocks, rng)
+    for parts in found[at : at + 3 : 2]:
+        labels = revision.move_blocks(network, resolution, labels, parts, _PART_MARGIN * strictness)
+    margin = _BLOCK_MARGIN * strictness**0.5
+    labels = revision.move_blocks(network, resolution, labels, swept.blocks, margin)
+    labels = revision.fuse(network, resolution * FUSE * strictness, labels, rng)
     return revision.move_rows(network, resolution, _born(labels, kinds, known.batch), n_old)
+
+
+def _carried(former: Array, parts: Array) -> Array:
+    """Each row's id, which follows the largest overlap."""
+    ids, _ = carry_ids(former.astype(np.int64), parts, np.ones(len(parts)), {}, former.max() + 1, 0)
+    carried: Array = np.append(ids, UNPLACED)[parts]
+    return carried
 
 
 def _born(labels: Array, kinds: list[Array], batch: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +30,17 @@ _KEPT_EDGES = 0.6
 # on any graph, as small groups have fewer ways to differ.
 _HANDICAP = np.array([0.12, 0, 0.03, 0.06, 0.09, 0.12, 0.15])
 _CLEARLY = 0.02  # About the error of the mean over the draws.
+_SHAPELESS = 0.5  # The cuts through a single Gaussian recur up to about this well.
 _COMPARED = 10_000  # Rows that the agreement of two draws is taken on.
 _ROUNDS = 2  # Of Leiden. The second gains about 0.01 of mutual information, and a third little.
+
+
+class Swept(NamedTuple):
+    """A network, its blocks, and its communities (levels, n): first whole, and then thinned."""
+
+    network: Network
+    blocks: Array
+    draws: list[Array]
 
 
 def sweep(network: Network, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -47,13 +57,11 @@ def sweep(network: Network, rng: np.random.Generator) -> tuple[Array, Array]:
     return blocks, np.array(found)[:, blocks]
 
 
-def sweeps(
-    near: Array, weights: Array, n_thinned: int, rng: np.random.Generator
-) -> tuple[Network, Array, list[Array]]:
-    """The network and its blocks; and its communities, then those with random edges left out."""
+def sweeps(near: Array, weights: Array, n_thinned: int, rng: np.random.Generator) -> Swept:
+    """`sweep`, and again ``n_thinned`` times with random edges left out."""
     draws = list(zip([1.0] + [_KEPT_EDGES] * n_thinned, rng.spawn(1 + n_thinned), strict=True))
     (network, blocks, found), *thinned = tasks.spread(_swept, (near, weights), draws)
-    return network, blocks, [found, *(draw[2] for draw in thinned)]
+    return Swept(network, blocks, [found, *(draw[2] for draw in thinned)])
 
 
 def _swept(
@@ -82,10 +90,17 @@ def stability(draws: Sequence[Array]) -> Array:
 def most_stable(stable: Array, present: int | None = None) -> int:
     """The best level. From a ``present`` one it is a step at most, and only for a clear gain."""
     merit = stable - _HANDICAP
-    best = int(merit.argmax())
+    best = int(merit.argmax()) if merit.max() >= _SHAPELESS else 0
     if present is None:
         return best
-    return present + int(np.sign(best - present)) * int(merit[best] - merit[present] > _CLEARLY)
+    better = merit.max() < _SHAPELESS or merit[best] - merit[present] > _CLEARLY
+    return present + int(np.sign(best - present)) * int(better)
+
+
+def resolution_at(level: int, stable: Array) -> float:
+    """Where no level is stable, the coarsest is coarser still, and parts only at clear necks."""
+    shapeless = level == 0 and len(stable) and (stable - _HANDICAP).max() < _SHAPELESS
+    return RESOLUTIONS[level] / (4 if shapeless else 1)
 
 
 def adjusted_rand(first: Array, second: Array) -> float:
@@ -99,16 +114,15 @@ def adjusted_rand(first: Array, second: Array) -> float:
 
 
 def nested(
-    network: Network,
-    blocks: Array,
+    swept: Swept,
     labels: Array,
     level: int,
     smallest: int,
     rng: np.random.Generator,
 ) -> list[Array]:
     """All levels around ``labels``, which stand at ``level``: joined above it, and cut below."""
-    pieces = intersection(blocks, labels)
-    network, sizes = aggregate(network, pieces), np.bincount(pieces)
+    pieces = intersection(swept.blocks, labels)
+    network, sizes = aggregate(swept.network, pieces), np.bincount(pieces)
     levels = [of_blocks(labels, pieces)]
     for resolution in RESOLUTIONS[level + 1 :]:
         inside = within(network, levels[-1])

@@ -18,8 +18,6 @@ from daskmm.manifold.cluster.leiden import (
 )
 from daskmm.manifold.cluster.levels import polished
 
-SPLIT = 3.0  # A group splits only if it would at the resolution over this.
-FUSE = 6.0  # Two fuse only if they would at the resolution times this.
 LOYALTY = 2.0  # Old rows leave only for a group that pulls this many times as hard as their own.
 _SWEEPS = 3
 
@@ -27,17 +25,17 @@ _SWEEPS = 3
 def split(
     network: Network, resolution: float, labels: Array, blocks: Array, rng: np.random.Generator
 ) -> Array:
-    """Cut the groups that clearly fall apart, between ``blocks`` of rows."""
+    """Cut the groups that fall apart at this resolution, between ``blocks`` of rows."""
     pieces = intersection(labels, blocks)
     network, labels = aggregate(network, pieces), of_blocks(labels, pieces)
-    parts: Array = polished(within(network, labels), resolution / SPLIT, labels, rng)[pieces]
+    parts: Array = polished(within(network, labels), resolution, labels, rng)[pieces]
     return parts
 
 
 def fuse(network: Network, resolution: float, labels: Array, rng: np.random.Generator) -> Array:
-    """Join the groups that clearly belong together."""
+    """Join the groups that belong together at this resolution."""
     groups = aggregate(network, labels)
-    fused: Array = polished(groups, resolution * FUSE, groups.apart(), rng)[labels]
+    fused: Array = polished(groups, resolution, groups.apart(), rng)[labels]
     return fused
 
 

@@ -15,7 +15,8 @@ from daskmm.manifold.neighbors.searchers import Found
 from daskmm.manifold.records import Event
 from daskmm.manifold.state.settings import Settings
 
-LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange the map.
+_LARGE_BATCH = 0.25  # A batch of this share of the earlier rows may rearrange the map,
+_OUTWEIGHING = 2.0  # and one of this many times as many makes a cloud's afresh.
 SUPPORTS = 4  # Kept rows that hold an unsampled row: the fewest that span three dimensions.
 
 
@@ -41,9 +42,14 @@ class KeptRows:
         return np.arange(self.n_old, self.points.shape[0])
 
     @property
+    def is_large(self) -> bool:
+        """Whether the new rows are so many that they may rearrange the map."""
+        return bool(self.points.shape[0] - self.n_old > _LARGE_BATCH * self.n_old)
+
+    @property
     def outweighs_old(self) -> bool:
         """Whether the old rows are too few for their groups and positions to be a start."""
-        return bool(self.points.shape[0] > 3 * self.n_old)
+        return bool(self.points.shape[0] - self.n_old > _OUTWEIGHING * self.n_old)
 
 
 @dataclass(frozen=True)
