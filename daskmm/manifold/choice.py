@@ -68,7 +68,7 @@ def _laid_out(atlas: Atlas, former: Engine, kept: KeptRows, rng: np.random.Gener
 def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) -> Atlas | Cloud:
     """``present``, or an empty engine of the other kind."""
     settings, (count, width) = kept.settings, kept.points.shape
-    atlas = present if isinstance(present, Atlas) else Atlas.empty(settings, kept.points)
+    atlas = present if isinstance(present, Atlas) else Atlas.empty(settings, kept.points[:0])
     cloud = present if isinstance(present, Cloud) else Cloud.empty(settings, kept.points)
     due = count >= SURVEY_GROWTH * (cloud.n_surveyed if cloud is present else atlas.rows_surveyed)
     if cloud is present and not due:

@@ -11,7 +11,7 @@ from daskmm.arrays import Array, Matrix
 from daskmm.manifold import tasks
 from daskmm.manifold.cloud import steps
 from daskmm.manifold.cloud.tables import NEIGHBORS, Tables, no_rows
-from daskmm.manifold.cluster.affinity import affinities, own_share
+from daskmm.manifold.cluster.affinity import all_affinities, own_share
 from daskmm.manifold.cluster.communities import Levels, level_of
 from daskmm.manifold.embed.diagnostics import diagnose_cloud
 from daskmm.manifold.embed.layouts import GeodesicLayout, NeighborLayout
@@ -115,7 +115,7 @@ class Cloud(Tables):
 
     def probabilities(self) -> Array:
         near, gap = self.rows.near, self.rows.gap
-        return own_share(near, affinities(near, gap, near, gap), self.rows.group)
+        return own_share(near, all_affinities(near, gap), self.rows.group)
 
     def held_out_novelty(self, points: Matrix) -> Array:
         return novelty.relative(steps.held_out_scores(self), self.threshold)

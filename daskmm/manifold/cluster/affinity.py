@@ -3,11 +3,14 @@
 ``near`` and ``gap`` (n, k) list the kept rows' neighbors, nearest first and padded with -1.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array
 from daskmm.compiled import kernel
+from daskmm.manifold import tasks
 from daskmm.manifold.cluster.leiden import Network
 
 _SPACING_RANK = 10  # A row's spacing is its mean distance to this many neighbors.
@@ -47,6 +50,16 @@ def affinities(near: Array, gap: Array, lists: Array, gaps: Array) -> Array:
             weights[row, slot] /= rank
             listed[lists[row, slot]] = 0
     return weights
+
+
+def all_affinities(near: Array, gap: Array) -> Array:
+    """Those of the kept rows' own lists."""
+    weights: Array = tasks.by_rows_here(partial(_of_rows, near, gap), np.arange(len(near)))
+    return weights
+
+
+def _of_rows(near: Array, gap: Array, rows: Array) -> Array:
+    return affinities(near, gap, near[rows], gap[rows])
 
 
 def undirected(near: Array, weights: Array) -> Network:

@@ -26,11 +26,13 @@ from daskmm.manifold.state.settings import N_LEVELS
 RESOLUTIONS = tuple(2.0 ** (level - 2) for level in range(N_LEVELS))
 DRAWS = 3  # Thinned graphs that stability is averaged over. One alone is off by about 0.04.
 _KEPT_EDGES = 0.6
-# Stability flatters the coarsest level, which often has one group, and rises with the resolution
-# on any graph, as small groups have fewer ways to differ.
-_HANDICAP = np.array([0.12, 0, 0.03, 0.06, 0.09, 0.12, 0.15])
+# Stability flatters the coarsest level, which has few cuts, and rises with the resolution on any
+# graph, as small groups have fewer ways to differ.
+_HANDICAP = np.array([0.12, 0, 0.02, 0.04, 0.06, 0.08, 0.1])
+_USUAL, _CONVINCING = 1, 0.6  # The level that is taken unless another is this stable.
+_SHAPELESS = 0.35  # Cuts through one large Gaussian recur less well than this at the usual level.
+_GIANT = 0.9  # A level that leaves this share of the rows in one group has cut nothing.
 _CLEARLY = 0.02  # About the error of the mean over the draws.
-_SHAPELESS = 0.5  # The cuts through a single Gaussian recur up to about this well.
 _COMPARED = 10_000  # Rows that the agreement of two draws is taken on.
 _ROUNDS = 2  # Of Leiden. The second gains about 0.01 of mutual information, and a third little.
 
@@ -83,24 +85,29 @@ def stability(draws: Sequence[Array]) -> Array:
     """Per level, how well the communities of any two ``draws`` (levels, n) agree, on average."""
     some = evenly(np.arange(draws[0].shape[1]), _COMPARED)
     pairs = combinations([draw[:, some] for draw in draws], 2)
-    mean: Array = np.mean([list(map(adjusted_rand, *pair)) for pair in pairs], axis=0)
-    return mean
+    mean = np.mean([list(map(adjusted_rand, *pair)) for pair in pairs], axis=0)
+    uncut = [np.bincount(labels).max() >= _GIANT * len(some) for labels in draws[0][:, some]]
+    return np.where(uncut, 0.0, mean)
 
 
 def most_stable(stable: Array, present: int | None = None) -> int:
     """The best level. From a ``present`` one it is a step at most, and only for a clear gain."""
     merit = stable - _HANDICAP
-    best = int(merit.argmax()) if merit.max() >= _SHAPELESS else 0
+    if merit.max() < _CONVINCING:
+        merit = np.arange(len(stable)) == (0 if _is_shapeless(stable) else _USUAL)
+    best = int(merit.argmax())
     if present is None:
         return best
-    better = merit.max() < _SHAPELESS or merit[best] - merit[present] > _CLEARLY
-    return present + int(np.sign(best - present)) * int(better)
+    return present + int(np.sign(best - present)) * int(merit[best] > merit[present] + _CLEARLY)
 
 
 def resolution_at(level: int, stable: Array) -> float:
-    """Where no level is stable, the coarsest is coarser still, and parts only at clear necks."""
-    shapeless = level == 0 and len(stable) and (stable - _HANDICAP).max() < _SHAPELESS
-    return RESOLUTIONS[level] / (4 if shapeless else 1)
+    """Where no cut recurs, the coarsest level is coarser still, and parts only at clear necks."""
+    return RESOLUTIONS[level] / (4 if level == 0 and _is_shapeless(stable) else 1)
+
+
+def _is_shapeless(stable: Array) -> bool:
+    return bool(stable[: _USUAL + 2].max(initial=0) < _SHAPELESS)
 
 
 def adjusted_rand(first: Array, second: Array) -> float:

@@ -1,5 +1,7 @@
 """Choosing the scale and the intrinsic dimension from sampled patches."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -122,9 +124,15 @@ def _sketch(points: Array, rng: np.random.Generator) -> Array:
     if points.shape[1] <= _SKETCH_COLUMNS:
         return points
     axes = rng.standard_normal((points.shape[1], _SKETCH_COLUMNS)) / np.sqrt(_SKETCH_COLUMNS)
-    axes, step = axes.astype(points.dtype), max(1, _SKETCH_VALUES // points.shape[1])
+    project = partial(_projected, points[0], axes.astype(points.dtype))
+    sketch: Array = tasks.by_rows_here(project, points)
+    return sketch
+
+
+def _projected(origin: Array, axes: Array, points: Array) -> Array:
+    step = max(64, 2**18 // points.shape[1])
     blocks = range(0, len(points), step)
-    return np.vstack([(points[at : at + step] - points[0]) @ axes for at in blocks])
+    return np.vstack([(points[at : at + step] - origin) @ axes for at in blocks])
 
 
 def _regions(near: Array) -> Array:

@@ -78,9 +78,9 @@ def _shortlist(
         for row in shortest:
             met[count], seen[row], count = row, True, count + 1
         for entry in range(bounds[query], bounds[query + 1]):
-            if (place := places[entry]) < 0:
+            place, a = places[entry], entries[entry]
+            if place < 0:
                 continue
-            a = entries[entry]
             for at in range(starts[place], min(starts[place + 1], starts[place] + depth)):
                 row, b = rows[at], values[at]
                 met[count] = row
