@@ -11,7 +11,9 @@ from pathlib import Path
 
 CALLS = [
     "map_quality {data}",
-    "map_speed --data {data} --plot {out}/time.png",
+    "map_clouds {data}",
+    "map_cloud_speed {data}",
+    "map_speed --plot {out}/time.png",
     "map_updates",
     "map_scale",
     "map_thin",

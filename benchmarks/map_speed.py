@@ -1,7 +1,7 @@
 """`fit` and `transform` beside scikit-learn's Isomap and umap-learn, all warm.
 
-``python -m benchmarks.map_speed PART... [--data DATA] [--plot FILE]``. The part "digits" reads
-DATA/images/mnist10k.npz. umap-learn has no seed, since a seed would hold it to one thread.
+``python -m benchmarks.map_speed PART... [--plot FILE]``. umap-learn has no seed, since a seed
+would hold it to one thread.
 """
 
 import argparse
@@ -13,12 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from sklearn.manifold import Isomap, trustworthiness
-from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.manifold import Isomap
 
 from benchmarks import shapes
-from benchmarks.map_data import noisy_roll, varied_digits
+from benchmarks.map_data import noisy_roll
 from benchmarks.shapes import accuracy, disparity
 from benchmarks.timing import print_table, timed
 from daskmm import IMMIsomap
@@ -76,29 +74,6 @@ def umap(_):
     print_table(["100,000 × 64 roll", "s", "ratio", "disparity", "accuracy"], rows)
 
 
-def digits(options):
-    shape = varied_digits(options.data)
-    seconds, (model, mapped) = ours(shape.rows, 1)
-    exact = NearestNeighbors(n_neighbors=11).fit(shape.rows).kneighbors(shape.rows[:1000])[1][:, 1:]
-
-    def scores(embedding, near):
-        votes = cross_val_score(KNeighborsClassifier(10), embedding, shape.groups, cv=5)
-        recall = (exact[:, :, None] == near[:1000, None]).any(axis=2).mean()
-        trust = trustworthiness(shape.rows[:5000], embedding[:5000], n_neighbors=10)
-        return float(recall), float(trust), float(votes.mean())
-
-    state = model._model.engine
-    first = scores(mapped, state.anchors.row[state.anchors.near[state.rows.anchor[:1000], :10]])
-    rows = [["daskmm", seconds, 1.0, *first]]
-    for name, default in UMAPS.items():
-        slow, peer = timed(partial(warm_umap(shape.rows, default)().fit, shape.rows))
-        rows.append(
-            [name, slow, slow / seconds, *scores(peer.embedding_, peer._knn_indices[:, 1:11])]
-        )
-    names = "recall of 10", "trustworthiness", "10-NN accuracy"
-    print_table(["200,000 × 784 digits", "s", "ratio", *names], rows)
-
-
 def groups(_):
     rows = []
     for count in (500, 2000, 8000):
@@ -142,17 +117,14 @@ def curve(options):
     print_table(["method", "rows", "s"], rows)
 
 
-PARTS = {part.__name__: part for part in (isomap, umap, digits, groups, compiling, curve)}
+PARTS = {part.__name__: part for part in (isomap, umap, groups, compiling, curve)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--data", type=Path)
     parser.add_argument("--plot", type=Path, default=Path("benchmarks/results/time.png"))
     options = parser.parse_args()
-    if "digits" in options.parts and not options.data:
-        parser.error("The part 'digits' needs --data.")
     for part in options.parts:
         PARTS[part](options)
 

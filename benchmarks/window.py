@@ -15,16 +15,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.neighbors import NearestNeighbors
 
 import daskmm
 from benchmarks.map_data import varied_digits
+from benchmarks.map_measures import SETS, ami, rough
 from benchmarks.timing import print_table
 from daskmm.jobs.engine.purging import purge
 from daskmm.store.models import ModelStore
 
-SETS = ("mnist", "fashion", "usps", "letter", "pines", "banking", "stack")
 WINDOW, NIGHT = 2500, 250
 
 
@@ -32,11 +31,6 @@ def cpu_seconds(function, *arguments):
     began = time.process_time()
     function(*arguments)
     return time.process_time() - began
-
-
-def rough(data, name):
-    with np.load(data / "rough" / f"{name}.npz") as stored:
-        return stored["X"].astype(np.float32), stored["y"]
 
 
 def forget(data):
@@ -53,16 +47,12 @@ def forget(data):
 
 
 def scores(X, y, model):
-    """AMI, with unplaced rows in the nearest placed row's group, and recall of 10 neighbours."""
-    groups = model.labels_.copy()
-    if (out := groups < 0).any() and not out.all():
-        nearest = NearestNeighbors(n_neighbors=1).fit(X[~out]).kneighbors(X[out])[1][:, 0]
-        groups[out] = groups[~out][nearest]
+    """AMI, and recall of 10 neighbours."""
     true, shown = (
         NearestNeighbors(n_neighbors=10).fit(rows).kneighbors()[1] for rows in (X, model.embedding_)
     )
     recall = (true[:, :, None] == shown[:, None, :]).any(axis=2).mean()
-    return np.array([adjusted_mutual_info_score(y, groups), recall])
+    return np.array([ami(X, y, model.labels_), recall])
 
 
 def quality(data):

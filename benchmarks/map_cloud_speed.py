@@ -1,0 +1,197 @@
+"""The time of fits and updates on real clouds, beside peers, all warm.
+
+``python -m benchmarks.map_cloud_speed DATA PART... [--fashion FOLDER] [--tsne]``. The folder has
+Fashion-MNIST's four published files, as Debian's dataset-fashion-mnist installs them.
+"""
+
+import argparse
+import resource
+from functools import partial
+from pathlib import Path
+
+import dask
+import numpy as np
+import pandas as pd
+import psutil
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks import map_peers
+from benchmarks.map_data import varied_digits
+from benchmarks.map_measures import MapScores, all_fashion, ami, rough, vote
+from benchmarks.timing import print_table, timed
+from daskmm import IMMIsomap
+
+
+def learnt(model, X):
+    model.partial_fit(X)
+    return model, model.labels_, model.embedding_
+
+
+def fitted(X, **options):
+    return timed(lambda: learnt(IMMIsomap(**options), X)[0])
+
+
+def warm(X, **options):
+    model = IMMIsomap(**options).fit(X[:3000])
+    for start, stop in (3000, 3010), (3010, 3400):
+        learnt(model, X[start:stop])
+
+
+def _against(title, X, y, peers):
+    warm(X)
+    (seconds, model), scores = fitted(X), MapScores(X, y)
+    lists = model._model.engine.rows.near[model._model.arrivals.row[scores.rows], :10]
+    first_arrival = np.unique(model._model.arrivals.row, return_index=True)[1]
+    print(f"The graph's recall is {scores.recall(first_arrival[lists]):.3f}.")
+    lines = [["daskmm", seconds, 1.0, ami(X, y, model.labels_), *scores(model.embedding_)]]
+    for name, peer in peers.items():
+        peer(X[:5000])
+        slow, (groups, positions) = timed(partial(peer, X))
+        found = ami(X, y, groups) if groups is not None else ""
+        lines.append(
+            [
+                name,
+                slow,
+                slow / seconds,
+                found,
+                *([""] * 3 if positions is None else scores(positions)),
+            ]
+        )
+    print_table([title, "s", "ratio", "AMI", "recall", "vote", "distances"], lines)
+
+
+def _umap_and_hdbscan(X):
+    positions = map_peers.umap(X).embedding_
+    return map_peers.hdbscan(positions), positions
+
+
+def fashion(options):
+    peers = {"UMAP + HDBSCAN": _umap_and_hdbscan, "EVoC": lambda X: (map_peers.evoc(X), None)}
+    if options.tsne:
+        peers["openTSNE"] = lambda X: (None, map_peers.open_tsne(X))
+    _against("Fashion-MNIST, 70,000 × 784", *all_fashion(options.fashion), peers)
+
+
+def digits(options):
+    shape = varied_digits(options.data)
+    _against(
+        "200,000 × 784 digits", shape.rows, shape.groups, {"UMAP + HDBSCAN": _umap_and_hdbscan}
+    )
+
+
+def threads(options):
+    X, seconds = all_fashion(options.fashion)[0], []
+    warm(X)
+    for count in (1, 2):
+        with dask.config.set(num_workers=count):
+            seconds.append(fitted(X)[0])
+    print_table(["one thread, s", "two", "ratio"], [[*seconds, seconds[0] / seconds[1]]])
+
+
+def _updates(model, X, sizes):
+    """The seconds of each batch of these sizes, from the rows after those learnt."""
+    stops = len(model.labels_) + np.cumsum([0, *sizes])
+    return [
+        timed(partial(learnt, model, X[a : a + size]))[0]
+        for a, size in zip(stops, sizes, strict=False)
+    ]
+
+
+def updates(options):
+    X, rss = all_fashion(options.fashion)[0], psutil.Process().memory_info
+    warm(X)
+    (refit, model), before = fitted(X[:60_000]), rss().rss
+    first, after = _updates(model, X, [600])[0], rss().rss
+    ten, share = np.median(_updates(model, X, [10] * 9)), np.median(_updates(model, X, [600] * 5))
+    small = np.median(_updates(fitted(X[:6000])[1], X, [60] * 5))
+    large = np.median(_updates(model, X, [60] * 5))
+    lines = [
+        ["600 rows onto 60,000, the first update", first, refit / first],
+        ["600 rows, median", share, refit / share],
+        ["10 rows, median", ten, refit / ten],
+        ["60 rows onto 60,000, against onto 6,000", large, small / large],
+    ]
+    start, model = fitted(X[:35_000])
+    doubling = _updates(model, X, np.diff((35_000 * 1.01 ** np.arange(70)).astype(int)))
+    refits = np.linspace(start, fitted(X)[0], len(doubling))
+    lines.append(
+        [
+            "1% at a time, 35,000 to 70,000: mean",
+            np.mean(doubling),
+            refits.mean() / np.mean(doubling),
+        ]
+    )
+    lines.append(["the worst of those", max(doubling), (refits / doubling).min()])
+    half = _updates(fitted(X[:40_000])[1], X, [20_000])[0]
+    lines.append(["20,000 rows onto 40,000", half, refit / half])
+    print(
+        f"A refit of 60,000 takes {refit:.2f} s. Memory grew by {after / before - 1:.1%} at first."
+    )
+    print_table(["update", "s", "refit / update"], lines)
+
+
+def awkward(options):
+    """Near-copies, and sparse rows: titles joined in random pairs, so that there are enough."""
+    (X, _), rng = rough(options.data, "stack"), np.random.default_rng(0)
+    warm(X)
+    jittered = np.tile(X, (10, 1)) + rng.standard_normal((10 * len(X), X.shape[1]), "f4") / 1000
+    lines = [["15,000 embeddings, and each ten times", fitted(X)[0], fitted(jittered)[0]]]
+    titles = pd.read_csv(options.data / "rough" / "stack.csv.gz")["text"].to_numpy()
+    pairs = map(" ".join, rng.choice(titles, (51_000, 2)))
+    words = TfidfVectorizer(stop_words="english", dtype=np.float32).fit_transform(pairs)
+    warm(words)
+    fits = [fitted(words[:count]) for count in (5000, 50_000)]
+    lines.append(["fit of 5,000 sparse rows, and 50,000", *(seconds for seconds, _ in fits)])
+    lines.append(["50 rows onto each", *(np.median(_updates(m, words, [50] * 5)) for _, m in fits)])
+    print_table(["input", "s", "s", "ratio"], [[*line, line[2] / line[1]] for line in lines])
+
+
+def million(options):
+    """Each row lies between two embeddings of one class, with noise."""
+    (base, labels), rng = rough(options.data, "banking"), np.random.default_rng(0)
+    order, X = np.argsort(labels, kind="stable"), np.empty((1_000_000, base.shape[1]), np.float32)
+    y = rng.choice(labels, len(X))
+    starts, sizes = np.searchsorted(labels[order], y), np.bincount(labels)[y]
+    for block in np.split(np.arange(len(X)), 100):
+        a, b = base[order[starts[block] + rng.integers(sizes[block], size=(2, len(block)))]]
+        X[block] = (
+            a + rng.random((len(a), 1), "f4") * (b - a) + rng.standard_normal(a.shape, "f4") / 100
+        )
+    warm(X)
+    before, (small, _) = psutil.Process().memory_info().rss, fitted(X[:100_000])
+    seconds, model = fitted(X)
+    peak = (1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e9
+    print(
+        f"100,000: {small:.1f} s. All: {seconds:.1f} s, {seconds / small:.1f}×, {peak:.2f} GB more."
+    )
+    shown, kept, lines = (
+        NearestNeighbors(n_neighbors=11).fit(model.embedding_),
+        model._model.arrivals.row >= 0,
+        [],
+    )
+    for name, rows in (
+        ("kept", np.flatnonzero(kept)[::50]),
+        ("past the sample", np.flatnonzero(~kept)[::150]),
+    ):
+        neighbors = shown.kneighbors(model.embedding_[rows])[1][:, 1:]
+        lines.append([name, ami(X[rows], y[rows], model.labels_[rows]), vote(y, rows, neighbors)])
+    print_table(["rows", "AMI", "vote"], lines)
+
+
+PARTS = {part.__name__: part for part in (million, fashion, digits, threads, updates, awkward)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--tsne", action="store_true", help="openTSNE takes minutes")
+    options = parser.parse_args()
+    for part in options.parts:
+        PARTS[part](options)
+
+
+if __name__ == "__main__":
+    main()
