@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from daskmm.arrays import Array
 from daskmm.manifold.cluster import births, levels, revision
@@ -101,7 +102,9 @@ def _level(last: Levels, draws: list[Array], kept: KeptRows) -> Levels:
     if settled := bool(last.stability) and not kept.outweighs_old:
         stable = (stable + last.stability) / 2
     if wanted is None:
-        wanted = levels.most_stable(stable, last.chosen if settled and not kept.is_large else None)
+        present = last.chosen if settled and not kept.is_large else None
+        # Cuts through short texts' words recur as rarely as a Gaussian's, yet follow their topics.
+        wanted = levels.most_stable(stable, present, not sparse.issparse(kept.points))
     return Levels(wanted, tuple(stable.tolist()), draws[0].shape[1], last.allowance)
 
 

@@ -90,11 +90,11 @@ def stability(draws: Sequence[Array]) -> Array:
     return np.where(uncut, 0.0, mean)
 
 
-def most_stable(stable: Array, present: int | None = None) -> int:
+def most_stable(stable: Array, present: int | None, may_be_whole: bool) -> int:
     """The best level. From a ``present`` one it is a step at most, and only for a clear gain."""
     merit = stable - _HANDICAP
     if merit.max() < _CONVINCING:
-        merit = np.arange(len(stable)) == (0 if _is_shapeless(stable) else _USUAL)
+        merit = np.arange(len(stable)) == (0 if may_be_whole and _is_shapeless(stable) else _USUAL)
     best = int(merit.argmax())
     if present is None:
         return best
