@@ -12,9 +12,12 @@ from daskmm.manifold import tasks
 from daskmm.manifold.embed.attraction import attraction, links_of
 from daskmm.manifold.embed.repulsion import repulsion
 
-STEPS, LEASHED_STEPS = 200, 100
+STEPS, LEASHED_STEPS = 240, 100
 LEASH = 0.019  # How far old rows may move (RMS), over the map's radius.
-_EXAGGERATION, _EARLY_STEPS = 6.0, 50  # The attraction falls from this to 1, so that groups gather.
+_EXAGGERATION, _EARLY_STEPS = (
+    10.0,
+    80,
+)  # The attraction falls from this to 1, so that groups gather.
 _FRAME_PULL = 0.03  # The share of the way to its place in the frame that a row goes in each step.
 _MOMENTUM, _LONGEST_STEP = 0.8, 5.0
 _START = 15.0  # The first radius. From a small one, steps are spent on growing.
