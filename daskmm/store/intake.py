@@ -160,9 +160,12 @@ def _present(key: str, series: Any) -> Array:
 
 def _dates(key: str, series: Any) -> Array:
     dates = pd.to_datetime(series, format="ISO8601", utc=True, errors="coerce")
-    if dates.isna().any():
+    bad = dates.isna()
+    if series.dtype == object:  # pandas reads these as the present time, whatever the format.
+        bad |= series.isin(["now", "today"])
+    if bad.any():
         raise InputError(
-            f"{key} has {series[dates.isna()].iloc[0]!r:.60}, which is no date of the form "
+            f"{key} has {series[bad].iloc[0]!r:.60}, which is no date of the form "
             "2024-01-31 or 2024-01-31T12:00:00+01:00."
         )
     # Outside these years a date would wrap around, should later rows bring nanoseconds.

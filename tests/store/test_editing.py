@@ -119,6 +119,15 @@ def test_deleting_by_time(stream, tmp_path):
     assert (counted.delete(before=2), counted.delete(before="3.5")) == (2, 2)
 
 
+@pytest.mark.parametrize("word", ["now", "today"])
+def test_a_word_for_the_present_is_no_time(stream, word):
+    with pytest.raises(ValueError, match=f"'{word}', which is no date"):
+        fill(stream).delete(before=word)
+    with pytest.raises(ValueError, match=f"'{word}', which is no date"):
+        stream.append(VALUES[:1], times=[word])
+    assert column(stream, "ids") == list(IDS)
+
+
 def test_ids_match_as_text_and_the_unknown_are_named(stream):
     stream.append(VALUES[:4], ids=[7, 2**60 + 1, 7, None])
     with pytest.warns(UserWarning, match=f"2 ids are not in the stream: '0', '{2**60}'"):
