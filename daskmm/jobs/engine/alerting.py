@@ -12,9 +12,10 @@ from daskmm.jobs.state.alerts import Alert, key_of
 from daskmm.jobs.state.journal import Job, latest_job, now
 from daskmm.jobs.state.outbox import Entry, Outbox, told
 from daskmm.jobs.state.runs import Run
+from daskmm.jobs.state.stored import Progress
 from daskmm.readers.names import counted
 from daskmm.store.log import Log
-from daskmm.store.models import ModelStore
+from daskmm.store.models import Checkpoint, ModelStore
 
 _JSON_VERSION = 1
 _MOST_REFUSED = 10  # In one run. A server that refuses so many refuses all.
@@ -84,8 +85,8 @@ def _conclude(workflow: Workflow, lost: Job | None, job: Job, failure: Alert | N
 
 
 def _is_workflows(log: Log) -> bool:
-    """Whether a run has ever had work there."""
-    return latest_job(log.files) is not None
+    """Whether a run has ever had work there. A purge clears the jobs, but not the progress."""
+    return latest_job(log.files) is not None or Progress.of(Checkpoint(log, log.head())) is not None
 
 
 def _deliver(workflow: Workflow, due: list[tuple[Entry, Alert]]) -> set[str]:

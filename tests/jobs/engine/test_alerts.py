@@ -113,6 +113,15 @@ def test_an_alert_waits_for_a_dead_webhook_whose_address_stays_secret(
     assert b"high heat" not in (tmp_path / "model/alerts.json").read_bytes()
 
 
+def test_an_alert_waits_through_a_purge(workflow, hook, capsys):
+    hook.answers = [500, 500]
+    keys = [alert.key for alert in run(workflow).alerts]
+    printed(capsys, "compact", workflow.store, "--purge")
+    hook.posts.clear()
+    assert run(workflow).rows == 0
+    assert hook.told("key") == keys != []
+
+
 def test_a_closed_port_fails_no_run(workflow, hook, caplog):
     hook.shutdown()
     hook.server_close()
