@@ -9,6 +9,7 @@ import typer
 from daskmm.errors import InputError
 
 if TYPE_CHECKING:
+    from daskmm.jobs.config.workflow import Workflow
     from daskmm.jobs.state.stored import Progress
     from daskmm.store.log import Log
     from daskmm.store.models import Checkpoint
@@ -24,10 +25,15 @@ StorePath = Annotated[
 
 @dataclass(frozen=True)
 class Located:
-    """A store. A workflow's file also says where its ``stream`` is now."""
+    """A store, and its ``workflow`` if it was found through that file."""
 
     log: "Log"
-    stream: str | None = None
+    workflow: "Workflow | None" = None
+
+    @property
+    def stream(self) -> str | None:
+        """Where the workflow's file says that its stream is now."""
+        return str(self.workflow.stream) if self.workflow else None
 
     def progress(self, checkpoint: "Checkpoint") -> "Progress | None":
         """What a workflow had learnt at that version. None for a saved model."""
@@ -62,7 +68,7 @@ def locate(path: str, *, may_be_new: bool = False) -> Located:
             f"{path} has learnt no rows yet. Start it with: daskmm run {path}\n"
             f"If it has run, see which files were set aside: daskmm status {path}"
         )
-    return Located(log, str(workflow.stream))
+    return Located(log, workflow)
 
 
 def check_outside(out: Path, *stores: str | None) -> None:

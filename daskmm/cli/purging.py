@@ -26,7 +26,7 @@ def purge(
         if log.kind == "stream" and open_stream(log.files.location).deleted:
             say("Models that learnt the deleted rows still hold them. Purge each workflow too.")
         return
-    done = workflows.purge(log, stream, keep_expired, dry_run)
+    done = workflows.purge(log, stream, keep_expired, dry_run, found.workflow)
     if done.forgotten_rows:
         verb = "would forget" if dry_run else "forgot"
         say(f"The steps {verb} {counted(done.forgotten_rows, 'deleted row')}.")

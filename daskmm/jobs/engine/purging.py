@@ -6,10 +6,12 @@ No step needs a deleted row in order to forget it, so the parts may be cut short
 import time
 from dataclasses import dataclass, replace
 
+from daskmm.jobs.config.window import parse_window
 from daskmm.jobs.config.workflow import Workflow
 from daskmm.jobs.engine.running import locked
+from daskmm.jobs.engine.window import expired
 from daskmm.jobs.state.backlog import backlog
-from daskmm.jobs.state.continuity import progress_of, require_continuable
+from daskmm.jobs.state.continuity import progress_of, require_continuable, require_times
 from daskmm.jobs.state.journal import Job, clear_jobs, now
 from daskmm.jobs.state.notes import clear_notes
 from daskmm.jobs.state.runs import Run
@@ -33,22 +35,31 @@ class WorkflowPurge:
     expired_rows: int = 0
 
 
-def purge(store: Log, stream_path: str, keep_expired: bool, dry_run: bool) -> WorkflowPurge:
-    """Erase every deleted row, and unless `keep_expired` every row that has left the window."""
+def purge(
+    store: Log,
+    stream_path: str,
+    keep_expired: bool,
+    dry_run: bool,
+    workflow: Workflow | None = None,
+) -> WorkflowPurge:
+    """Erase every deleted row, and unless `keep_expired` every row that has left the window.
+
+    That is the window of `workflow`, or without it that of the last run.
+    """
     if dry_run:
-        return _preview(store, open_stream(stream_path), keep_expired)
+        return _preview(store, open_stream(stream_path), keep_expired, workflow)
     store.prepare()
     with locked(store.files):
-        stream, forgotten, expired = open_stream(stream_path), 0, 0
+        stream, forgotten, n_old = open_stream(stream_path), 0, 0
         if progress := _continuable(store, stream):
             forgotten = _forget_deleted(store, progress, stream)
         if not keep_expired and (progress := _continuable(store, stream)):
-            too_old = progress.expired
-            expired = editing.delete_chosen(stream.log, lambda new: (too_old & new.rows, ())).rows
+            too_old = _too_old(progress, stream, workflow)
+            n_old = editing.delete_chosen(stream.log, lambda new: (too_old & new.rows, ())).rows
         of_stream = purging.purge(stream.log) if stream.end else None
         of_store = purging.purge(store) if store.head().version else None
         _clear_logs(store)
-    return WorkflowPurge(of_stream, of_store, forgotten, expired)
+    return WorkflowPurge(of_stream, of_store, forgotten, n_old)
 
 
 def is_due(workflow: Workflow) -> bool:
@@ -58,9 +69,19 @@ def is_due(workflow: Workflow) -> bool:
     if not (progress := progress_of(Checkpoint(store, head))):
         return False
     forgot = (store.read(version).record for version in range(head.oldest, head.version + 1))
-    return bool((stream.deleted | progress.expired) - stream.purged) or any(
+    return bool(stream.deleted - stream.purged or _too_old(progress, stream, workflow)) or any(
         record.get("deleted_rows") or record.get("expired_rows") for record in forgot
     )
+
+
+def _too_old(progress: Progress, stream: Snapshot, workflow: Workflow | None) -> RowSet:
+    """The rows that left the window and still lie before it. It may have been a mistake."""
+    if not (left := progress.expired & stream.rows):
+        return left
+    if workflow is not None:
+        require_times(workflow, stream)
+    window = parse_window((workflow or progress).window)
+    return left & expired(window, stream.only(left | (progress.learnt & stream.rows)))
 
 
 def _clear_logs(store: Log) -> None:
@@ -72,15 +93,17 @@ def _clear_logs(store: Log) -> None:
             store.files.remove(name)
 
 
-def _preview(store: Log, stream: Snapshot, keep_expired: bool) -> WorkflowPurge:
+def _preview(
+    store: Log, stream: Snapshot, keep_expired: bool, workflow: Workflow | None
+) -> WorkflowPurge:
     progress = _continuable(store, stream)
-    expired = RowSet() if keep_expired or not progress else progress.expired & stream.rows
+    too_old = RowSet() if keep_expired or not progress else _too_old(progress, stream, workflow)
     of_stream = purging.preview(stream.log) if stream.end else None
     return WorkflowPurge(
-        of_stream and replace(of_stream, rows=of_stream.rows + len(expired)),
+        of_stream and replace(of_stream, rows=of_stream.rows + len(too_old)),
         purging.preview(store) if progress else None,
         len(backlog(progress, stream).deleted),
-        len(expired),
+        len(too_old),
     )
 
 

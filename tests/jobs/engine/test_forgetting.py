@@ -286,6 +286,33 @@ def test_a_window_may_change_and_a_purge_erases_what_has_left_it(build, cli):
     assert run(replace(workflow, window=100)).batches == 0
 
 
+@pytest.mark.parametrize(("line", "kept"), [("", 30), ("window = 20\n", 20)])
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_purge_spares_the_rows_within_a_window_that_was_widened(
+    toml, drop, cli, line, kept, has_run
+):
+    text = toml.read_text()
+    toml.write_text("window = 12\n" + text)
+    drop("0.csv", 30)
+    cli("run", toml)
+    toml.write_text(line + text)
+    if has_run:
+        cli("run", toml)
+    cli("compact", toml.parent / "model.zarr" if has_run else toml, "--purge")
+    assert len(Stream(toml.parent / "stream.zarr")) == kept
+    assert json.loads(cli("run", toml, "--rebuild", "--json").out)["total_rows"] == kept
+
+
+def test_purging_misdated_rows_spares_those_that_they_pushed_out_of_the_window(build, cli):
+    workflow = build(window="2d")
+    squares(workflow, 0)
+    _, misdated = squares(workflow, 3000, n_rows=20)
+    assert run(workflow).total_rows == 20
+    Stream(workflow.stream).delete(ids=misdated)
+    cli("compact", workflow.store, "--purge")
+    assert run(workflow, rebuild=True).total_rows == 120
+
+
 def test_a_run_purges_only_when_it_has_forgotten_rows(toml, drop, cli):
     toml.write_text("window = 25\n" + toml.read_text())
     oldest = []
