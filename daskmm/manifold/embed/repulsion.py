@@ -49,7 +49,7 @@ def field_of(positions: Array) -> Field:
     return Field(_slopes(potential, charge, own, cell), left, bottom, cell)
 
 
-@lru_cache(8)
+@lru_cache(16)
 def _kernel(nx: int, ny: int, cell: float) -> tuple[Array, Array]:
     """Its spectrum, and its values at the corners of a cell."""
     sizes = (2 * fft.next_fast_len(count, real=True) for count in (nx, ny))
@@ -122,7 +122,11 @@ def push_at(field: Field, x: float, y: float) -> tuple[float, float]:
 
 
 def repulsion(positions: Array) -> Array:
-    return _pushes(field_of(positions), positions)
+    """The grid is turned by an arbitrary angle each time, or rows would line up along it."""
+    turn = np.complex64(np.exp(1e4j * float(positions[0, 0])))
+    turned = (positions.view(np.complex64) * turn).view(np.float32)
+    force: Array = _pushes(field_of(turned), turned).view(np.complex64) * turn.conjugate()
+    return force.view(np.float32)
 
 
 @kernel
