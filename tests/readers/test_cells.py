@@ -117,6 +117,11 @@ def test_a_last_row_that_sums_up_nothing_stays(load, write, last):
     assert len(load(write(f"n,a,b\nx,1,2\ny,3,4\nz,5,7\n{last}\n"))) == 4
 
 
+@pytest.mark.parametrize("rows", ["x,0,1\ny,1,0\nw,0,0\nz,1,1", "x,0,0\ny,2,1\nw,0,0\nz,2,1"])
+def test_flags_and_rare_counts_are_no_totals(load, write, rows):
+    assert len(load(write(f"n,a,b\n{rows}\n"))) == 4
+
+
 def test_day_numbers_read_as_seconds_are_pointed_out(load, write, notes):
     load(write("day,a\n45352,1\n45353,2\n"), time="day", time_format="epoch")
     assert any("January 1970" in note for note in notes)

@@ -14,7 +14,8 @@ _CAPTION = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?( \(.*
 _MOST_ROWS = 2
 # A spreadsheet saves a total as it shows it, which is rounded.
 _ROUNDING = 1e-3
-_FEWEST_SUMMED_ROWS = 3
+# Flags and rare counts often equal a sum of fewer values by chance.
+_FEWEST_NONZEROS = 3
 
 
 def captioned_rows(block: Block) -> int:
@@ -27,15 +28,17 @@ def captioned_rows(block: Block) -> int:
 
 
 class Sums:
-    """Each column's sum and count of values, over the rows so far."""
+    """Each column's sum, and count of values and of nonzero ones, over the rows so far."""
 
     def __init__(self, X: Array, earlier: "Sums | None") -> None:
         with np.errstate(all="ignore"):
             self.sums, self.counts = X.sum(axis=0), np.full(X.shape[1], len(X))
+            self.nonzeros = np.count_nonzero(abs(X) > 0, axis=0)
             if np.isnan(self.sums).any():
                 self.sums, self.counts = np.nansum(X, axis=0), (~np.isnan(X)).sum(axis=0)
             if earlier and earlier.sums.shape == self.sums.shape:
                 self.sums, self.counts = self.sums + earlier.sums, self.counts + earlier.counts
+                self.nonzeros += earlier.nonzeros
 
     def are_in_captioned(self, row: Block, names: list[str]) -> bool:
         """Whether a cell is its column's sum or mean. Formulas never computed leave no cell."""
@@ -52,7 +55,7 @@ class Sums:
     def are_in(self, values: Array) -> bool:
         """Without a known caption, each of two or more cells must be its column's sum."""
         filled = ~np.isnan(values) & (values != 0)
-        is_telling = filled.sum() > 1 and self.counts[filled].min() >= _FEWEST_SUMMED_ROWS
+        is_telling = (self.nonzeros[filled] >= _FEWEST_NONZEROS).sum() > 1
         no_false_zeros = not self.sums[values == 0].any()
         return bool(is_telling and no_false_zeros and self._match(values, _ROUNDING)[filled].all())
 
