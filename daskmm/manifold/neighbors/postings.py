@@ -51,7 +51,8 @@ class Postings:
         places = np.searchsorted(self.columns, queries.indices)
         places[np.append(self.columns, -1)[places] != queries.indices] = -1
         asked = queries.indptr.astype(np.int64), places, queries.data.astype(np.float64)
-        options = self.norms, self.shortest[:k], self.manhattan, self.depth, _CANDIDATES * k
+        wanted = _CANDIDATES * k  # Spare short rows too: entries of opposite sign rule some out.
+        options = self.norms, self.shortest[:wanted], self.manhattan, self.depth, wanted
         candidates = _shortlist(self.by_column, asked, *options)
         candidates[candidates >= 0] += first
         ours, theirs = ((rows.indptr, rows.indices, rows.data) for rows in (queries, points))

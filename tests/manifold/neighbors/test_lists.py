@@ -1,0 +1,83 @@
+"""The kernels of the searches, and the upkeep of lists, against all distances sorted."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from daskmm.manifold.neighbors.lists import Shortlist, best, file_points, rerank, visit
+from daskmm.manifold.neighbors.nearest_lists import entered, remaining, without_self
+from daskmm.manifold.neighbors.postings import Postings
+from tests.manifold.lives import nearest_lists
+
+METRICS = pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+
+
+@METRICS
+@pytest.mark.parametrize("wanted", [1, 25, 1600])
+@pytest.mark.parametrize("values", [1, 2, 50], ids=["all tied", "many ties", "few ties"])
+def test_the_shortlist_has_the_nearest(metric, wanted, values, rng):
+    points, queries = (rng.integers(values, size=(n, 6)).astype(np.float32) for n in (1500, 110))
+    centers, manhattan = points[:3].copy(), metric == "cityblock"
+    lists = file_points(points, centers, rng.integers(2, size=1500))  # The last cell is empty.
+    found, probed = Shortlist.empty(110, wanted), np.tile(np.arange(3, dtype=np.int32), (110, 1))
+    visit(lists, 0, centers, probed, queries, manhattan, wanted, found)
+    chosen, worst = best(found, wanted)
+    count, exact = min(wanted, 1500), cdist(queries, points, metric)
+    assert (chosen[:, count:] == -1).all()
+    assert np.diff(np.sort(chosen[:, :count])).all()
+    least, got = np.sort(exact)[:, :count], np.take_along_axis(exact, chosen[:, :count], axis=1)
+    assert_allclose(np.sort(got), least)
+    assert_allclose(got[:, 0], least[:, 0])
+    assert_allclose(worst, least[:, -1] ** 2)
+    near, gap = rerank(queries, points, chosen, np.arange(110), manhattan, min(wanted, 5))
+    assert_allclose(gap, least[:, :5], rtol=1e-6)
+    assert_allclose(gap, np.take_along_axis(exact, near, axis=1), rtol=1e-6)
+
+
+@METRICS
+@pytest.mark.parametrize("signed", [False, True])
+def test_postings_at_full_depth_are_exact(metric, signed, rng):
+    rows = rng.normal(size=(360, 200)) * (rng.random((360, 200)) < 0.02)
+    rows = rows if signed else np.abs(rows)
+    rows[:300, 190:], rows[[70, 301]] = 0, 0  # Columns that only queries use, and empty rows.
+    points, queries = sparse.csr_array(rows[:300]), sparse.csr_array(rows[300:])
+    near, gap = Postings.of(points[50:], metric == "cityblock").query(points, 50, queries, 8)
+    exact = cdist(rows[300:], rows[:300], metric)
+    assert near.min() >= 50
+    assert_allclose(gap, np.sort(exact[:, 50:])[:, :8])
+    assert_allclose(gap, np.take_along_axis(exact, near, axis=1))
+
+
+def test_postings_of_few_rows_pad_their_lists():
+    points = sparse.csr_array(np.diag([1.0, 2, 3]))
+    near, _ = Postings.of(points, False).query(points, 0, points[2:], 5)
+    assert near.tolist() == [[2, 0, 1, -1, -1]]
+
+
+def test_a_row_leaves_its_own_list_wherever_it_stands():
+    near, gap = np.array([[0, 5, 6], [5, 1, 6], [5, 6, 7]]), np.arange(9.0).reshape(3, 3)
+    others, distances = without_self(near, gap, np.arange(3))
+    assert others.tolist() == [[5, 6]] * 3
+    assert distances.tolist() == [[1, 2], [3, 5], [6, 7]]
+
+
+def test_new_rows_enter_the_lists_that_a_fresh_search_puts_them_in(rng):
+    rows = rng.normal(size=(130, 4))
+    (near, gap), (all_near, all_gap) = nearest_lists(rows[:120]), nearest_lists(rows, 129)
+    changed, *lists = entered(near, gap, (all_near[120:], all_gap[120:]))
+    assert_array_equal(changed, np.flatnonzero((all_near[:120, :20] >= 120).any(axis=1)))
+    near[changed], gap[changed] = lists
+    assert_array_equal(near, all_near[:120, :20])
+    assert_allclose(gap, all_gap[:120, :20])
+
+
+def test_what_remains_of_a_list_begins_the_list_of_a_fresh_search(rng):
+    rows, stay = rng.normal(size=(120, 4)), rng.random(120) < 0.7
+    near, gap = nearest_lists(rows)
+    left, distances = remaining(near, gap, np.where(stay, np.cumsum(stay) - 1, -1))
+    listed = np.arange(20) < stay[near[stay]].sum(axis=1, keepdims=True)
+    fresh_near, fresh_gap = nearest_lists(rows[stay])
+    assert_array_equal(left, np.where(listed, fresh_near, -1))
+    assert_allclose(distances, np.where(listed, fresh_gap, np.inf))
