@@ -104,8 +104,9 @@ def _lists(index: Index, rows: Array) -> Array:
 
 def _restored(engine: Engine, kept: KeptRows, rng: np.random.Generator) -> Cloud:
     """A cloud of the old rows with their ids and positions. It lays them out anew unless stored."""
-    old = np.arange(kept.n_old)
-    before = replace(kept, points=kept.points[: kept.n_old], zoom=engine.zoom)
+    # The ids are not those of a level that is asked for only now. Learning takes that up.
+    old, settings = np.arange(kept.n_old), replace(kept.settings, level=engine.settings.level)
+    before = replace(kept, settings=settings, points=kept.points[: kept.n_old], zoom=engine.zoom)
     cloud = Cloud.restore(before, engine.labels(old), engine.positions(kept.points, old), rng)
     cloud.n_surveyed = kept.points.shape[0]
     if kept.settings.layout != "stored" and not isinstance(engine, Relaid):

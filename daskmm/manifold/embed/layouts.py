@@ -88,7 +88,7 @@ class GeodesicLayout:
         manhattan: bool,
     ) -> tuple[Self, Array, Array]:
         """Laid over the first rows' ``old`` positions. Also the positions and the geodesics."""
-        unit = float(np.median(gap[:, 0])) or 1.0
+        unit = float(np.median(gap[:, 0]) if len(gap) > 1 else 0) or 1.0
         graph = adjacency(near, np.minimum(gap / unit, _FARTHEST))
         parts = np.array_split(landmarks, min(8, len(landmarks)))
         geodesic = np.hstack(tasks.spread(_geodesics, (graph,), parts))
