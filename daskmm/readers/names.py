@@ -27,6 +27,15 @@ def shown(text: str, most: int = 40) -> str:
 def listed(names: Iterable[str], most: int = 12) -> str:
     """Names in a row, the middle of a long list left out."""
     parts = [name if name.isprintable() and len(name) < 80 else shown(name) for name in names]
+    return _in_a_row(parts, most)
+
+
+def listed_files(paths: Iterable[str | Path], most: int = 12) -> str:
+    """As `listed`, but each is whole, since files are told apart by the ends of their paths."""
+    return _in_a_row([name if name.isprintable() else repr(name) for name in map(str, paths)], most)
+
+
+def _in_a_row(parts: list[str], most: int) -> str:
     if len(parts) > most:
         parts = [*parts[: most - 3], "...", *parts[-2:]]
     return ", ".join(parts)

@@ -31,7 +31,7 @@ from daskmm.readers.formats.parquet import read_parquet
 from daskmm.readers.formats.spreadsheets import read_spreadsheet
 from daskmm.readers.gaps import Gaps
 from daskmm.readers.messages import Message, Option, OptionError
-from daskmm.readers.names import Names, counted, fold, listed, shown
+from daskmm.readers.names import Names, counted, fold, listed, listed_files, shown
 from daskmm.readers.tables.columns import read_table
 
 _TABLES = {
@@ -143,7 +143,7 @@ def _guarded(inputs: list[Input], request: Request) -> Iterator[Chunk]:
     except InputError:
         raise
     except _UNREADABLE as error:
-        paths = listed(str(found.path) for found in inputs)
+        paths = listed_files(found.path for found in inputs)
         raise InputError(f"Cannot read {paths}: {str(error).rstrip('.')[:300]}.") from error
 
 

@@ -69,6 +69,13 @@ def test_a_file_cut_short_is_a_plain_error(load, tmp_path, name, kept):
         load(path)
 
 
+def test_a_damaged_file_is_named_whole_however_long_its_path(load, write):
+    path = write(b"PAR1", "export-" * 15 + "monday.parquet")
+    with pytest.raises(InputError) as raised:
+        load(path)
+    assert str(path) in str(raised.value)
+
+
 @pytest.mark.usefixtures("small_chunks")
 @pytest.mark.parametrize("zero_based", [True, False])
 def test_libsvm(load, tmp_path, zero_based):

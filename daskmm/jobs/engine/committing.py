@@ -21,7 +21,7 @@ from daskmm.jobs.state.continuity import progress_of, require_continuable, requi
 from daskmm.jobs.state.runs import Run, deeds, from_commit, joined_steps, to_record, total
 from daskmm.jobs.state.stored import Progress, Refusal, open_stream
 from daskmm.progress import announce
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import counted, listed_files
 from daskmm.store.edits import Labeling, read_labels
 from daskmm.store.errors import ConflictError
 from daskmm.store.log import commit_key
@@ -230,7 +230,7 @@ class Learning:
         )
         self._run, self._progress, self._causes = run, progress, {}
         for name, reason in passed.items():
-            message = f"Set aside {listed([name])}: {reason}"
+            message = f"Set aside {listed_files([name])}: {reason}"
             tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
         self._batches.append(batch := from_commit(self._last.commit))
         done = f"Learnt rows {before.position.offset + 1:,} to {position.offset:,}"

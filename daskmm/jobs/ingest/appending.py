@@ -16,7 +16,7 @@ from daskmm.jobs.logs import tell
 from daskmm.jobs.state.stored import open_stream
 from daskmm.readers import chunks as readers
 from daskmm.readers.appending import append_files
-from daskmm.readers.names import NoColumnError, listed
+from daskmm.readers.names import NoColumnError, listed_files
 from daskmm.readers.options import ReadOptions
 from daskmm.store import editing
 from daskmm.store.errors import StartOverError
@@ -67,7 +67,7 @@ def append_arrivals(
             if error.option != "label" or error.is_misspelt or not _may_lack_labels(workflow):
                 raise
         if workflow.labels is None:
-            note(f"{listed(names)} has no column {workflow._reading.label!r}, so no labels")
+            note(f"{listed_files(names)} has no column {workflow._reading.label!r}, so no labels")
         return append(replace(workflow._reading, label=None))
     except ExtremeValueError as error:
         allow = f"allow_extremes = {json.dumps(names, ensure_ascii=False)}"

@@ -24,7 +24,7 @@ from daskmm.jobs.logs import tell
 from daskmm.jobs.state.notes import Note, read_notes, veiled, write_notes
 from daskmm.jobs.state.stored import open_stream
 from daskmm.readers.finding import item_format
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import counted, listed, listed_files
 from daskmm.store.checked import digest, to_json
 from daskmm.store.errors import StoreError
 from daskmm.store.files import open_files
@@ -173,7 +173,7 @@ class Inbox:
             stream = open_stream(self._workflow.stream)
             return replace(note, within=asdict(stream.position(stream.end)))
         taken[arrival.name] = note.hash
-        message = f"Appended {counted(rows, 'row')} from {listed([arrival.name])}."
+        message = f"Appended {counted(rows, 'row')} from {listed_files([arrival.name])}."
         tell("appended", message, file=arrival.name, rows=rows)
         return note
 
@@ -201,23 +201,25 @@ def tell_fates(
 ) -> list[str]:
     """Log the files that wait and those that are newly set aside, and give the latter."""
     for name in waiting:
-        tell("waiting", f"{listed([name])} is still being written, {wait}.", file=name)
+        tell("waiting", f"{listed_files([name])} is still being written, {wait}.", file=name)
     refused = [name for name, note in notes.items() if note.reason and note != before.get(name)]
     for name in refused:
         reason = notes[name].reason
-        message = f"Set aside {listed([name])}: {reason}"
+        message = f"Set aside {listed_files([name])}: {reason}"
         tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
     return refused
 
 
 def _tell_repeats(name: str, found: "Repeats") -> None:
     if rows := found.resent_rows:
-        message = f"{listed([name])}: left out {counted(rows, 'row')} with known ids and values."
+        message = (
+            f"{listed_files([name])}: left out {counted(rows, 'row')} with known ids and values."
+        )
         tell("resent", message, file=name, rows=rows)
     if rows := found.differing_rows:
         ids = listed(found.differing_ids) + ", ..." * (rows > len(found.differing_ids))
         kept = f"kept {counted(rows, 'row')} with known ids but other values"
-        message = f"{listed([name])}: {kept}: {ids}"
+        message = f"{listed_files([name])}: {kept}: {ids}"
         tell(
             "differing",
             message,
@@ -249,6 +251,6 @@ def _require_new(name: str, content_hash: str, taken: dict[str, str]) -> None:
 
 def _copy_of(name: str) -> str:
     return (
-        f"It is a copy of {listed([name])}, which was appended before. "
+        f"It is a copy of {listed_files([name])}, which was appended before. "
         "To add the same rows again, use daskmm append."
     )

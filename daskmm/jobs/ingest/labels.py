@@ -14,7 +14,7 @@ from daskmm.jobs.ingest.inbox import Intake, hashed, reason_of, tell_fates
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.notes import LABEL_NOTES, Note, read_notes, write_notes
 from daskmm.jobs.state.stored import open_stream
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import counted, listed_files
 from daskmm.readers.options import ReadOptions
 from daskmm.store.checked import digest, to_json
 from daskmm.store.errors import StoreError
@@ -91,10 +91,10 @@ class LabelInbox:
             return replace(note, reason=reason_of(error, file))
         self._applied += bool(edit.version)
         self._unknown_ids += len(edit.unknown_ids)
-        message = f"Labelled {counted(edit.rows, 'row')} from {listed([file.name])}."
+        message = f"Labelled {counted(edit.rows, 'row')} from {listed_files([file.name])}."
         tell("labeled", message, file=file.name, rows=edit.rows)
         if edit.unknown_ids:
-            message = f"{listed([file.name])}: {edit.unknown}"
+            message = f"{listed_files([file.name])}: {edit.unknown}"
             tell(
                 "unknown_ids", message, level=logging.WARNING, file=file.name, ids=edit.unknown_ids
             )

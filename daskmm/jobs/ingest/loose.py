@@ -16,7 +16,7 @@ from daskmm.jobs.ingest.resent import KnownRows
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.stored import open_stream
 from daskmm.readers.chunks import Request
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import counted, listed_files
 from daskmm.readers.reading import read
 from daskmm.store.checked import Json
 from daskmm.store.errors import StoreError
@@ -61,7 +61,7 @@ class LooseFiles:
             return self._append_all(files)
         if rows:
             self.appended += rows
-            names = listed((file.name for file in files), 6)
+            names = listed_files((file.name for file in files), 6)
             message = f"Appended {counted(rows, 'row')} from {names}."
             tell("appended", message, file=files[0].name, rows=rows)
         stream = open_stream(self._workflow.stream)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Self
 
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import counted, listed_files
 from daskmm.store.checked import Json, digest, to_json
 
 _GROUPS_TOLD = 5
@@ -77,7 +77,7 @@ class Alert:
         if self.kind == "drift":
             return f"The accuracy of {self.step} fell sharply within the last {self.rows:,} rows."
         if self.kind == "set_aside":
-            return f"Set aside {listed([self.file or ''])}{because}"
+            return f"Set aside {listed_files([self.file or ''])}{because}"
         return f"The run failed{because}"
 
 
