@@ -75,7 +75,10 @@ def repinned(build):
     return workflow, first, record, old, load(workflow.store, step="map")
 
 
-@pytest.mark.xfail(strict=True, reason="The map is fitted afresh, and old rows move by 0.54.")
+@pytest.mark.xfail(
+    strict=True,
+    reason="A birth restitches the map, which mirrors the old squares: their rows move by 0.54.",
+)
 def test_a_new_basis_hardly_moves_the_old_rows(repinned):
     *_, old, new = repinned
     assert np.linalg.norm(new.embedding_[:600] - old.embedding_, axis=1).mean() < 0.5
