@@ -130,11 +130,8 @@ def test_a_frozen_rough_map_opens_as_it_was_and_goes_on(grown_map):
     assert len(grown.labels_) == len(record["labels"]) + len(record["X"])
 
 
-def test_nearly_all_rows_of_a_frozen_rough_map_keep_their_ids_and_places(grown_map, request):
-    opened, record, grown = grown_map
-    if opened.sample_size != "auto":
-        reason = "Its largest stored group splits, and 16% of the old rows change their id."
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+def test_nearly_all_rows_of_a_frozen_rough_map_keep_their_ids_and_places(grown_map):
+    _, record, grown = grown_map
     labels, places = record["labels"], record["embedding"]
     radius = np.linalg.norm(places - places.mean(axis=0), axis=1).max()
     moves = np.linalg.norm(grown.embedding_[: len(places)] - places, axis=1)
