@@ -93,6 +93,9 @@ def test_the_demo(sections, capsys):
     assert str(page) in capsys.readouterr().out
     digits, roll = (section["data"] for section in sections(page))
     assert (digits["rows"], digits["thumbnails"]["width"]) == (1797, 8)
+    events = digits["changes"]["lineage"]["events"]
+    born = [key for e in events if e["batch"] == 1 and not e["sources"] for key in e["results"]]
+    assert sorted(groups(digits)[key]["labels"][0][0] for key in born) == ["0", "6"]
     pieces = {own["labels"][0][0]: key for key, own in groups(roll).items() if key >= 0}
     assert sorted(pieces) == list("12345")
     assert len(groups(roll).keys() - {-1}) == 5
