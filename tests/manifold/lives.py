@@ -1,5 +1,7 @@
 """Rows, and comparisons of whole maps, for the tests of the rules for rough rows."""
 
+from copy import deepcopy
+
 import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -25,6 +27,11 @@ def texts(count, rng, n_topics=5, width=3000):
 def reloaded(model, folder):
     save(model, folder / "map")
     return load(folder / "map")
+
+
+def reopened(model):
+    """As `reloaded`, without the time that files take."""
+    return model._from_state(deepcopy(model._to_state()))
 
 
 def assert_same_map(first, second):

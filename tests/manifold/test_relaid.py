@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from benchmarks import shapes
 from daskmm import IMMIsomap
-from tests.manifold.lives import assert_same_map, moved, recall, reloaded
+from tests.manifold.lives import assert_same_map, moved, recall, reloaded, reopened
 
 ROLL = shapes.roll(1800, 3).rows
 BATCHES = ROLL[1500:1501], ROLL[1501:1520], ROLL[1520:1650], ROLL[1650:]
@@ -39,10 +39,10 @@ def test_the_layout_changes_positions_and_nothing_else(model):
     assert [each.id for each in model.manifolds_] == [each.id for each in plain.manifolds_]
 
 
-def test_saving_between_batches_changes_nothing(model, tmp_path):
+def test_saving_between_batches_changes_nothing(model):
     broken = model
     for batch in BATCHES:
-        broken = reloaded(broken, tmp_path).partial_fit(batch)
+        broken = reopened(broken).partial_fit(batch)
         assert_same_map(broken, model.partial_fit(batch))
 
 
@@ -69,9 +69,9 @@ def test_the_layout_is_changed_and_changed_back_under_the_same_ids(count, tmp_pa
     assert_array_equal(model.labels_[:1500], labels)
 
 
-def test_a_map_may_begin_with_a_few_rows(tmp_path):
+def test_a_map_may_begin_with_a_few_rows():
     model = IMMIsomap(layout="neighbors")
     for batch in np.split(ROLL[:400], [1, 3, 8, 9, 15, 30, 100]):
-        model = reloaded(model.partial_fit(batch), tmp_path)
+        model = reopened(model.partial_fit(batch))
         assert np.isfinite(model.embedding_).all()
     assert recall(ROLL[:400], model.embedding_) > 0.6

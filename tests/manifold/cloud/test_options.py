@@ -12,7 +12,16 @@ from sklearn.metrics import adjusted_mutual_info_score as agreement
 from daskmm import IMMIsomap, load
 from daskmm.manifold.cloud import steps
 from daskmm.manifold.embed import descent
-from tests.manifold.lives import DIGIT, DIGITS, assert_same_map, moved, recall, reloaded, texts
+from tests.manifold.lives import (
+    DIGIT,
+    DIGITS,
+    assert_same_map,
+    moved,
+    recall,
+    reloaded,
+    reopened,
+    texts,
+)
 from tests.manifold.state.test_stored import without_cache
 
 ROUGH_MAP = Path(__file__).parents[3] / "storage/frozen/format-1/rough-map"
@@ -50,7 +59,7 @@ def test_a_life_with_saving_is_the_life_without(options, tmp_path):
     assert len(model.levels_) == 7
     for start, stop in SPANS:
         before, batch = model.embedding_, DIGITS[start:stop]
-        broken = reloaded(broken, tmp_path).partial_fit(batch)
+        broken = reopened(broken).partial_fit(batch)
         assert_same_map(broken, model.partial_fit(batch))
         assert stop == 1200 or moved(before, model.embedding_) <= 0.02
         assert model.n_manifolds_ == options.get("n_manifolds", model.n_manifolds_)
@@ -72,10 +81,10 @@ def test_a_life_with_saving_is_the_life_without(options, tmp_path):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
-def test_many_sparse_rows_find_their_topics(metric, tmp_path):
+def test_many_sparse_rows_find_their_topics(metric):
     rows, topics = texts(2500, np.random.default_rng(0))
     model = IMMIsomap(metric=metric).fit(rows[:2200])
-    broken = reloaded(model, tmp_path)
+    broken = reopened(model)
     for batch in (rows[2200:2210], rows[2210:2400]):
         assert_same_map(broken.partial_fit(batch), model.partial_fit(batch))
     assert agreement(topics[:2400], model.labels_) > 0.95
@@ -127,7 +136,7 @@ def test_an_option_for_something_else_changes_no_id_or_position(model, options):
     ids=str,
 )
 @pytest.mark.parametrize("count", [0, 5])
-def test_a_map_of_the_first_format_takes_up_an_option(options, count, tmp_path):
+def test_a_map_of_the_first_format_takes_up_an_option(options, count):
     model = load(ROUGH_MAP)
     rows, labels, positions = model._model.rows.point.copy(), model.labels_, model.embedding_
     rng = np.random.default_rng(0)
@@ -145,7 +154,7 @@ def test_a_map_of_the_first_format_takes_up_an_option(options, count, tmp_path):
     if "false_alarm_rate" in options:
         assert len(model.levels_) == 7
     batch = rows[:60] + rows.std(axis=0) * rng.normal(0, 0.3, (60, rows.shape[1]))
-    assert_same_map(reloaded(model, tmp_path).partial_fit(batch), model.partial_fit(batch))
+    assert_same_map(reopened(model).partial_fit(batch), model.partial_fit(batch))
 
 
 @FULL_REVIEW
