@@ -16,6 +16,7 @@ from daskmm import (
     IHCEClassifier,
     IMMIsomap,
     Stream,
+    TextEncoder,
     TextVectorizer,
     Workflow,
     load,
@@ -25,6 +26,7 @@ from daskmm import (
 from daskmm.jobs.config.plan import METHODS
 from daskmm.persistence import from_step, to_step
 from storage import freeze
+from tests import tiny_encoder
 
 WORDS = np.array(
     [
@@ -70,6 +72,7 @@ def sparse_clouds(random):
 CASES = {
     "text": ("text", lambda: TextVectorizer(64), texts),
     "text-unstemmed": ("text", lambda: TextVectorizer(4, stemmer=None, stop_words=["fee"]), texts),
+    "encode": ("encode", lambda: TextEncoder("encoder", max_tokens=8), texts),
     "scale": ("scale", StandardScaler, sheets),
     "cipca": ("cipca", lambda: CIPCA(2, amnesia=1.0, whiten=True), sheets),
     "cipca-merge": ("cipca", lambda: CIPCA(2, solver="merge"), sparse_clouds),
@@ -99,10 +102,17 @@ def learnt(model, X):
     return repr(model), freeze.results(model, X), vars(to_step(model).state), plain, names
 
 
+@pytest.fixture
+def beside_an_encoder(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(folder := tmp_path_factory.mktemp("project"))
+    tiny_encoder.build(folder / "encoder")
+
+
 def test_every_method_has_a_case():
     assert {method for method, _, _ in CASES.values()} == set(METHODS)
 
 
+@pytest.mark.usefixtures("beside_an_encoder")
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("case", CASES)
 def test_an_estimator_goes_on_as_if_it_had_not_been_saved(tmp_path, case, seed):
