@@ -38,7 +38,7 @@ def learn(
     frame: Callable[[], Array] | None = None,
 ) -> tuple[Event, ...]:
     """Take in ``kept.new``. Without a ``frame`` for the layout, it is the principal axes."""
-    retuned, cloud.settings = kept.settings != cloud.settings, kept.settings
+    former, cloud.settings = cloud.settings, kept.settings
     count, large = kept.points.shape[0], kept.is_large
 
     require_anchor_memory(kept.settings, kept.points, len(kept.new))
@@ -48,14 +48,17 @@ def learn(
     if len(kept.new) and not kept.outweighs_old:
         _join(cloud, kept.new)
         _place(cloud, kept, among_old)
-    due = retuned or cloud.layout is None or count >= _REVIEW_GROWTH * cloud.n_reviewed
-    if not (due or _has_newborn(cloud, kept, rng)):
+    due = former.level != kept.settings.level or count >= _REVIEW_GROWTH * cloud.n_reviewed
+    due = due or _has_newborn(cloud, kept, rng)
+    if not due and cloud.layout is not None and former.layout == kept.settings.layout:
+        if former != kept.settings:
+            calibrate(cloud)
         return ()
 
     if not large:
         _refresh_stale(cloud, kept)
     announce("Finding sub-manifolds")
-    events = _regroup(cloud, kept, rng)
+    events = _regroup(cloud, kept, rng) if due else ()
     announce("Laying out the map")
     if not kept.settings.keeps_neighbors:
         if large or not isinstance(cloud.layout, GeodesicLayout):

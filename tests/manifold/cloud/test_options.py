@@ -27,7 +27,6 @@ from tests.manifold.state.test_stored import without_cache
 ROUGH_MAP = Path(__file__).parents[3] / "storage/frozen/format-1/rough-map"
 # One row, a few, enough for a review, and enough to rearrange the map.
 SPANS = (800, 801), (801, 820), (820, 900), (900, 1200)
-FULL_REVIEW = pytest.mark.xfail(strict=True, reason="A change of any option starts a whole review.")
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +120,6 @@ def test_the_false_alarm_rate_is_changed(model):
     assert 0.1 <= (model.novelty(DIGITS[800:]) > 1).mean() <= 0.4
 
 
-@FULL_REVIEW
 @pytest.mark.parametrize("options", [{"false_alarm_rate": 0.2}, {"tolerance": 0.1}], ids=str)
 def test_an_option_for_something_else_changes_no_id_or_position(model, options):
     labels, positions = model.labels_, model.embedding_
@@ -157,7 +155,6 @@ def test_a_map_of_the_first_format_takes_up_an_option(options, count):
     assert_same_map(reopened(model).partial_fit(batch), model.partial_fit(batch))
 
 
-@FULL_REVIEW
 @pytest.mark.parametrize("layout", ["neighbors", "geodesic"])
 def test_a_map_of_the_first_format_keeps_its_ids_in_another_layout(layout):
     model = load(ROUGH_MAP)
