@@ -23,7 +23,7 @@ _PART_MARGIN, _BLOCK_MARGIN = 0.015, 0.1
 # this share of the rows. A revision that would change more is made again with stricter tests.
 _CHANGE_PER_ARRIVAL, _MOST_ALLOWED = 0.22, 0.1
 _STRICTNESS = (1.0, 1.0), (1.0, 4.0), (3.0, 6.0)  # Of splits, which do most good, and of the rest.
-_LENIENT = 0.4, 0.4  # For a large batch, which may rearrange the groups as it may the map.
+_LENIENT = 1 / SPLIT, 0.4  # For a large batch, which may rearrange the groups as it may the map.
 _MOSTLY_NEW = 0.9  # A new group with this share of rows from the batch is born, not split off.
 
 
