@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -77,6 +79,46 @@ def test_without_any_writable_folder_kernels_still_run(call, tmp_path):
     answer, (notice,) = call()
     assert answer == 4
     assert "NUMBA_CACHE_DIR" in notice
+
+
+def test_a_helper_compiles_what_comes_later_on_the_same_path(call, tmp_path):
+    (tmp_path / "later.py").write_text(
+        "from daskmm.compiled import kernel\n"
+        "@kernel\ndef wanted(pair):\n    return pair[0][0, 0] + pair[1]\n"
+        "@kernel\ndef elsewhere(x):\n    return x\n"
+    )
+    (tmp_path / "paths.txt").write_text(
+        'a ["inner:inner", "int64"]\n'
+        'a ["later:wanted", ["float32 2 C", "bool"]]\n'
+        'b ["later:elsewhere", "int64"]\n'
+        'a ["later:renamed", "int64"]\n'
+    )
+    ahead = "from daskmm.compiled import ahead; ahead.PATHS = ahead.Path('paths.txt')"
+    cores = "import os; os.environ['NUMBA_NUM_THREADS'] = '2'"
+    call(f"{cores}; {ahead}; import inner; inner.inner(1); [h.wait() for h in ahead._helpers]")
+    pair = "import later, numpy; assert later.wanted((numpy.ones((1, 1), 'f4'), True)) == 2"
+    assert call(pair) == (4, [])
+    assert len(call("import later; later.elsewhere(1)")[1]) == 1
+
+
+def test_of_two_processes_one_compiles(call, tmp_path):
+    report = "import outer; outer.outer(1); open('misses', 'a').write("
+    report += "'x' * len(outer.outer.stats.cache_misses))"
+    with ThreadPoolExecutor(2) as both:
+        assert [answer for answer, _ in both.map(call, [report] * 2)] == [4, 4]
+    assert (tmp_path / "misses").read_text() == "x"
+
+
+def test_new_arrays_in_kernels_are_numpys():
+    def made(n):
+        plain = np.zeros(n), np.ones((n, 2), np.bool_), np.zeros((2, 0), dtype=np.int8)
+        full = np.full(n, -1), np.full((n, n), np.inf), np.full(2, 3, np.float32), np.full(1, True)
+        return plain, full, (np.empty((n, 3), full[2].dtype)[:0], np.ones(n), np.arange(n))
+
+    for ours, theirs in zip(chain(*kernel(made)(3)), chain(*made(3)), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    with pytest.raises(ValueError, match="negative"):
+        kernel(made)(-1)
 
 
 def test_an_interrupt_comes_out_of_a_kernel_as_itself():

@@ -4,9 +4,10 @@ import numpy as np
 from numba.core import event
 from sklearn.datasets import load_digits
 
-from benchmarks import shapes
+from benchmarks import first_fit, shapes
 from daskmm import IHCEClassifier, IMMIsomap
 from daskmm.cli.main import main
+from daskmm.compiled import ahead
 
 
 def test_usual_work_has_nothing_left_to_compile(capsys):
@@ -20,3 +21,11 @@ def test_usual_work_has_nothing_left_to_compile(capsys):
             assert model.transform(rows + 0.1).shape == (len(rows), 2)
         IHCEClassifier().fit(digits, labels).predict(digits)
     assert {each.data["dispatcher"].__name__ for _, each in recorded.buffer} == set()
+
+
+def test_helpers_know_nearly_all_that_fits_call():
+    """A few calls depend on the version of SciPy, and one that is missed costs little."""
+    listed, now = (
+        set(text.splitlines()) for text in (ahead.PATHS.read_text(), first_fit.recorded())
+    )
+    assert len(now - listed) <= len(now) // 10, "Run python -m benchmarks.first_fit --record."

@@ -7,8 +7,6 @@ they meet at a *neck*: support that is slight beside their contact and their own
 most support that any join inside them had.
 """
 
-import heapq
-
 import numpy as np
 
 from daskmm.arrays import Array
@@ -64,27 +62,27 @@ def contract(
         following[half] = head[ends[half]]
         head[ends[half]] = half
         degree[ends[half]] += 1
-    queue = [(0.0, 0) for _ in range(0)]
+    # A heap of edges by priority. Besides each edge's own entry, its death may add one.
+    keys, queue, size = np.empty(len(ends) + 1), np.empty(len(ends) + 1, np.int64), 0
     for edge in range(len(pairs)):
         if evidence[edge, SUPPORT] > evidence[edge, AGAINST]:
-            queue.append((_priority(pairs, evidence, volume, edge), edge))
-    heapq.heapify(queue)
+            size = _push(keys, queue, size, _priority(pairs, evidence, volume, edge), edge)
 
     joins, n_joins = np.empty((n, 2), np.int64), 0
     edge_to, sweep_at = np.full(n, -1), n // 2
-    while queue:
+    while size:
         if n - n_joins < sweep_at:  # Most edges die in the queue, and a sweep beats popping each.
-            queue, sweep_at = [entry for entry in queue if alive[entry[1]]], sweep_at // 2
-            heapq.heapify(queue)
+            size, sweep_at = _sweep(keys, queue, size, alive), sweep_at // 2
             continue
-        queued, edge = heapq.heappop(queue)
+        queued, edge = keys[0], queue[0]
+        size = _pop(keys, queue, size)
         support = evidence[edge, SUPPORT]
         if not alive[edge] or support <= evidence[edge, AGAINST]:
             continue
         priority = _priority(pairs, evidence, volume, edge)
         if priority != queued:
             if priority > queued:  # Volumes have grown. A gain in support was queued anew.
-                heapq.heappush(queue, (priority, edge))
+                size = _push(keys, queue, size, priority, edge)
             continue
         small, large = pairs[edge, 0], pairs[edge, 1]
         weaker, stronger = (
@@ -124,12 +122,48 @@ def contract(
                     for amount in range(3):
                         evidence[kept, amount] += evidence[moved, amount]
                     alive[moved] = False
-                    heapq.heappush(queue, (_priority(pairs, evidence, volume, kept), kept))
+                    size = _push(keys, queue, size, _priority(pairs, evidence, volume, kept), kept)
                 else:
                     edge_to[other] = moved
                     following[half], head[large] = head[large], half
                     degree[large] += 1
     return joins[:n_joins]
+
+
+@kernel
+def _push(keys: Array, queue: Array, size: int, key: float, edge: int) -> int:
+    at = size
+    while at and _before(key, edge, keys[(at - 1) >> 1], queue[(at - 1) >> 1]):
+        parent = (at - 1) >> 1
+        keys[at], queue[at], at = keys[parent], queue[parent], parent
+    keys[at], queue[at] = key, edge
+    return size + 1
+
+
+@kernel
+def _pop(keys: Array, queue: Array, size: int) -> int:
+    """The gap at the top sinks to a leaf, from where the last entry rises."""
+    last, at, child = size - 1, 0, 1
+    while child < last:
+        child += _before(keys[child + 1], queue[child + 1], keys[child], queue[child])
+        keys[at], queue[at], at, child = keys[child], queue[child], child, 2 * child + 1
+    if at < last:
+        _push(keys, queue, at, keys[last], queue[last])
+    return last
+
+
+@kernel
+def _sweep(keys: Array, queue: Array, size: int, alive: Array) -> int:
+    left = 0
+    for at in range(size):
+        if alive[queue[at]]:
+            left = _push(keys, queue, left, keys[at], queue[at])
+    return left
+
+
+@kernel
+def _before(key: float, edge: int, other_key: float, other_edge: int) -> bool:
+    return (key < other_key) | ((key == other_key) & (edge < other_edge))
 
 
 @kernel

@@ -117,7 +117,9 @@ def _net(rows: Array, radius: float) -> tuple[Array, int]:
             count += 1
         used += 1
     anchors = np.zeros((count, rows.shape[1]))
-    out = np.sqrt(_squared_from(rows, 0))
+    out = np.empty(len(rows))
+    for row in range(len(rows)):
+        out[row] = np.sqrt(squared(rows[row], rows[0]))
     for at in range(count):
         mass = 0
         for row in range(len(rows)):
@@ -137,13 +139,16 @@ def _net(rows: Array, radius: float) -> tuple[Array, int]:
 @sum_kernel
 def _separate(means: Array, radius: float) -> int:
     """How many are left once crowded ones go."""
-    kept = np.ones(len(means), np.bool_)
+    kept, count = np.empty(len(means), np.int64), 0
     for at in range(len(means)):
-        for earlier in range(at):
-            if kept[earlier] and squared(means[at], means[earlier]) < (CROWDED * radius) ** 2:
-                kept[at] = False
+        earlier = 0
+        while earlier < count:
+            if squared(means[at], means[kept[earlier]]) < (CROWDED * radius) ** 2:
                 break
-    return int(kept.sum())
+            earlier += 1
+        kept[count] = at
+        count += earlier == count
+    return count
 
 
 def _measure(anchors: Array, wanted_dims: range, trials: Array) -> tuple[Array, Array]:

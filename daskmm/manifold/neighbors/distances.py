@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from daskmm.arrays import Array, Matrix
-from daskmm.compiled import kernel, sum_kernel
+from daskmm.compiled import sum_kernel
 from daskmm.errors import InputError
 
 _LARGEST = {4: 1e38, 8: 1e70}  # By the size of a float: fourth powers must stay finite in float64.
@@ -81,22 +81,21 @@ def squared(a: Array, b: Array) -> float:
     return total
 
 
-@kernel
-def _alike_together(listed: Array, width: int) -> Array:
-    """An order in which lists that share wide points follow each other, for the cache's sake."""
-    if width < _WIDE or not listed.size:
-        return np.arange(len(listed))
-    lowest = np.empty(len(listed), np.int64)
-    for row in range(len(listed)):
-        lowest[row] = listed[row].min()
-    return np.argsort(lowest)
+def to_listed(queries: Array, points: Array, listed: Array, manhattan: bool) -> Array:
+    """Exact distances from each query to its ``listed`` points (m, k); infinite for -1."""
+    # Lists that share wide points follow each other, for the cache's sake.
+    wide = points.shape[1] >= _WIDE and listed.size
+    order = np.argsort(listed.min(axis=1)) if wide else np.arange(len(listed))
+    distances = np.full(listed.shape, np.inf)
+    _measure_listed(queries, points, listed, order, manhattan, distances)
+    return distances
 
 
 @sum_kernel
-def to_listed(queries: Array, points: Array, listed: Array, manhattan: bool) -> Array:
-    """Exact distances from each query to its ``listed`` points (m, k); infinite for -1."""
-    distances = np.full(listed.shape, np.inf)
-    for row in _alike_together(listed, points.shape[1]):
+def _measure_listed(
+    queries: Array, points: Array, listed: Array, order: Array, manhattan: bool, distances: Array
+) -> None:
+    for row in order:
         for slot in range(listed.shape[1]):
             other = listed[row, slot]
             if other < 0:
@@ -108,4 +107,3 @@ def to_listed(queries: Array, points: Array, listed: Array, manhattan: bool) -> 
                 distances[row, slot] = total
             else:
                 distances[row, slot] = np.sqrt(squared(queries[row], points[other]))
-    return distances
