@@ -16,6 +16,8 @@ CALLS = [
     "map_speed --plot {out}/time.png",
     "map_updates",
     "map_scale",
+    "map_cluster {data}",
+    "first_fit",
     "map_thin",
     "map_rules {data}",
     "map_kdtree",

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks import shapes
+from benchmarks.map_measures import rough
 from benchmarks.shapes import Shape
 from daskmm import Stream
 
@@ -41,3 +42,17 @@ def varied_digits(folder, copies=20):
         offset = centre - turn @ centre + rng.uniform(-2, 2, 2)
         ndimage.affine_transform(images[image], turn, offset, output=row, order=1)
     return Shape(rows.reshape(len(rows), -1), digits[source])
+
+
+def blended_embeddings(folder, count):
+    """Rows that each lie between two embeddings of one class, with noise; and their classes."""
+    (base, labels), rng = rough(folder, "banking"), np.random.default_rng(0)
+    order, X = np.argsort(labels, kind="stable"), np.empty((count, base.shape[1]), np.float32)
+    y = rng.choice(labels, count)
+    starts, sizes = np.searchsorted(labels[order], y), np.bincount(labels)[y]
+    for block in np.array_split(np.arange(count), 100):
+        a, b = base[order[starts[block] + rng.integers(sizes[block], size=(2, len(block)))]]
+        X[block] = (
+            a + rng.random((len(a), 1), "f4") * (b - a) + rng.standard_normal(a.shape, "f4") / 100
+        )
+    return X, y

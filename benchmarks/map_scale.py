@@ -5,14 +5,11 @@ Each fit whose memory is measured has a process of its own. Times include ``embe
 
 import argparse
 import tempfile
-import time
 import warnings
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
-import dask
 import numpy as np
 import psutil
 from distributed import Client
@@ -23,7 +20,6 @@ from benchmarks.shapes import accuracy, disparity
 from benchmarks.timing import print_table, timed
 from daskmm import IMMIsomap, Stream
 from daskmm.manifold import memory
-from daskmm.progress import listen
 
 MILLION = 1_000_000
 
@@ -101,54 +97,6 @@ def wide():
     print_table(["two workers of 1.5 GB", *HEADER, "a worker's peak"], [["2,000,000 × 512", *row]])
 
 
-def stages(X):
-    """On one thread, each stage's seconds, and those spent in its tasks."""
-    marks, rounds = [("Taking in the rows", time.perf_counter())], defaultdict(float)
-
-    def get(graph, keys, **options):
-        seconds, results = timed(lambda: dask.get(graph, keys, **options))
-        rounds[marks[-1][0]] += seconds
-        return results
-
-    with dask.config.set(scheduler=get), listen(lambda s: marks.append((s, time.perf_counter()))):
-        model = IMMIsomap().fit(X)
-        marks.append(("Assembling embedding_", time.perf_counter()))
-        _ = model.embedding_
-    totals = defaultdict(float)
-    ends = [*(at for _, at in marks[1:]), time.perf_counter()]
-    for (stage, start), end in zip(marks, ends, strict=True):
-        totals[stage] += end - start
-    return totals, rounds
-
-
-def speedups(name, X, repeats):
-    warm(X)
-    totals, rounds = stages(X)
-    serial = {stage: total - rounds[stage] for stage, total in totals.items()}
-    print_table([name, "s", "on the coordinator"], [[s, t, serial[s]] for s, t in totals.items()])
-    total, alone = sum(totals.values()), sum(serial.values())
-    row = [name, f"{alone / total:.0%}"]
-    for scheduler in (lambda n: dask.config.set(scheduler="threads", num_workers=n), workers):
-        seconds = []
-        for count in (1, 2):
-            with scheduler(count):
-                warm(X)
-                seconds.append(timed(lambda: fit(X), repeats)[0])
-        row.append(f"{seconds[0]:.1f} / {seconds[1]:.1f} s = {seconds[0] / seconds[1]:.2f}")
-    return row + [total / (alone + (total - alone) / count) for count in (16, 64)]  # Amdahl's law.
-
-
-def parallel():
-    with tempfile.TemporaryDirectory() as folder:
-        write_roll(f"{folder}/roll.zarr", 10 * MILLION)
-        rows = [
-            speedups("1,000,000 in memory", noisy_roll(MILLION).rows, 2),
-            speedups("10,000,000 from Zarr", Stream(f"{folder}/roll.zarr"), 1),
-        ]
-    header = ["coordinator", "1 / 2 threads", "1 / 2 processes", "16 (projected)", "64 (projected)"]
-    print_table(["roll", *header], rows)
-
-
 def _estimated(make, options):
     X = make()
     fit(X[:3000], **options)
@@ -190,7 +138,7 @@ def estimates():
     print_table(["fit", "estimate, GB", "measured", "ratio"], [[*r, r[1] / r[2]] for r in rows])
 
 
-PARTS = {part.__name__: part for part in (long, wide, parallel, estimates)}
+PARTS = {part.__name__: part for part in (long, wide, estimates)}
 
 
 def main():

@@ -1,12 +1,17 @@
 """A library call on a cluster that loses, gains and retires workers."""
 
+import asyncio
+
+import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import Client, LocalCluster, SchedulerPlugin, wait
 
 from benchmarks import shapes
+from benchmarks.workflow_rig import WORKFLOW, deliver, differences, new_project
 from daskmm import CIPCA, IHCEClassifier, IMMIsomap
+from daskmm.cli.main import main
 from daskmm.workers import LostWorkError
 
 ROLL = shapes.roll(9000, 5).rows
@@ -63,6 +68,61 @@ def test_a_fit_outlives_its_workers(undisturbed, mishap, round_of_tasks, client,
     assert len(rounds) > round_of_tasks
     np.testing.assert_array_equal(model.embedding_, undisturbed.embedding_)
     np.testing.assert_array_equal(model.labels_, undisturbed.labels_)
+
+
+class Churn(SchedulerPlugin):
+    """While graphs run, kills, adds and retires a worker, each after so many of the map's tasks."""
+
+    def __init__(self, cluster, every):
+        self.cluster, self.every, self.count, self.done = cluster, every, 0, []
+        self.to_do = [self.add, self.kill, self.add, self.retire]
+        cluster.scheduler.add_plugin(self)
+
+    def transition(self, key, start, finish, *_, worker=None, **__):
+        if (start, finish) == ("processing", "memory") and isinstance(key, tuple):
+            self.count += 1
+            if self.to_do and not self.count % self.every:
+                self.done.append(asyncio.ensure_future(self.to_do.pop(0)(worker)))
+
+    async def add(self, _):
+        self.cluster.scale(len(self.cluster.worker_spec) + 1)
+
+    async def kill(self, worker):
+        await self.cluster.scheduler.remove_worker(worker, stimulus_id="dead")
+
+    async def retire(self, worker):
+        await self.cluster.scheduler.retire_workers([worker], close_workers=True)
+
+
+@pytest.mark.parametrize("kind", ["smooth", "rough"])
+def test_workers_come_and_go_while_tasks_run(kind, client):
+    X = ROLL if kind == "smooth" else np.random.default_rng(0).normal(size=(9000, 16))
+
+    def learnt():
+        model = IMMIsomap(sample_size=4000).fit(da.from_array(X[:7000], chunks=(2000, -1)))
+        return model.partial_fit(X[7000:]).embedding_, model.labels_, model.transform(X + 0.01)
+
+    with dask.config.set(scheduler="threads"):
+        expected = learnt()
+    churn = Churn(client.cluster, every=7)
+    np.testing.assert_equal(learnt(), expected)
+    assert not churn.to_do
+
+
+def test_workers_come_and_go_during_a_run(client, tmp_path):
+    churn = Churn(client.cluster, every=7)
+    for name, scheduler in ("calm", "threads"), ("churned", client.scheduler.address):
+        path = new_project(tmp_path / name, WORKFLOW.replace("150", "3000"))
+        deliver(path, 0, 6000)
+        assert main(["run", str(path), "--scheduler", scheduler]) == 0
+    assert not churn.to_do
+    assert differences(tmp_path / "calm/model.zarr", tmp_path / "churned/model.zarr") == []
+
+
+def test_a_model_that_was_lost_between_calls_is_sent_again(undisturbed, client):
+    expected = undisturbed.transform(ROLL + 0.01)
+    replace_all(client, None)
+    np.testing.assert_array_equal(undisturbed.transform(ROLL + 0.01), expected)
 
 
 def test_a_cluster_without_workers_is_waited_for_and_then_named(client, monkeypatch, caplog):

@@ -27,7 +27,7 @@ from daskmm.manifold import forgetting, tasks
 from daskmm.manifold.answers.methods import Answers
 from daskmm.manifold.attributes import FittedAttributes
 from daskmm.manifold.choice import ENGINES
-from daskmm.manifold.extend.answers import classify, locate, snapshot
+from daskmm.manifold.extend.answers import classify, locate, slim, snapshot
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import follow
 from daskmm.manifold.neighbors.distances import prepare
@@ -308,13 +308,15 @@ class IMMIsomap(
 
     @explaining_losses()
     def _answer(self, rows: Rows, question: "_Question", width: int | None, dtype: Any) -> Any:
-        self._model.engine.build_index()
-        if rows.in_memory and rows.data.shape[0] > _SPREAD_ROWS:
-            answers = tasks.by_rows(_ask, (question, self._model), rows.collect())
-            return answers.astype(dtype, copy=False)
-        # A lazy answer is about the map as it is now, whatever is learnt before it is computed.
-        model = snapshot(self._model, question is locate) if rows.source == "dask" else self._model
-        return rows.map(partial(_ask, question, model), width, dtype)
+        model, with_positions = self._model, question is locate
+        model.build_indexes()
+        if rows.source == "dask":  # It is about the map as it is now, whatever is learnt later.
+            return rows.map(partial(_ask, question, snapshot(model, with_positions)), width, dtype)
+        if rows.in_memory and rows.data.shape[0] <= _SPREAD_ROWS:
+            return _ask(question, model, rows.collect()).astype(dtype, copy=False)
+        shared, sizes = (question, slim(model, with_positions)), tasks.block_sizes(rows)
+        answers = tasks.by_blocks(_ask, shared, rows, sizes)
+        return np.concatenate(answers, dtype=dtype)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -116,6 +116,9 @@ class Relaid:
         self.atlas.build_index()
         self.cloud.build_index()
 
+    def slim(self, with_positions: bool) -> Self:
+        return replace(self, atlas=self.atlas.slim(False), cloud=self.cloud.slim(with_positions))
+
     def probe(self, points: Matrix) -> Probe:
         return self.atlas.probe(points)
 

@@ -5,19 +5,23 @@ Work is cut by the size of the data alone, so any number of workers gives the sa
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
 from dask import threaded
-from dask.base import compute, get_scheduler
+from dask.base import get_scheduler
+from dask.highlevelgraph import HighLevelGraph
 from dask.local import get_sync
 from dask.task_spec import Task, TaskRef
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.inputs import Rows, constant, task
+from daskmm.inputs import Rows, task
+from daskmm.manifold.shipping import Box, opened, sent
 from daskmm.workers import retried, scatter
 
 if TYPE_CHECKING:
@@ -30,19 +34,31 @@ _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough t
 _Measure = Callable[[Any], Any]
 
 
-@one_blas_thread()  # Or tasks on local threads would set the limit over and over.
 def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
     """``function(*shared, part)`` for each part, as tasks. Each worker gets ``shared`` once."""
+    return _spread_tuples(function, shared, [(part,) for part in parts])
+
+
+@one_blas_thread()  # Or tasks on local threads would set the limit over and over.
+def _spread_tuples(
+    function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]
+) -> list[Any]:
     if len(parts) == 1:  # Sending the shared data would cost more than the work.
-        return [function(*shared, parts[0])]
+        return [function(*shared, *parts[0])]
     return retried(partial(_spread, function, shared, parts))
 
 
 def _spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
-    keys = [f"{function.__name__.strip('_')}-{uuid4().hex}" for _ in parts]
-    common, *own = _place([shared, *parts])
-    graph = {key: Task(key, _run, function, common, p) for key, p in zip(keys, own, strict=True)}
-    return list((get_scheduler() or threaded.get)(graph, keys))
+    name = _name(function)
+    with sent(shared, parts) as (common, *own):
+        graph = {
+            (name, at): Task((name, at), _run, function, common, p) for at, p in enumerate(own)
+        }
+        return list((get_scheduler() or threaded.get)(graph, list(graph)))
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return f"{function.__name__.strip('_')}-{uuid4().hex}"
 
 
 @one_blas_thread()
@@ -52,7 +68,8 @@ def rounds(measures: Sequence[_Measure], step: Callable[..., Any], state: Any, c
 
 
 def _rounds(measures: Sequence[_Measure], step: Callable[..., Any], state: Any, count: int) -> Any:
-    name, (start, stepper, *placed) = uuid4().hex, _place([state, step, *measures])
+    name = uuid4().hex
+    start, stepper, *placed = scatter([Box(value) for value in (state, step, *measures)])
     graph: dict[Any, Task] = {}
     for at in range(count):
         keys = [(f"measure-{name}", at, part) for part in range(len(placed))]
@@ -72,43 +89,26 @@ def rounds_in_turn(
     return state
 
 
-def _measure(measure: "_Box", state: "_Box") -> Any:
+def _measure(measure: Box, state: Box) -> Any:
     return measure.value(state.value[0])
 
 
-def _step(step: "_Box", at: int, state: "_Box", *measured: Any) -> "_Box":
-    return _Box(step.value(at, state.value, *measured))
+def _step(step: Box, at: int, state: Box, *measured: Any) -> Box:
+    return Box(step.value(at, state.value, *measured))
 
 
-def _place(values: Sequence[Any]) -> list[Any]:
-    return scatter([_Box(value) for value in values])
-
-
-class _Box:
-    """Hides a value's structure from Dask."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _run(function: Callable[..., Any], shared: _Box, part: _Box) -> Any:
+def _run(function: Callable[..., Any], shared: Any, part: Any, *block: Matrix) -> Any:
     with one_blas_thread():
-        return function(*shared.value, part.value)
+        return function(*opened(shared), *block, *opened(part))
 
 
-def _run_on_block(function: Callable[..., Any], shared: _Box, block: Matrix, detail: _Box) -> Any:
-    with one_blas_thread():
-        return function(*shared.value, block, detail.value)
-
-
-def _unpack(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments[:-1], *arguments[-1])
+def _spans(count: int, step: int = 0) -> list[tuple[int, int]]:
+    step = step or int(np.clip(-(-count // 4), _LEAST_ROWS, _MOST_ROWS))
+    return list(pairwise([*range(0, count or 1, step), count]))
 
 
 def _cut(rows: Matrix) -> list[Matrix]:
-    count = rows.shape[0]
-    step = int(np.clip(-(-count // 4), _LEAST_ROWS, _MOST_ROWS))
-    return [rows[at : at + step] for at in range(0, count or 1, step)]
+    return [rows[start:stop] for start, stop in _spans(rows.shape[0])]
 
 
 def is_sparse(rows: Rows) -> bool:
@@ -120,30 +120,52 @@ def is_sparse(rows: Rows) -> bool:
 
 
 def block_sizes(rows: Rows) -> list[int]:
-    """The rows in each block that `by_blocks` visits. Finding out may take a pass."""
-    if rows.in_memory:
-        return [block.shape[0] for block in _cut(rows.data)]
-    if rows.n_rows is not None:
-        return list(rows.data.chunks[0])
-    return [shape[0] for shape in compute(*(task(np.shape, block) for block in rows.blocks()))]
+    """The rows in each block. Finding out may take a pass."""
+    return [rows.data.shape[0]] if rows.in_memory else rows.sizes()
 
 
 def by_blocks(
-    function: Callable[..., Any], shared: Sequence[Any], rows: Rows, details: Sequence[Any]
+    function: Callable[..., Any],
+    shared: Sequence[Any],
+    rows: Rows,
+    sizes: Sequence[int],
+    detail: Callable[[int, int], tuple[Any, ...]] = lambda start, stop: (),
+    light: bool = False,
 ) -> list[Any]:
-    """``function(*shared, block, detail)`` for each block. Workers read lazy rows themselves."""
-    if rows.in_memory:
-        parts = list(zip(_cut(rows.data), details, strict=True))
-        return spread(_unpack, (function, *shared), parts)
-    return retried(partial(_by_lazy_blocks, function, shared, rows, details))
+    """``function(*shared, rows[start:stop], *detail(start, stop))`` for runs of rows, in order.
+
+    Workers read lazy rows themselves. ``light`` work costs less than moving its rows would, so it
+    is done where they are: on threads here, or on the workers that read them.
+    """
+    if not rows.in_memory:
+        return retried(partial(_by_lazy_blocks, function, shared, rows, sizes, detail, light))
+    parts = [(rows.data[start:stop], *detail(start, stop)) for start, stop in _spans(sizes[0])]
+    if light:
+        return _here([partial(function, *shared, *part) for part in parts])
+    return _spread_tuples(function, shared, parts)
 
 
+@one_blas_thread()
 def _by_lazy_blocks(
-    function: Callable[..., Any], shared: Sequence[Any], rows: Rows, details: Sequence[Any]
+    function: Callable[..., Any],
+    shared: Sequence[Any],
+    rows: Rows,
+    sizes: Sequence[int],
+    detail: Callable[[int, int], tuple[Any, ...]],
+    light: bool,
 ) -> list[Any]:
-    common, call = constant(_place([shared])[0]), constant(function)
-    pairs = zip(rows.blocks(), details, strict=True)
-    return list(compute(*(task(_run_on_block, call, common, b, _Box(d)) for b, d in pairs)))
+    name, blocks, graph, details = _name(function), rows.blocks(), {}, []
+    for block, size, first in zip(blocks, sizes, accumulate(sizes, initial=0), strict=False):
+        for start, stop in _spans(size, size if light else _MOST_ROWS) if size else ():
+            key = f"rows-{name}", len(details)
+            graph[key] = Task(key, getitem, TaskRef(block.key), slice(start, stop))
+            details.append(detail(first + start, first + stop))
+    with sent(shared, details) as (common, *own):
+        keys = [(name, at) for at in range(len(own))]
+        runs = zip(keys, own, map(TaskRef, list(graph)), strict=True)
+        graph |= {key: Task(key, _run, function, common, part, run) for key, part, run in runs}
+        whole = HighLevelGraph.from_collections(name, graph, blocks[:1])  # They share one graph.
+        return list((get_scheduler() or threaded.get)(whole, keys))
 
 
 def by_rows(function: Callable[..., Any], shared: Sequence[Any], rows: Matrix) -> Any:
@@ -159,11 +181,15 @@ def by_rows_here(function: Callable[..., Any], rows: Matrix, out: Array | None =
 
     With ``out``, each call gets its part of that to write, and nothing is joined.
     """
-    blocks = list(zip(*(_cut(each) for each in (rows, out) if each is not None), strict=True))
-    graph = {("pass", at): Task(("pass", at), partial(function, *b)) for at, b in enumerate(blocks)}
-    get = get_sync if len(blocks) == 1 or get_scheduler() is get_sync else threaded.get
-    results = get(graph, list(graph))
+    blocks = zip(*(_cut(each) for each in (rows, out) if each is not None), strict=True)
+    results = _here([partial(function, *block) for block in blocks])
     return np.concatenate(results) if out is None else out
+
+
+def _here(calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    graph = {("pass", at): Task(("pass", at), call) for at, call in enumerate(calls)}
+    get = get_sync if len(calls) == 1 or get_scheduler() is get_sync else threaded.get
+    return list(get(graph, list(graph)))
 
 
 def nearest(index: "Index", queries: Matrix, k: int) -> "Found":

@@ -4,11 +4,11 @@ import numpy as np
 
 from daskmm.arrays import Array, Matrix
 from daskmm.blas import one_blas_thread
-from daskmm.manifold import choice, tasks
+from daskmm.manifold import choice, shipping, tasks
 from daskmm.manifold.copies import stand_ins
 from daskmm.manifold.embed.stillness import movement
-from daskmm.manifold.extend.answers import VOID_NOVELTY, classify, held_out_novelty
-from daskmm.manifold.extend.sampling import Batch, Supported
+from daskmm.manifold.extend.answers import VOID_NOVELTY, classify, hold_out, slim
+from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import number_afresh
 from daskmm.manifold.memory import require_memory
 from daskmm.manifold.neighbors.duplicates import UNSEEN, KeyIndex, fingerprints
@@ -23,21 +23,21 @@ _MOVEMENT_SAMPLE = 400  # Old rows that are watched: enough for two digits, at a
 
 def learn(model: Model, batch: Batch, settings: Settings) -> None:
     """Add rows to the model under these settings, in place. On any failure it is left as it was."""
-    with model.transaction(), one_blas_thread():
+    with model.transaction(), one_blas_thread(), shipping.holding():
         model.settings, first = settings, not model.engine.ids
         require_memory(model.settings, model.rows.point, batch.count, batch.n_sampled)
         rng = np.random.default_rng([model.settings.seed, len(model.rows) + len(model.unsampled)])
         watched = _watched(model, rng)
         before = model.engine.positions(model.rows.point, watched)
 
-        start, numbers = len(model.arrivals), model.n_arrived + np.arange(batch.count)
-        model.arrivals.append(batch.count, number=numbers)
+        start, numbers = len(model.arrivals), model.n_arrived
+        model.arrivals.append(batch.count, number=np.arange(numbers, numbers + batch.count))
         model.n_arrived += batch.count
+        codes, novelty = model.arrivals.row[start:], model.arrivals.novelty[start:]
         take = _take_whole if batch.n_sampled == batch.count else _take_sample
-        model.arrivals.row[start:], novelty = take(model, batch, rng)
+        take(model, batch, codes, novelty, rng)
         if first and model.engine.ids:
-            novelty = held_out_novelty(model, model.arrivals.row[start:], novelty)
-        model.arrivals.novelty[start:] = novelty
+            hold_out(model, codes, novelty)
 
         if not model.updates and any(event.kind != "birth" for event in model.events):
             number_afresh(model)
@@ -52,40 +52,47 @@ def _watched(model: Model, rng: np.random.Generator) -> Array:
     return rows[model.engine.labels(rows) != UNPLACED] if model.engine.ids else rows
 
 
-def _take_whole(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Learn a batch. Return its rows' codes and novelty."""
+def _take_whole(
+    model: Model, batch: Batch, codes: Array, novelty: Array, rng: np.random.Generator
+) -> None:
+    """Learn a batch, and fill in its rows' codes and novelty."""
     points = batch.whole(model.rows.room("point", batch.count))
-    novelty = np.where(model.is_void(points), VOID_NOVELTY, 0.0)
+    novelty[model.is_void(points)] = VOID_NOVELTY
     if batch.count and model.engine.ids:
-        model.engine.build_index()
-        _, novelty = tasks.by_rows(classify, (model,), points)
-    return _keep(model, points, rng), novelty
+        model.build_indexes()
+        _, novelty[:] = tasks.by_rows(classify, (slim(model, with_positions=False),), points)
+    codes[:] = _keep(model, points, tasks.by_rows_here(fingerprints, points), rng)
 
 
-def _take_sample(model: Model, batch: Batch, rng: np.random.Generator) -> tuple[Array, Array]:
+def _take_sample(
+    model: Model, batch: Batch, codes: Array, novelty: Array, rng: np.random.Generator
+) -> None:
     """As `_take_whole`, keeping only a sample and the rows that would extend the map."""
     announce("Drawing a sample")
-    first, (sample, novelty) = not model.engine.ids, batch.sample(rng)
+    first, (sample, before) = not model.engine.ids, batch.sample(rng)
     n_rows = len(model.rows) + len(model.unsampled) + batch.count
     model.kept_share = (len(model.rows) + batch.n_sampled) / n_rows
-    _keep(model, sample.points, rng)
+    _keep(model, sample.points, sample.keys, rng)
     del sample
     announce("Placing the other rows")
     needed, blocks = batch.support()
-    novelty = np.concatenate([block.novelty for block in blocks]) if first else novelty
-    _keep(model, needed.points, rng)
+    np.concatenate([block.novelty for block in blocks] if first else before, out=novelty)
+    _keep(model, needed.points, needed.keys, rng)
+    just_kept = KeyIndex().grown(needed.keys)
+    announce("Recording the other rows")
     model.unsampled.reserve(batch.count)
-    just_kept, codes = KeyIndex().grown(fingerprints(needed.points)), []
     while blocks:
-        codes.append(_record_unsampled(model, blocks.pop(0), just_kept))
+        block = blocks.pop(0)
+        own, codes = np.split(codes, [len(block.novelty)])
+        unseen = np.ones(len(own), bool)
+        own[block.places], unseen[block.places] = block.rows, False
+        own[unseen] = _record_unsampled(model, block.columns, just_kept)
     model.unsampled_keys = model.unsampled_keys.grown(model.unsampled.key)
-    return np.concatenate(codes), novelty
 
 
-def _keep(model: Model, points: Matrix, rng: np.random.Generator) -> Array:
+def _keep(model: Model, points: Matrix, keys: Array, rng: np.random.Generator) -> Array:
     """Keep the rows that are new, and have the engine learn them. Return the codes of all."""
-    n_old, keys = len(model.rows), tasks.by_rows_here(fingerprints, points)
-    codes = model.find(keys)
+    n_old, codes = len(model.rows), model.find(keys)
     unseen = np.flatnonzero(codes == UNSEEN)
     _, first, copy_of = np.unique(keys[unseen], return_index=True, return_inverse=True)
     is_first = np.zeros(len(unseen), bool)
@@ -123,16 +130,16 @@ def _add(model: Model, points: Matrix, keys: Array) -> Array:
     return codes
 
 
-def _record_unsampled(model: Model, block: Supported, just_kept: KeyIndex) -> Array:
-    """Record the rows of a block that are still unknown. Return the codes of all."""
-    codes, keys = block.codes, block.columns["key"]
-    copies = just_kept.find(keys) != UNSEEN
-    codes[copies] = model.find(keys[copies])
-    unseen = np.flatnonzero(codes == UNSEEN)
+def _record_unsampled(model: Model, columns: dict[str, Array], just_kept: KeyIndex) -> Array:
+    """Record those rows that are still unknown. Return the codes of all."""
+    keys = columns["key"]
+    known = just_kept.find(keys) != UNSEEN
     if model.unsampled_keys.runs:
-        known = model.unsampled_keys.find(keys[unseen])
-        codes[unseen] = np.where(known == UNSEEN, UNSEEN, unsampled_code(known))
-        unseen = unseen[known == UNSEEN]
-    fresh = {name: column.take(unseen, axis=0) for name, column in block.columns.items()}
-    codes[unseen] = unsampled_code(model.unsampled.append(len(unseen), **fresh))
+        known |= model.unsampled_keys.find(keys) != UNSEEN
+    if not known.any():
+        return unsampled_code(model.unsampled.append(len(keys), **columns))
+    codes, fresh = np.empty(len(keys), np.int64), ~known
+    codes[known] = model.find(keys[known])
+    columns = {name: column.compress(fresh, axis=0) for name, column in columns.items()}
+    codes[fresh] = unsampled_code(model.unsampled.append(len(columns["key"]), **columns))
     return codes

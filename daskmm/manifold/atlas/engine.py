@@ -18,7 +18,6 @@ from daskmm.manifold.cluster.groups import Group
 from daskmm.manifold.embed.charts import Chart
 from daskmm.manifold.embed.diagnostics import diagnose
 from daskmm.manifold.extend.novelty import relative
-from daskmm.manifold.extend.placing import Placer
 from daskmm.manifold.geometry.anchors import Scale
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.search import Index
@@ -130,14 +129,16 @@ class Atlas(Tables):
     def build_index(self) -> None:
         self.index.built(tasks.spread)
 
+    def slim(self, with_positions: bool) -> Self:
+        columns = self.anchors.columns()
+        for name in ("grown",) if with_positions else ("grown", "near", "geodesic", "lag"):
+            columns[name] = columns[name][:, :0]
+        return replace(self, anchors=Table(**columns), edges=no_edges())
+
     def probe(self, points: Matrix) -> Probe:
-        anchors = replace(self.geometry, near=self.anchors.near[:0])
-        embedding = replace(self.embedding, geodesic=np.empty(0), lag=np.empty(0))
+        self.build_index()
         kept = points if any(scale.averaged for scale in self.scales) else None
-        return partial(
-            Placer(anchors, self.index.built(tasks.spread), embedding, self.threshold).coverage,
-            kept,
-        )
+        return partial(self.slim(with_positions=False).placer.coverage, kept)
 
     def rename(self, ids: Mapping[int, int]) -> None:
         group, new = self.anchors.group, np.array([ids[old] for old in self.groups])

@@ -136,6 +136,9 @@ class Cloud(Tables):
     def build_index(self) -> None:
         self.index.built(tasks.spread)
 
+    def slim(self, with_positions: bool) -> Self:
+        return self
+
     def probe(self, points: Matrix) -> Probe:
         self.build_index()
         return self.puller.coverage

@@ -35,10 +35,11 @@ def probabilities_of(model: Model, codes: Array) -> Array:
     return firm
 
 
-def held_out_novelty(model: Model, codes: Array, known: Array) -> Array:
-    """The novelty of a map's first rows. Of unsampled rows, it may be ``known``."""
-    held_out = model.engine.held_out_novelty(model.rows.point)[_first_supports(model, codes)[0]]
-    return np.where((codes < 0) & (known > 0), known, held_out)
+def hold_out(model: Model, codes: Array, novelty: Array) -> None:
+    """Fill in the novelty of a map's first rows. Unsampled rows keep any that they have."""
+    which = np.flatnonzero((codes >= 0) | (novelty <= 0))
+    rows = _first_supports(model, codes[which])[0]
+    novelty[which] = model.engine.held_out_novelty(model.rows.point)[rows]
 
 
 def _first_supports(model: Model, codes: Array) -> tuple[Array, Array]:
@@ -54,25 +55,40 @@ def positions_of(model: Model, codes: Array) -> Array:
     if not len(codes):
         return np.empty((0, model.settings.n_components))
     engine, unsampled, n_kept = model.engine, model.unsampled, len(model.rows)
-    rows = rows_needed(codes, unsampled.supports, n_kept)
-    positions, labels = np.empty((n_kept, model.settings.n_components)), np.empty(n_kept, np.int64)
-    positions[rows], labels[rows] = engine.positions(model.rows.point, rows), engine.labels(rows)
-    return blend(codes, unsampled.supports, unsampled.weights, unsampled.offset, positions, labels)
+    # Picking out the kept rows pays only for fewer codes than there are of those.
+    rows = np.arange(n_kept) if len(codes) >= n_kept else rows_needed(codes, unsampled.supports)
+    kept = np.empty((n_kept, model.settings.n_components + 1))
+    kept[rows, :-1], kept[rows, -1] = engine.positions(model.rows.point, rows), engine.labels(rows)
+    positions = np.empty((len(codes), model.settings.n_components))
+    blend(codes, unsampled.supports, unsampled.weights, unsampled.offset, kept, positions)
+    return positions
+
+
+def slim(model: Model, with_positions: bool) -> Model:
+    """A view with all that `classify` reads, and `locate` if wanted, for workers."""
+    view, rows, unsampled = copy(model), model.rows, model.unsampled.columns()
+    view.engine, view.arrivals = model.engine.slim(with_positions), Table(row=np.empty(0, np.int64))
+    view.events, view.updates = (), ()
+    view.rows = Table(key=rows.key, point=rows.point if with_positions else rows.point[:0])
+    read = {name: unsampled[name] for name in ("supports", "outlying")}
+    view.unsampled = Table(**unsampled if with_positions else read)
+    return view
 
 
 def snapshot(model: Model, with_positions: bool) -> Model:
-    """All that `classify` reads, and `locate` if wanted. Later updates leave it alone.
+    """As `slim`, but later updates leave it alone, and it goes whole into each graph.
 
-    It goes into a graph, so it is slim. Rows' columns are shared, since they are only appended to.
+    Rows' columns are shared, since they are only appended to.
     """
-    slim, rows, unsampled = copy(model), model.rows, model.unsampled.columns()
-    slim.engine, slim.arrivals = deepcopy(model.engine), Table(row=np.empty(0, np.int64))
-    keys = rows.key, unsampled.pop("key")
-    slim.row_keys, slim.unsampled_keys = (KeyIndex().grown(each) for each in keys)
-    slim.rows = Table(key=keys[0], point=rows.point if with_positions else rows.point[:0])
-    first = {"supports": unsampled["supports"][:, :1], "outlying": unsampled["outlying"]}
-    slim.unsampled = Table(**unsampled if with_positions else first)
-    return slim
+    kept = slim(model, with_positions)
+    kept.engine = deepcopy(kept.engine)
+    kept.row_keys = KeyIndex().grown(model.rows.key)
+    kept.unsampled_keys = KeyIndex().grown(model.unsampled.key)
+    columns = {name: column for name, column in kept.unsampled.columns().items() if name != "key"}
+    if not with_positions:
+        columns["supports"] = columns["supports"][:, :1]
+    kept.unsampled = Table(**columns)
+    return kept
 
 
 def locate(model: Model, points: Matrix) -> Array:

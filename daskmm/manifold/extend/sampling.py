@@ -24,17 +24,18 @@ _LEAST_NOVEL, _LEAST_NOVEL_PER_BLOCK = 5000, 32
 
 @dataclass(frozen=True)
 class Drawn:
-    """Rows for the model to keep, and their places in the batch."""
+    """Rows for the model to keep, and their keys."""
 
-    places: Array
     points: Matrix
+    keys: Array
 
 
 @dataclass(frozen=True)
 class Supported:
-    """Per row of a block: the kept row that it copies or `UNSEEN`, and its record if unsampled."""
+    """A run of rows: the places that copy kept ``rows``, the others' records, and all's novelty."""
 
-    codes: Array
+    places: Array
+    rows: Array
     columns: dict[str, Array]
     novelty: Array
 
@@ -53,9 +54,8 @@ class Batch:
     """Rows to learn. If they are more than the sample takes, they are never gathered."""
 
     def __init__(self, model: Model, rows: Rows) -> None:
-        self._model, self._rows = model, rows
-        self._starts = np.cumsum([0, *tasks.block_sizes(rows)])
-        self.count = int(self._starts[-1])
+        self._model, self._rows, self._sizes = model, rows, tasks.block_sizes(rows)
+        self.count = int(sum(self._sizes))
         self.n_sampled = _n_sampled(model, rows, self.count)
 
     def whole(self, room: Array | None) -> Matrix:
@@ -66,32 +66,36 @@ class Batch:
         tasks.by_rows_here(prepare, rows, room)
         return room
 
-    def sample(self, rng: np.random.Generator) -> tuple[Drawn, Array]:
-        """A random sample and the rows that the map does not cover; and every row's novelty."""
+    def sample(self, rng: np.random.Generator) -> tuple[Drawn, list[Array]]:
+        """A random sample, and the rows that a map does not cover. Also their novelty, in runs."""
         kept, novelty = self._draw(self.n_sampled, rng)
-        if 2 * len(kept.places) < self.n_sampled:  # Copies took up most of the sample.
-            return self._draw(min(self.count, self.n_sampled**2 // len(kept.places)), rng)
+        if 2 * len(kept.keys) < self.n_sampled:  # Copies took up most of the sample.
+            return self._draw(min(self.count, self.n_sampled**2 // len(kept.keys)), rng)
         return kept, novelty
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, Array]:
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, list[Array]]:
         drawn = np.sort(rng.choice(self.count, count, replace=False, shuffle=False))
-        drawn_by_block = np.split(drawn, np.searchsorted(drawn, self._starts[1:-1]))
-        answers = self._ask(_sample, drawn_by_block, probed=bool(self._model.engine.ids))
+
+        def detail(start: int, stop: int) -> tuple[Array]:
+            return (drawn[slice(*np.searchsorted(drawn, (start, stop)))] - start,)
+
+        answers = self._ask(_sample, detail, probed=bool(self._model.engine.ids))
         kept, novelty = zip(*answers, strict=True)
-        return _distinct(_joined(kept)), np.concatenate(novelty)
+        return _distinct(_joined(kept)), list(novelty)
 
     def support(self) -> tuple[Drawn, list[Supported]]:
         """The rows that the map still does not cover, and the supports of all."""
-        answers = self._ask(_support, [None] * (len(self._starts) - 1), probed=True)
-        kept, blocks = zip(*answers, strict=True)
+        kept, blocks = zip(*self._ask(_support, lambda *_: (), probed=True), strict=True)
         return _joined(kept), list(blocks)
 
-    def _ask(self, function: Callable[..., Any], extras: list[Any], probed: bool) -> list[Any]:
+    def _ask(
+        self, function: Callable[..., Any], detail: Callable[[int, int], Any], probed: bool
+    ) -> list[Any]:
         model, share = self._model, max(self.n_sampled, _LEAST_NOVEL) / self.count
         probe = model.engine.probe(model.rows.point) if probed else None
-        reader = _Reader(model.prepare, model.row_keys, probe, share)
-        details = list(zip(self._starts.tolist(), extras, strict=False))
-        return tasks.by_blocks(function, (reader,), self._rows, details)
+        keys = model.row_keys.built() if function is _support else KeyIndex()
+        reader = _Reader(model.prepare, keys, probe, share)
+        return tasks.by_blocks(function, (reader,), self._rows, self._sizes, detail, not probed)
 
 
 def _n_sampled(model: Model, rows: Rows, count: int) -> int:
@@ -109,15 +113,14 @@ def _n_sampled(model: Model, rows: Rows, count: int) -> int:
 def _joined(pieces: tuple[Drawn, ...]) -> Drawn:
     points = [piece.points for piece in pieces]
     stacked = sparse.vstack(points, "csr") if sparse.issparse(points[0]) else np.vstack(points)
-    return Drawn(np.concatenate([piece.places for piece in pieces]), stacked)
+    return Drawn(stacked, np.concatenate([piece.keys for piece in pieces]))
 
 
 def _distinct(kept: Drawn) -> Drawn:
-    keys = fingerprints(kept.points)
-    if np.diff(np.sort(keys)).all():
+    if np.diff(np.sort(kept.keys)).all():
         return kept
-    first = np.sort(np.unique(keys, return_index=True)[1])
-    return Drawn(kept.places[first], kept.points[first])
+    first = np.sort(np.unique(kept.keys, return_index=True)[1])
+    return Drawn(kept.points[first], kept.keys[first])
 
 
 def _needed(points: Matrix, novel: Array, coverage: Coverage, share: float) -> Array:
@@ -130,30 +133,30 @@ def _needed(points: Matrix, novel: Array, coverage: Coverage, share: float) -> A
     return np.sort(needed[order[:quota]])
 
 
-def _sample(reader: _Reader, block: Matrix, detail: tuple[int, Array]) -> tuple[Drawn, Array]:
-    start, drawn = detail
-    if reader.probe is None or not block.shape[0]:
-        novelty = np.zeros(block.shape[0], np.float32)
-        return _distinct(Drawn(drawn, reader.prepare(block[drawn - start]))), novelty
-    points = reader.prepare(block)
-    coverage = reader.probe(points, False)
-    kept = np.union1d(drawn - start, _needed(points, coverage.novelty > 1, coverage, reader.share))
-    return _distinct(Drawn(start + kept, points[kept])), coverage.novelty.astype(np.float32)
+def _sample(reader: _Reader, block: Matrix, drawn: Array) -> tuple[Drawn, Array]:
+    if reader.probe is None:
+        points, novelty = reader.prepare(block[drawn]), np.empty(0, np.float32)
+    else:
+        coverage = reader.probe(points := reader.prepare(block), False)
+        needed = _needed(points, coverage.novelty > 1, coverage, reader.share)
+        points, novelty = points[np.union1d(drawn, needed)], coverage.novelty.astype(np.float32)
+    return _distinct(Drawn(points, fingerprints(points))), novelty
 
 
-def _support(reader: _Reader, block: Matrix, detail: tuple[int, None]) -> tuple[Drawn, Supported]:
+def _support(reader: _Reader, block: Matrix) -> tuple[Drawn, Supported]:
     assert reader.probe is not None
     points = reader.prepare(block)
     keys, coverage = fingerprints(points), reader.probe(points, True)
     codes = reader.keys.find(keys)
+    unseen = codes == UNSEEN
     columns = {
         "key": keys,
         "supports": np.asarray(coverage.supports, np.int32),
         "weights": np.asarray(coverage.weights, np.float32),
         "outlying": coverage.outlying,
     }
-    needed = _needed(points, (coverage.novelty > 1) & (codes == UNSEEN), coverage, reader.share)
-    needed = needed[codes[needed] == UNSEEN]
-    return Drawn(detail[0] + needed, points[needed]), Supported(
-        codes, columns, coverage.novelty.astype(np.float32)
-    )
+    columns = {name: column.compress(unseen, axis=0) for name, column in columns.items()}
+    needed = _needed(points, (coverage.novelty > 1) & unseen, coverage, reader.share)
+    needed, places = needed[unseen[needed]], np.flatnonzero(~unseen)
+    supported = Supported(places, codes[places], columns, coverage.novelty.astype(np.float32))
+    return Drawn(points[needed], keys[needed]), supported

@@ -7,7 +7,9 @@ read again.
 import numpy as np
 
 from daskmm.arrays import Array
-from daskmm.compiled import kernel, sum_kernel
+from daskmm.compiled import sum_kernel
+from daskmm.manifold.indexing import distinct
+from daskmm.manifold.neighbors.duplicates import UNSEEN
 from daskmm.manifold.state.engine import SUPPORTS
 from daskmm.manifold.state.model import unsampled_code
 
@@ -90,34 +92,34 @@ def _cancel(along: Array, weights: Array) -> None:
         weights[slot] *= 1 + gains[slot] * MOST_SHIFT / max(shift, MOST_SHIFT)
 
 
-@kernel
-def rows_needed(codes: Array, supports: Array, n_kept: int) -> Array:
+def rows_needed(codes: Array, supports: Array) -> Array:
     """The kept rows that `blend` will look at, ascending."""
-    needed = np.zeros(n_kept, np.bool_)
-    for code in codes:
-        for slot in range(SUPPORTS if code < 0 else 1):
-            needed[supports[unsampled_code(code), slot] if code < 0 else code] = True
-    return np.flatnonzero(needed)
+    leaning = supports[unsampled_code(codes[codes < 0])]
+    return distinct(np.concatenate([codes[codes >= 0], leaning.ravel()]))[0]
 
 
 @sum_kernel
 def blend(
-    codes: Array, supports: Array, weights: Array, offsets: Array, positions: Array, labels: Array
-) -> Array:
-    """Positions of learnt rows, given by their codes, from those of the kept rows.
+    codes: Array, supports: Array, weights: Array, offsets: Array, kept: Array, blended: Array
+) -> None:
+    """Fill in the positions of learnt rows, given by their codes.
 
-    A row whose supports have since been parted stays with the first.
+    ``kept`` has each kept row's position and then its label, so that one fetch brings both. A row
+    whose supports have since been parted stays with the first.
     """
-    blended = np.empty((len(codes), positions.shape[1]))
-    for row, code in enumerate(codes):
-        place = unsampled_code(code)
-        first, parted = supports[place, 0] if code < 0 else code, code >= 0
-        for slot in range(1, 0 if parted else SUPPORTS):
-            parted |= labels[supports[place, slot]] != labels[first]
-        for axis in range(positions.shape[1]):
-            total = positions[first, axis]
-            for slot in range(1, 0 if parted else SUPPORTS):
-                step = positions[supports[place, slot], axis] - positions[first, axis]
-                total += weights[place, slot] * step
-            blended[row, axis] = total + offsets[place, axis] if code < 0 else total
-    return blended
+    for row in range(len(codes)):
+        if codes[row] >= 0:
+            for axis in range(blended.shape[1]):
+                blended[row, axis] = kept[codes[row], axis]
+            continue
+        place, label = np.uint64(UNSEEN - 1 - codes[row]), blended.shape[1]
+        first, whole = np.uint32(supports[place, 0]), True
+        for slot in range(1, SUPPORTS):
+            whole &= kept[np.uint32(supports[place, slot]), label] == kept[first, label]
+        for axis in range(blended.shape[1]):
+            total = kept[first, axis]
+            if whole:
+                for slot in range(1, SUPPORTS):
+                    step = kept[np.uint32(supports[place, slot]), axis] - kept[first, axis]
+                    total += weights[place, slot] * step
+            blended[row, axis] = total + offsets[place, axis]

@@ -10,6 +10,8 @@ from daskmm.arrays import Array, Matrix
 from daskmm.compiled import kernel
 
 UNSEEN = -1
+# A hash table is at most half full. One that fits the cache is emptier, so misses are quick.
+_ROOMY, _CACHED_SLOTS = 16, 2**17
 
 
 def fingerprints(points: Matrix) -> Array:
@@ -53,14 +55,18 @@ class _Run:
     keys: Array
 
     @cached_property
-    def ordered(self) -> tuple[Array, Array]:
-        order = np.argsort(self.keys)
-        return self.keys[order], order
+    def table(self) -> Array:
+        """Open addressing: each slot has a place in ``keys``, or `UNSEEN`."""
+        count = len(self.keys)
+        least = max(2 * count, min(_ROOMY * count, _CACHED_SLOTS))
+        table = np.full(1 << (least - 1).bit_length(), UNSEEN, np.int32)
+        _enter(self.keys, table)
+        return table
 
 
 @dataclass(frozen=True)
 class KeyIndex:
-    """Runs of fingerprints, each sorted when it is first searched."""
+    """Runs of fingerprints, each hashed when it is first searched."""
 
     bounds: tuple[int, ...] = (0,)
     runs: tuple[_Run, ...] = ()
@@ -72,25 +78,36 @@ class KeyIndex:
             return self
         return KeyIndex(bounds, (*self.runs[: len(bounds) - 2], _Run(keys[bounds[-2] :])))
 
+    def built(self) -> "KeyIndex":
+        """Hash the runs now, so that tasks do not each do it."""
+        _ = [run.table for run in self.runs]
+        return self
+
     def find(self, keys: Array) -> Array:
         """Each fingerprint's row, or `UNSEEN`."""
         found = np.full(len(keys), UNSEEN)
         for start, run in zip(self.bounds, self.runs, strict=False):
-            _look_up(*run.ordered, start, keys, found)
+            _look_up(run.keys, run.table, start, keys, found)
         return found
 
 
 @kernel
-def _look_up(known: Array, order: Array, start: int, keys: Array, found: Array) -> None:
-    """Fingerprints are spread evenly, so a few guesses by value come close to the place."""
-    last, density = len(known) - 1, len(known) / 2.0**64
-    for row, wanted in enumerate(keys):
-        at = 0
-        for _ in range(4):
-            at = min(max(at + int((np.float64(wanted) - np.float64(known[at])) * density), 0), last)
-        while at > 0 and known[at] > wanted:
-            at -= 1
-        while at < last and known[at] < wanted:
-            at += 1
-        if known[at] == wanted:
-            found[row] = start + order[at]
+def _enter(known: Array, table: Array) -> None:
+    """Fingerprints are spread evenly, so their last bits serve as a hash."""
+    mask = len(table) - 1
+    for row in range(len(known)):
+        slot = np.int64(known[row]) & mask
+        while table[slot] != UNSEEN and known[table[slot]] != known[row]:
+            slot = (slot + 1) & mask
+        table[slot] = row
+
+
+@kernel
+def _look_up(known: Array, table: Array, start: int, keys: Array, found: Array) -> None:
+    mask = len(table) - 1
+    for row in range(len(keys)):
+        slot = np.int64(keys[row]) & mask
+        while table[slot] != UNSEEN and known[table[slot]] != keys[row]:
+            slot = (slot + 1) & mask
+        if table[slot] != UNSEEN:
+            found[row] = start + table[slot]

@@ -156,6 +156,9 @@ class Engine(Protocol):
     def build_index(self) -> None:
         """Do now what tasks that call `place` or `classify` would each do for themselves."""
 
+    def slim(self, with_positions: bool) -> Self:
+        """A view that serves only `labels` and `classify`, and `positions` and `place` if asked."""
+
     def probe(self, points: Matrix) -> Probe:
         """A slim copy for workers that read the rows past the sample. ``points`` are the kept."""
 

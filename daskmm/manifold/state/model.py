@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.compiled import kernel
 from daskmm.manifold.neighbors.distances import prepare
 from daskmm.manifold.neighbors.duplicates import UNSEEN, KeyIndex
 from daskmm.manifold.records import Event, Update
@@ -18,10 +17,10 @@ from daskmm.manifold.state.settings import FEWEST_IN_GROUP, Settings
 from daskmm.manifold.state.table import Table, undoable
 
 
-@kernel
 def unsampled_code(places: Array) -> Array:
     """Places in `Model.unsampled` as the codes below `UNSEEN`, and those codes as places again."""
-    return UNSEEN - 1 - places
+    codes: Array = UNSEEN - 1 - places
+    return codes
 
 
 @dataclass
@@ -96,6 +95,12 @@ class Model:
         """Each key's code, or `UNSEEN`."""
         rows, unsampled = self.row_keys.find(keys), self.unsampled_keys.find(keys)
         return np.where(unsampled == UNSEEN, rows, unsampled_code(unsampled))
+
+    def build_indexes(self) -> None:
+        """Do now what tasks that answer for rows would each do for themselves."""
+        self.engine.build_index()
+        self.row_keys.built()
+        self.unsampled_keys.built()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

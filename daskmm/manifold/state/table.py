@@ -41,12 +41,12 @@ class Table:
         """Add ``count`` rows and return their numbers. Columns that are not given get zeros."""
         start, stop = self._length, self._length + count
         self.reserve(count)
+        self._length = stop
         for name, column in self._buffers.items() if count else ():
             if sparse.issparse(column):
                 self._buffers[name] = sparse.vstack([column, values[name]], format="csr")
-            else:
-                column[start:stop] = values.get(name, 0)
-        self._length = stop
+            elif name in values:
+                column[start:stop] = values[name]
         return np.arange(start, stop)
 
     def room(self, name: str, count: int) -> Array | None:
@@ -102,7 +102,10 @@ class Table:
         """Return to the state of the last `commit`."""
         for column, rows, former in reversed(self._overwritten):
             column[rows] = former
-        self._buffers, self._length = self._committed
+        stop, (self._buffers, self._length) = self._length, self._committed
+        for column in self._buffers.values():
+            if not sparse.issparse(column) and len(column) > self._length:
+                column[self._length : stop] = 0  # `append` counts on room being zeros.
         self.commit()
 
 

@@ -46,8 +46,9 @@ def test_unsampled_rows_lie_among_their_supports_unless_those_have_parted(rng):
     kept, others = rng.integers(200, size=10), rng.integers(50, size=30)
     codes = np.concatenate([kept, unsampled_code(others)])
     offsets = np.zeros((len(supports), points.shape[1]))
-    blended = unsampled.blend(codes, supports, weights, offsets, points, labels)
+    blended = np.empty((len(codes), points.shape[1]))
+    unsampled.blend(codes, supports, weights, offsets, np.column_stack([points, labels]), blended)
     np.testing.assert_allclose(blended, np.vstack([points[kept], exact[others]]))
-    assert unsampled.rows_needed(codes, supports, 200).tolist() == sorted(
+    assert unsampled.rows_needed(codes, supports).tolist() == sorted(
         {*kept, *supports[others].flat}
     )

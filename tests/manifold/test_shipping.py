@@ -1,0 +1,102 @@
+"""What goes to a cluster's workers, counted at the sockets, and how long it stays there."""
+
+import gc
+import time
+
+import numpy as np
+import pytest
+import zarr
+
+from benchmarks import shapes
+from benchmarks.replay import Recorder
+from benchmarks.traffic import counting_cluster
+from daskmm import IMMIsomap
+from daskmm.manifold import tasks
+
+MB = 10**6
+
+
+@pytest.fixture
+def counting():
+    with counting_cluster() as running:
+        yield running
+
+
+def summed(array, _):
+    return array.sum()
+
+
+def same(value, _):
+    return value
+
+
+def eventually_held(client, least, most):
+    """Whether the workers' data come to so many bytes. A release takes a moment to reach them."""
+    for _ in range(100):
+        gc.collect()
+        if least <= sum(client.nbytes(summary=False).values()) <= most:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def test_an_array_goes_once_and_then_only_its_changes(counting):
+    (_, moved), room = counting, np.random.default_rng(0).random(2 * MB)
+
+    def sent(array):
+        sums = []
+        counts = moved(lambda: sums.extend(tasks.spread(summed, (array,), range(8))))
+        assert sums == [array.sum()] * 8
+        return counts
+
+    first, again = sent(room[:MB]), sent(room[:MB])
+    assert 8 * MB < first["from the client"] < 8.1 * MB
+    assert first["between workers"] < 8.1 * MB
+    assert again["in and out of the scheduler"] + again["between workers"] < 0.2 * MB
+    room[500_000] += 1
+    assert sent(room[:MB])["from the client"] < 0.6 * MB
+    assert 0.8 * MB < sent(room[:1_100_000])["from the client"] < 1.4 * MB
+
+
+def test_values_arrive_as_they_were(counting):
+    rows = np.random.default_rng(0).random((40_000, 5))
+    value = [rows, rows[7:], rows[:, ::2], np.asfortranarray(rows), rows.astype("f4"), rows[:0]]
+    value += [np.zeros(MB), np.zeros(MB, bool), np.arange(10**4).astype(str), {"a": rows[3]}]
+    for arrived in tasks.spread(same, (value,), range(2)):
+        np.testing.assert_equal(arrived, value)
+
+
+def test_pages_leave_the_workers_with_their_array(counting):
+    (client, _), (shared, rows) = counting, (np.arange(1.0 * MB), -np.arange(1.0 * MB))
+    tasks.by_rows(np.take, (shared,), np.arange(5000))
+    tasks.by_rows(np.negative, (), rows)
+    assert eventually_held(client, 8 * MB, 8.1 * MB)
+    del shared
+    assert eventually_held(client, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["smooth", "rough"])
+def test_a_model_goes_once(counting, kind, tmp_path):
+    (client, moved), rng = counting, np.random.default_rng(0)
+    smooth = shapes.lifted(shapes.roll(22_000, 5), 64).rows
+    X = smooth if kind == "smooth" else rng.normal(size=(22_000, 6)) @ rng.normal(size=(6, 64))
+    model, old, batch, asked = IMMIsomap(), X[:16_000], X[16_000:17_100], X[17_100:]
+    stored = zarr.create_array(tmp_path / "rows.zarr", data=asked)
+    model.fit(old).transform(asked)
+    for rows, size in (asked, asked.nbytes), (stored, 0):
+        assert moved(lambda X=rows: model.transform(X))["from the client"] < size + old.nbytes / 20
+    model.partial_fit(batch)
+    # Lists and positions change here and there, but the kept rows are only added to.
+    changed = moved(lambda: model.transform(stored))["from the client"]
+    assert changed < 2 * batch.nbytes + 600 * len(old) * (kind == "rough") + old.nbytes / 2
+    model = None
+    assert eventually_held(client, 0, 0)
+
+
+def test_a_recording_gives_the_same_map_and_plays_back_faster_on_more_workers():
+    X = shapes.roll(20_000, 5).rows
+    expected = IMMIsomap(sample_size=5000).fit(X).embedding_
+    with (record := Recorder()).recording():
+        np.testing.assert_array_equal(IMMIsomap(sample_size=5000).fit(X).embedding_, expected)
+    work = record.alone.total() + record.in_tasks.total()
+    assert record.alone.total() < record.replayed(4) < record.replayed(1) > work
