@@ -11,7 +11,7 @@ from daskmm.manifold.atlas.covering import SURVEY_GROWTH
 from daskmm.manifold.atlas.engine import Atlas
 from daskmm.manifold.cloud.engine import Cloud
 from daskmm.manifold.following import take_over
-from daskmm.manifold.geometry.roughness import LINKS, chaining, is_cloud
+from daskmm.manifold.geometry.roughness import MOST_LINKS, chaining, is_cloud
 from daskmm.manifold.geometry.scales import choose_scales
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.nearest_lists import without_self
@@ -86,20 +86,20 @@ def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) ->
 
     def chained() -> float:
         if cloud is present and not kept.outweighs_old:
-            return chaining(len(cloud.rows), cloud.rows.near.__getitem__)
+            return chaining(kept.points, len(cloud.rows), cloud.rows.near.__getitem__)
         if not due:
-            return chaining(len(atlas.anchors), atlas.anchors.near.__getitem__)
+            return chaining(kept.points, len(atlas.anchors), atlas.anchors.near.__getitem__)
         announce("Finding neighbors")
         index = Index(settings.manhattan).grown(kept.points)
         cloud.index = cloud.index if cloud is present else index  # It need not be built again.
-        return chaining(count, partial(_lists, index))
+        return chaining(kept.points, count, partial(_lists, index))
 
     cloud.n_surveyed = count
     return cloud if is_cloud(scales, rows, kept, chained, cloud is present) else atlas
 
 
 def _lists(index: Index, rows: Array) -> Array:
-    return without_self(*tasks.nearest(index, index.points[rows], LINKS + 1), rows)[0]
+    return without_self(*tasks.nearest(index, index.points[rows], MOST_LINKS + 1), rows)[0]
 
 
 def _restored(engine: Engine, kept: KeptRows, rng: np.random.Generator) -> Cloud:

@@ -4,6 +4,8 @@ Work is cut by the size of the data alone, so any number of workers gives the sa
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import getitem
@@ -11,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
-from dask import threaded
+from dask import config, threaded
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 from dask.local import get_sync
+from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 from scipy import sparse
 
@@ -190,6 +193,19 @@ def _here(calls: Sequence[Callable[[], Any]]) -> list[Any]:
     graph = {("pass", at): Task(("pass", at), call) for at, call in enumerate(calls)}
     get = get_sync if len(calls) == 1 or get_scheduler() is get_sync else threaded.get
     return list(get(graph, list(graph)))
+
+
+def side_by_side(first: Callable[[], Any], second: Callable[[], Any]) -> tuple[Any, Any]:
+    """Two jobs that write nothing, so that the tasks of one fill the pauses of the other.
+
+    The second gets a thread of its own: in Dask's pool, it might wait for tasks that it holds up.
+    """
+    if get_scheduler() is get_sync or (config.get("num_workers", None) or CPU_COUNT) == 1:
+        return first(), second()
+    thread = ThreadPoolExecutor(1)
+    other = thread.submit(copy_context().run, one_blas_thread()(second))
+    thread.shutdown(wait=False)
+    return first(), other.result()
 
 
 def nearest(index: "Index", queries: Matrix, k: int) -> "Found":

@@ -52,8 +52,8 @@ class Cloud(Tables):
             if kept.settings.keeps_neighbors:
                 cloud.layout = NeighborLayout.of(positions, kept.zoom)
             else:
-                steps.measure_geodesics(cloud, kept, rng)
-                cloud.rows.replace(position=positions)
+                cloud.layout, _, geodesic = steps.geodesic_layout(cloud, kept, rng)
+                cloud.rows.replace(geodesic=geodesic)
             steps.calibrate(cloud)
             cloud.n_reviewed = cloud.n_surveyed = len(labels)
         return cloud

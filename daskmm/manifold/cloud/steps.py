@@ -19,6 +19,7 @@ from daskmm.manifold.embed.layouts import GeodesicLayout, NeighborLayout
 from daskmm.manifold.extend import novelty
 from daskmm.manifold.indexing import distinct
 from daskmm.manifold.memory import require_anchor_memory
+from daskmm.manifold.neighbors.cells import Filed
 from daskmm.manifold.neighbors.nearest_lists import entered, without_self
 from daskmm.manifold.neighbors.searchers import Found, closest
 from daskmm.manifold.records import UNPLACED, Event
@@ -39,7 +40,7 @@ def learn(
 ) -> tuple[Event, ...]:
     """Take in ``kept.new``. Without a ``frame`` for the layout, it is the principal axes."""
     former, cloud.settings = cloud.settings, kept.settings
-    count, large = kept.points.shape[0], kept.is_large
+    count = kept.points.shape[0]
 
     require_anchor_memory(kept.settings, kept.points, len(kept.new))
     announce("Finding neighbors")
@@ -55,20 +56,24 @@ def learn(
             calibrate(cloud)
         return ()
 
-    if not large:
+    if not kept.is_large:
         _refresh_stale(cloud, kept)
-    announce("Finding sub-manifolds")
-    events = _regroup(cloud, kept, rng) if due else ()
-    announce("Laying out the map")
-    if not kept.settings.keeps_neighbors:
-        if large or not isinstance(cloud.layout, GeodesicLayout):
-            measure_geodesics(cloud, kept, rng)
-    else:
-        _lay_out(cloud, kept, (frame or partial(principal_frame, kept.points, rng))(), large)
+    announce("Finding sub-manifolds, and laying out the map")
+    revised, drawn = tasks.side_by_side(
+        partial(_revised, cloud, kept, rng) if due else tuple,
+        partial(_drawn, cloud, kept, frame, rng.spawn(1)[0]),
+    )
+    events = []
+    if due:
+        groups, cloud.level, events = revised
+        set_groups(cloud, groups)
+    if drawn:
+        cloud.layout, positions, geodesic = drawn
+        cloud.rows.replace(position=positions, geodesic=geodesic)
     calibrate(cloud)
     cloud.n_reviewed = count
     cloud.rows.reserve(1)
-    return events
+    return tuple(events)
 
 
 def link(cloud: Tables, kept: KeptRows) -> Found:
@@ -98,6 +103,9 @@ def link(cloud: Tables, kept: KeptRows) -> Found:
 
 def _search(cloud: Tables, kept: KeptRows, rows: Array, k: int) -> Found:
     """Ascending ``rows``' nearest others."""
+    first = cloud.index.built(tasks.spread).runs[0].searcher
+    if isinstance(first, Filed) and len(first.off) == len(rows) == kept.points.shape[0]:
+        return without_self(*first.own_nearest(kept.points, k + 1, tasks.spread), rows)
     whole = len(rows) and rows[-1] - rows[0] == len(rows) - 1
     points = kept.points[rows[0] : rows[-1] + 1] if whole else kept.points[rows]
     return without_self(*tasks.nearest(cloud.index, points, k + 1), rows)
@@ -152,12 +160,12 @@ def _has_newborn(cloud: Tables, kept: KeptRows, rng: np.random.Generator) -> boo
     return any(births.is_new(kind, rows.group, rows.batch) for kind in kinds)
 
 
-def _regroup(cloud: Tables, kept: KeptRows, rng: np.random.Generator) -> tuple[Event, ...]:
+def _revised(
+    cloud: Tables, kept: KeptRows, rng: np.random.Generator
+) -> tuple[Array, communities.Levels, list[Event]]:
     rows, survey = cloud.rows, len(cloud.rows) >= _LEVEL_GROWTH * cloud.level.n_rows
     known = communities.Known(rows.groups, cloud.level, rows.batch, cloud.n_reviewed)
-    groups, cloud.level, events = communities.revise(rows.near, rows.gap, known, kept, survey, rng)
-    set_groups(cloud, groups)
-    return tuple(events)
+    return communities.revise(rows.near, rows.gap, known, kept, survey, rng)
 
 
 def set_groups(cloud: Tables, groups: Array) -> None:
@@ -166,28 +174,38 @@ def set_groups(cloud: Tables, groups: Array) -> None:
     cloud.ids = distinct(labels[labels != UNPLACED])[0].tolist()
 
 
-def _lay_out(cloud: Tables, kept: KeptRows, frame: Array, large: bool) -> None:
-    rows, layout, shown = cloud.rows, cloud.layout, cloud.rows.position
-    if isinstance(layout, NeighborLayout) and not large and np.ptp(shown[: kept.n_old]):
-        cloud.layout, positions = layout.refined(rows.near, frame, shown, kept.n_old)
-    else:
-        placed = isinstance(layout, NeighborLayout) and not kept.outweighs_old
-        start = layout.zoom * shown if placed and isinstance(layout, NeighborLayout) else None
-        cloud.layout, positions = NeighborLayout.drawn(rows.near, frame, shown[: kept.n_old], start)
-    rows.replace(position=positions, geodesic=np.empty((len(rows), 0), np.float32))
+def _drawn(
+    cloud: Tables, kept: KeptRows, frame: Callable[[], Array] | None, rng: np.random.Generator
+) -> tuple[NeighborLayout | GeodesicLayout, Array, Array] | None:
+    """The layout, the positions and the geodesics; or None if they stay as they are."""
+    near, layout, shown = cloud.rows.near, cloud.layout, cloud.rows.position
+    if not kept.settings.keeps_neighbors:
+        stays = isinstance(layout, GeodesicLayout) and not kept.is_large
+        return None if stays else geodesic_layout(cloud, kept, rng)
+    axes, none = (
+        frame() if frame else principal_frame(kept.points, rng),
+        np.empty((len(near), 0), "f4"),
+    )
+    if isinstance(layout, NeighborLayout) and not kept.is_large and np.ptp(shown[: kept.n_old]):
+        return *layout.refined(near, axes, shown, kept.n_old), none
+    placed = isinstance(layout, NeighborLayout) and not kept.outweighs_old
+    start = layout.zoom * shown if placed and isinstance(layout, NeighborLayout) else None
+    return *NeighborLayout.drawn(near, axes, shown[: kept.n_old], start), none
 
 
-def measure_geodesics(cloud: Tables, kept: KeptRows, rng: np.random.Generator) -> None:
-    """Draw the geodesic layout. In a stored one, the rows that have a place keep it."""
+def geodesic_layout(
+    cloud: Tables, kept: KeptRows, rng: np.random.Generator
+) -> tuple[GeodesicLayout, Array, Array]:
+    """With the positions and the geodesics. In a stored one, rows that have a place keep it."""
     rows, settings, old = cloud.rows, kept.settings, cloud.rows.position[: kept.n_old]
     landmarks = rng.choice(len(rows), min(len(rows), settings.n_landmarks or 0), replace=False)
-    cloud.layout, positions, geodesic = GeodesicLayout.drawn(
+    layout, positions, geodesic = GeodesicLayout.drawn(
         kept.points, rows.near, rows.gap, landmarks, old, settings.manhattan
     )
     if settings.layout == "stored":
         placed = kept.n_old if kept.outweighs_old else len(rows)
         positions[:placed] = rows.position[:placed]
-    rows.replace(geodesic=geodesic, position=positions)
+    return layout, positions, geodesic
 
 
 def calibrate(cloud: Tables) -> None:

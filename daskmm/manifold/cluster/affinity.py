@@ -6,7 +6,6 @@
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from daskmm.arrays import Array
 from daskmm.compiled import kernel
@@ -64,12 +63,43 @@ def _of_rows(near: Array, gap: Array, rows: Array) -> Array:
 
 def undirected(near: Array, weights: Array) -> Network:
     """The rows' lists as one network, in which the weights of the two directions add up."""
-    count, k = near.shape
-    listed = np.where(near >= 0, weights, np.float32(0)).ravel(), near.clip(0).ravel()
-    directed = sparse.csr_array((*listed, np.arange(count + 1) * k), shape=(count, count))
-    both = directed + directed.T
-    starts, others = both.indptr.astype(np.int64), both.indices.astype(np.int32)
-    return Network(starts, others, both.data, both.sum(axis=1, dtype=np.float64))
+    return Network(*_both_ways(near, weights))
+
+
+@kernel
+def _both_ways(near: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    n, k = near.shape
+    bounds = np.zeros(n + 2, np.int64)
+    for row in range(n):
+        for slot in range(k):
+            if near[row, slot] >= 0 and weights[row, slot] > 0:
+                bounds[near[row, slot] + 2] += 1
+    for row in range(n):
+        bounds[row + 2] += bounds[row + 1]
+    sources, inward = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
+    for row in range(n):
+        for slot in range(k):
+            if near[row, slot] >= 0 and weights[row, slot] > 0:
+                at = bounds[near[row, slot] + 1]
+                sources[at], inward[at] = row, weights[row, slot]
+                bounds[near[row, slot] + 1] += 1
+    others, sums = np.empty(2 * len(sources) + 1, np.int32), np.empty(2 * len(sources), np.float32)
+    starts, volume, tie, end = np.zeros(n + 1, np.int64), np.zeros(n), np.zeros(n, np.float32), 0
+    for row in range(n):
+        for at in range(bounds[row], bounds[row + 1]):
+            others[end] = sources[at]
+            end += tie[sources[at]] == 0
+            tie[sources[at]] += inward[at]
+        for slot in range(k):
+            if near[row, slot] >= 0 and weights[row, slot] > 0:
+                others[end] = near[row, slot]
+                end += tie[near[row, slot]] == 0
+                tie[near[row, slot]] += weights[row, slot]
+        for at in range(starts[row], end):
+            sums[at], tie[others[at]] = tie[others[at]], 0
+            volume[row] += sums[at]
+        starts[row + 1] = end
+    return starts, others[:end], sums[:end], volume
 
 
 @kernel

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from daskmm.arrays import Array
 from daskmm.manifold.cluster import births, levels, revision
-from daskmm.manifold.cluster.affinity import all_affinities
 from daskmm.manifold.cluster.counting import with_count
 from daskmm.manifold.cluster.identity import carry_ids
 from daskmm.manifold.cluster.leiden import renumbered
@@ -57,7 +56,7 @@ def revise(
 ) -> tuple[Array, Levels, list[Event]]:
     """Every row's groups, their level and the events. A ``survey`` measures the stability anew."""
     former = known.groups[:, known.level.chosen]
-    swept = levels.sweeps(near, all_affinities(near, gap), levels.DRAWS * survey, rng)
+    swept = levels.sweeps(near, gap, levels.DRAWS * survey, rng)
     network, level, recent = swept.network, _level(known.level, swept.draws, kept), np.arange(0)
     if count := kept.settings.n_manifolds:
         labels, chosen = with_count(network, swept.draws[0], former, count, kept.smallest, rng)
@@ -86,7 +85,7 @@ def level_of(
     near: Array, gap: Array, labels: Array, kept: KeptRows, rng: np.random.Generator
 ) -> tuple[Array, Levels]:
     """The groups at every level around given ``labels``, which stay as they are."""
-    swept = levels.sweeps(near, all_affinities(near, gap), levels.DRAWS, rng)
+    swept = levels.sweeps(near, gap, levels.DRAWS, rng)
     level, placed = _level(Levels(), swept.draws, kept), labels != UNPLACED
     own = renumbered(np.where(placed, labels, labels.max() + 1 + np.arange(len(labels))))
     groups = np.column_stack(levels.nested(swept, own, level.chosen, kept.smallest, rng))

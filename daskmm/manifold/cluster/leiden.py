@@ -12,6 +12,8 @@ from daskmm.arrays import Array
 from daskmm.compiled import kernel
 from daskmm.manifold.indexing import distinct
 
+_WINDOW = 2048
+
 
 class Network(NamedTuple):
     """An undirected graph as a CSR matrix without loops, and each node's volume, loops included."""
@@ -44,10 +46,16 @@ def coarsen(
     network: Network, resolution: float, labels: Array, rng: np.random.Generator
 ) -> tuple[Network, Array, Array]:
     """One pass. Return the network of blocks, each block's community, and each node's block."""
-    order, labels, cost = rng.permutation(len(labels)), labels.copy(), network.cost(resolution)
+    order, labels, cost = _shuffled(len(labels), rng), labels.copy(), network.cost(resolution)
     move_nodes(network, cost, labels, order)
     blocks = renumbered(refine(network, cost, labels, order))
     return aggregate(network, blocks), renumbered(of_blocks(labels, blocks)), blocks
+
+
+def _shuffled(count: int, rng: np.random.Generator) -> Array:
+    """Within windows, whose edges stay in the cache."""
+    firsts = rng.permutation(np.arange(0, count, _WINDOW)).tolist()
+    return np.concatenate([at + rng.permutation(min(_WINDOW, count - at)) for at in firsts])
 
 
 def of_blocks(labels: Array, blocks: Array) -> Array:
@@ -164,7 +172,9 @@ def refine(network: Network, cost: float, labels: Array, order: Array) -> Array:
 
 def aggregate(network: Network, labels: Array) -> Network:
     """The network whose nodes are the communities, which are numbered without gaps."""
-    return Network(*_aggregate(network, labels, int(labels.max()) + 1))
+    return Network(
+        *_aggregate(network, np.ascontiguousarray(labels, np.int32), int(labels.max()) + 1)
+    )
 
 
 @kernel

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from itertools import combinations
+from functools import partial
+from itertools import combinations, count
 from typing import NamedTuple
 
 import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.manifold import tasks
-from daskmm.manifold.cluster.affinity import undirected
+from daskmm.manifold.cluster.affinity import all_affinities, undirected
 from daskmm.manifold.cluster.leiden import (
     Network,
     aggregate,
@@ -21,6 +22,7 @@ from daskmm.manifold.cluster.leiden import (
     within,
 )
 from daskmm.manifold.indexing import evenly
+from daskmm.manifold.neighbors.nearest_lists import by_locality
 from daskmm.manifold.state.settings import N_LEVELS
 
 RESOLUTIONS = tuple(2.0 ** (level - 2) for level in range(N_LEVELS))
@@ -34,6 +36,7 @@ _SHAPELESS = 0.35  # Cuts through one large Gaussian recur less well than this a
 _GIANT = 0.9  # A level that leaves this share of the rows in one group has cut nothing.
 _CLEARLY = 0.02  # About the error of the mean over the draws.
 _COMPARED = 10_000  # Rows that the agreement of two draws is taken on.
+_MOST_BLOCKS = 3000  # Enough that the finest level's communities have dozens each.
 _ROUNDS = 2  # Of Leiden. The second gains about 0.01 of mutual information, and a third little.
 
 
@@ -46,33 +49,39 @@ class Swept(NamedTuple):
 
 
 def sweep(network: Network, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each row's block of about ten, and its community at each resolution, (levels, n).
+    """Each row's block, and its community at each resolution, (levels, n).
 
-    The blocks come from two passes at the finest resolution. All resolutions then share them,
-    which leaves each a tenth of the work.
+    The blocks come from passes at the finest resolution: two, which gather about ten rows, and more
+    while there are many. All resolutions then share them, which leaves each little work.
     """
     blocks = labels = network.apart()
-    for _ in range(2):
+    for passes in count(1):
         network, labels, coarser = coarsen(network, RESOLUTIONS[-1], labels, rng)
         blocks = coarser[blocks]
+        if passes > 1 and (len(labels) <= _MOST_BLOCKS or len(labels) == len(coarser)):
+            break
     found = [polished(network, resolution, network.apart(), rng) for resolution in RESOLUTIONS]
     return blocks, np.array(found)[:, blocks]
 
 
-def sweeps(near: Array, weights: Array, n_thinned: int, rng: np.random.Generator) -> Swept:
-    """`sweep`, and again ``n_thinned`` times with random edges left out."""
+def sweeps(near: Array, gap: Array, n_thinned: int, rng: np.random.Generator) -> Swept:
+    """`sweep` of the rows' lists, and again ``n_thinned`` times with random edges left out."""
+    order, place, lists = by_locality(near)
+    weights = all_affinities(lists, gap[order])
     draws = list(zip([1.0] + [_KEPT_EDGES] * n_thinned, rng.spawn(1 + n_thinned), strict=True))
-    (network, blocks, found), *thinned = tasks.spread(_swept, (near, weights), draws)
-    return Swept(network, blocks, [found, *(draw[2] for draw in thinned)])
+    network, swept = tasks.side_by_side(
+        lambda: undirected(near, weights[place]),
+        partial(tasks.spread, _swept, (lists, weights), draws),
+    )
+    return Swept(network, swept[0][0][place], [found[:, place] for _, found in swept])
 
 
 def _swept(
     near: Array, weights: Array, draw: tuple[float, np.random.Generator]
-) -> tuple[Network | None, Array, Array]:
+) -> tuple[Array, Array]:
     share, rng = draw[0], deepcopy(draw[1])  # A task that is run again draws the same.
     kept = weights if share == 1 else weights * (rng.random(weights.shape, np.float32) < share)
-    network = undirected(near, kept)
-    return network if share == 1 else None, *sweep(network, rng)
+    return sweep(undirected(near, kept), rng)
 
 
 def polished(network: Network, resolution: float, labels: Array, rng: np.random.Generator) -> Array:

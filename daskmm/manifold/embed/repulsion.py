@@ -12,13 +12,16 @@ from scipy import fft
 from scipy.ndimage import laplace
 
 from daskmm.arrays import Array
-from daskmm.compiled import kernel, sum_kernel
+from daskmm.compiled import sum_kernel
 
 CELL = 0.7  # Finer cells keep no more neighbors.
 _SHARPENING = 0.8  # Undoes the blur of spreading rows over the grid, and of reading it back.
 _MOST_CELLS = 512  # Along an axis. A wider map gets larger cells.
 _MARGIN = 4  # Cells around the rows, for slopes and for rows that are placed later.
 _ROUNDED = 16  # Grids come in multiples of this, so that steps share the kernel's spectrum.
+
+_Corners = tuple[Array, Array, Array]
+"""Per row, the flat number of its cell's first corner, and its place along each side."""
 
 
 class Field(NamedTuple):
@@ -32,6 +35,10 @@ class Field(NamedTuple):
 
 def field_of(positions: Array) -> Field:
     """Of float32 ``positions`` (n, 2)."""
+    return _field(np.ascontiguousarray(positions))[0]
+
+
+def _field(positions: Array) -> tuple[Field, _Corners]:
     left, bottom, width, height = _bounds(positions)
     cell = CELL * 1.25 ** max(
         0, np.ceil(np.log(max(width, height, 1) / _MOST_CELLS / CELL) / 0.223)
@@ -41,12 +48,13 @@ def field_of(positions: Array) -> Field:
     )
     left, bottom = left - _MARGIN * cell, bottom - _MARGIN * cell
     spectrum, close = _kernel(nx, ny, cell)
-    charge, own = _deposit(positions, left, bottom, cell, nx, ny, close)
+    corners = _on_grid(positions, left, bottom, cell, ny)
+    charge, own = _deposit(corners, nx, ny, close)
     # Axis by axis, so that the padding's empty lines are not transformed.
     waves = fft.fft(fft.rfft(charge, 2 * spectrum.shape[1] - 2), len(spectrum), 0, overwrite_x=True)
     waves *= spectrum
     potential = fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True)[:nx])
-    return Field(_slopes(potential, charge, own, cell), left, bottom, cell)
+    return Field(_slopes(potential, charge, own, cell), left, bottom, cell), corners
 
 
 @lru_cache(16)
@@ -70,23 +78,36 @@ def _bounds(positions: Array) -> tuple[float, float, float, float]:
 
 
 @sum_kernel
-def _deposit(
-    positions: Array, left: float, bottom: float, cell: float, nx: int, ny: int, close: Array
-) -> tuple[Array, float]:
+def _on_grid(positions: Array, left: float, bottom: float, cell: float, ny: int) -> _Corners:
+    f, flat, count = np.float32, positions.ravel(), len(positions)
+    corner, us, vs = np.empty(count, np.uint32), np.empty(count, f), np.empty(count, f)
+    for row in range(count):
+        x, y = (
+            (flat[2 * row] - f(left)) * f(1 / cell),
+            (flat[2 * row + 1] - f(bottom)) * f(1 / cell),
+        )
+        i, j = np.floor(x), np.floor(y)
+        corner[row], us[row], vs[row] = np.int32(i * f(ny) + j), x - i, y - j
+    return corner, us, vs
+
+
+@sum_kernel
+def _deposit(corners: _Corners, nx: int, ny: int, close: Array) -> tuple[Array, float]:
     """Spread each row over four grid points. Also sum the potential that rows give themselves."""
-    charge, own = np.zeros((nx, ny), np.float32), 0.0
+    (corner, us, vs), f, one, line = corners, np.float32, np.uint64(1), np.uint64(ny)
+    charge, sides, both = np.zeros(nx * ny, f), 0.0, 0.0
+    for row in range(len(corner)):
+        at, u, v = np.uint64(corner[row]), us[row], vs[row]
+        charge[at] += f(1) - u - v + u * v
+        charge[at + one] += v - u * v
+        charge[at + line] += u - u * v
+        charge[at + line + one] += u * v
+    for row in range(len(corner)):
+        a, b = us[row] * (f(1) - us[row]), vs[row] * (f(1) - vs[row])
+        sides, both = sides + 2 * (a + b), both + 4 * (a * b)
     same, beside, across = close[0, 0], close[0, 1], close[1, 1]
-    for row in range(len(positions)):
-        x, y = (positions[row, 0] - left) * (1 / cell), (positions[row, 1] - bottom) * (1 / cell)
-        i, j = np.uint32(x), np.uint32(y)
-        u, v = np.float32(x - i), np.float32(y - j)
-        charge[i, j] += 1 - u - v + u * v
-        charge[i, j + np.uint32(1)] += v - u * v
-        charge[i + np.uint32(1), j] += u - u * v
-        charge[i + np.uint32(1), j + np.uint32(1)] += u * v
-        a, b = 2 * u * (1 - u), 2 * v * (1 - v)
-        own += same * (1 - a) * (1 - b) + beside * (a + b - 2 * a * b) + across * a * b
-    return charge, own
+    own = same * (len(corner) - sides + both) + beside * (sides - 2 * both) + across * both
+    return charge.reshape(nx, ny), own
 
 
 @sum_kernel
@@ -125,13 +146,21 @@ def repulsion(positions: Array) -> Array:
     """The grid is turned by an arbitrary angle each time, or rows would line up along it."""
     turn = np.complex64(np.exp(1e4j * float(positions[0, 0])))
     turned = (positions.view(np.complex64) * turn).view(np.float32)
-    force: Array = _pushes(field_of(turned), turned).view(np.complex64) * turn.conjugate()
+    field, corners = _field(turned)
+    force: Array = _pushes(field.push, corners).view(np.complex64) * turn.conjugate()
     return force.view(np.float32)
 
 
-@kernel
-def _pushes(field: Field, positions: Array) -> Array:
-    force = np.empty_like(positions)
-    for row in range(len(positions)):
-        force[row, 0], force[row, 1] = push_at(field, positions[row, 0], positions[row, 1])
+@sum_kernel
+def _pushes(push: Array, corners: _Corners) -> Array:
+    """`push_at` for the rows that made the field."""
+    (corner, us, vs), flat, line = corners, push.ravel(), np.uint64(2 * push.shape[1])
+    force, two = np.empty((len(corner), 2), np.float32), np.uint64(2)
+    for row in range(len(corner)):
+        u, v = us[row], vs[row]
+        for axis in range(2):
+            at = two * corner[row] + np.uint64(axis)
+            low = flat[at] + u * (flat[at + line] - flat[at])
+            high = flat[at + two] + u * (flat[at + line + two] - flat[at + two])
+            force[row, axis] = low + v * (high - low)
     return force

@@ -7,9 +7,11 @@ import numpy as np
 from daskmm.arrays import Array
 from daskmm.compiled import kernel, sum_kernel
 from daskmm.manifold.neighbors.distances import squared
-from daskmm.manifold.neighbors.searchers import Found, insert
+from daskmm.manifold.neighbors.reduction import squares
+from daskmm.manifold.neighbors.searchers import Found
 
 _QUERIES, _POINTS = 96, 512  # A product's size, so that its scores stay in the cache.
+_BUCKETS = 4096  # Enough that few candidates of so many queries share one.
 
 
 class Lists(NamedTuple):
@@ -99,6 +101,16 @@ def visit(
                 _collect(block, asking, members[start:stop], first, wanted, found, near, scores)
 
 
+def visit_all(
+    points: Array, first: int, queries: Array, k: int, manhattan: bool, found: Shortlist
+) -> None:
+    """`visit` with all ``points`` in one cell."""
+    members = np.arange(len(points), dtype=np.int32)
+    lists = Lists(np.array([0, len(points)]), members, points, squares(points))
+    origin, only = np.zeros_like(points[:1]), np.zeros((len(queries), 1), np.int32)
+    visit(lists, first, origin, only, queries, manhattan, k, found)
+
+
 @sum_kernel
 def _city_blocks(asked: Array, offsets: Array, block: Array) -> None:
     for row in range(len(asked)):
@@ -186,16 +198,13 @@ def _trim(near: Array, scores: Array, count: int, wanted: int, slack: int) -> tu
 
 @kernel
 def best(found: Shortlist, wanted: int) -> tuple[Array, Array]:
-    """Each query's ``wanted`` best, the very best first, padded with -1; and their worst score."""
+    """Each query's ``wanted`` best, padded with -1; and their worst score. They lead ``found``."""
     near, scores, counts, _ = found
     chosen, worst = np.full((len(near), wanted), -1, np.int32), np.zeros(len(near))
     for query in range(len(near)):
         count, worst[query] = _trim(near[query], scores[query], counts[query], wanted, 0)
-        top = 0
         for slot in range(count):
             chosen[query, slot] = near[query, slot]
-            top = slot if scores[query, slot] < scores[query, top] else top
-        chosen[query, 0], chosen[query, top] = chosen[query, top], chosen[query, 0]
     return chosen, worst
 
 
@@ -203,23 +212,51 @@ def best(found: Shortlist, wanted: int) -> tuple[Array, Array]:
 def rerank(
     queries: Array, points: Array, candidates: Array, order: Array, manhattan: bool, k: int
 ) -> Found:
-    """The ``k`` nearest ``candidates`` by their full distances. Queries are taken in ``order``."""
+    """The ``k`` nearest ``candidates`` by their full distances. Queries are taken in ``order``.
+
+    A group of queries stays in the cache, and each candidate is fetched once for all of them.
+    """
     near, gap = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
-    for row in order:
-        for other in candidates[row]:
-            if other < 0:
-                continue
-            total = points.dtype.type(0)
-            if manhattan:
-                for column in range(points.shape[1]):
-                    total += abs(queries[row, column] - points[other, column])
-                distance = np.float64(total)
-            else:
-                for column in range(points.shape[1]):
-                    step = queries[row, column] - points[other, column]
-                    total += step * step
-                in_range = 1e-30 < total < 1e30
-                distance = np.sqrt(total if in_range else squared(queries[row], points[other]))
-            if distance < gap[row, -1]:
-                insert(near, gap, row, other, distance)
+    head, pairs = np.full(_BUCKETS, -1), np.empty((_QUERIES * candidates.shape[1], 3), np.int64)
+    distances = np.empty((_QUERIES, candidates.shape[1]))
+    for start in range(0, len(order), _QUERIES):
+        group, end = order[start : start + _QUERIES], 0
+        for at in range(len(group)):
+            for slot in range(candidates.shape[1]):
+                other, distances[at, slot] = candidates[group[at], slot], np.inf
+                if other >= 0:  # Pairs with one candidate are chained.
+                    pairs[end, 0], pairs[end, 1], pairs[end, 2] = at, slot, head[other % _BUCKETS]
+                    head[other % _BUCKETS], end = end, end + 1
+        for bucket in range(_BUCKETS):
+            pair, head[bucket] = head[bucket], -1
+            while pair >= 0:
+                at, slot, pair = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
+                row, other, total = group[at], candidates[group[at], slot], points.dtype.type(0)
+                if manhattan:
+                    for column in range(points.shape[1]):
+                        total += abs(queries[row, column] - points[other, column])
+                else:
+                    for column in range(points.shape[1]):
+                        step = queries[row, column] - points[other, column]
+                        total += step * step
+                distances[at, slot] = total if manhattan else np.sqrt(total)
+        for at, row in enumerate(group):
+            for slot in range(0 if manhattan else candidates.shape[1]):
+                other = candidates[row, slot]
+                if other >= 0 and not 1e-15 < distances[at, slot] < 1e15:  # Squares leave float32.
+                    distances[at, slot] = np.sqrt(squared(queries[row], points[other]))
+            _sort_into(distances[at], candidates[row], near[row], gap[row])
     return near, gap
+
+
+@kernel
+def _sort_into(distances: Array, candidates: Array, near: Array, gap: Array) -> None:
+    """By counting, which vectorizes. Ties keep their order."""
+    for slot in range(len(distances)):
+        own, rank = distances[slot], 0
+        for other in range(len(distances)):
+            rank += distances[other] < own
+        while rank < len(near) and near[rank] >= 0:
+            rank += 1
+        if rank < len(near) and own < np.inf:
+            near[rank], gap[rank] = candidates[slot], own

@@ -56,7 +56,8 @@ def first_of_clump(
         shape = _SKETCH_COLUMNS, points.shape[1]
         axes = replace(axes, directions=rng.standard_normal(shape, np.float32) / shape[0] ** 0.5)
     sketch, tried = transformed(axes, points, spread)[0], evenly(first, _TRIED)
-    jump, beyond = _jumps(sketch, tried, largest, spacing / axes.unit)
+    blurs = _PRECISION * np.abs(sketch[tried]).max(axis=1).astype(np.float64)
+    jump, beyond = _jumps(sketch.T.copy(), tried, blurs, largest, spacing / axes.unit)
     if (clumped := jump > _JUMP).mean() >= _COMMON:
         found = _gathered(sketch, float(np.median(beyond[clumped])) / 3, rng)
         if n_old + (found == first).sum() >= _FEWEST_CLUMPS:
@@ -69,12 +70,13 @@ def first_of_clump(
 
 
 @sum_kernel
-def _jumps(sketch: Array, tried: Array, largest: int, spacing: float) -> tuple[Array, Array]:
+def _jumps(
+    columns: Array, tried: Array, blurs: Array, largest: int, spacing: float
+) -> tuple[Array, Array]:
     """Each tried row's widest jump that counts, and the distance after it."""
     jump, beyond = np.zeros(len(tried)), np.zeros(len(tried))
-    squares, columns = np.empty(len(sketch), np.float32), sketch.T.copy()
     for at, row in enumerate(tried):
-        squares[:] = 0
+        squares = np.zeros(columns.shape[1], np.float32)
         for column in range(len(columns)):
             own = columns[column, row]
             for other in range(len(squares)):
@@ -83,13 +85,13 @@ def _jumps(sketch: Array, tried: Array, largest: int, spacing: float) -> tuple[A
         for bits in squares.view(np.uint32):
             counts[bits >> 23] += 1
         counts[0] -= 1
-        last, within, blur = 0, 0, _PRECISION * np.abs(sketch[row]).max()
+        last, within, blur = 0, 0, blurs[at]
         for step in range(256):
             if not counts[step]:
                 continue
             distance = min(2.0 ** ((step - 127) / 2), spacing)
             ratio = distance / max(2.0 ** ((last - 126) / 2), blur)
-            small = within * _FEWEST_ROUNDED <= len(sketch)
+            small = within * _FEWEST_ROUNDED <= len(squares)
             counts_as_clump = within < largest or (small and ratio > _ROUNDING_JUMP)
             if within and ratio > jump[at] and counts_as_clump:
                 jump[at], beyond[at] = ratio, distance

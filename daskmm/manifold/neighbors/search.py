@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Matrix
-from daskmm.manifold.neighbors.cells import WIDTHS, Cells, Filed, trained
+from daskmm.manifold.neighbors.cells import Cells, Filed
 from daskmm.manifold.neighbors.duplicates import grown_bounds
 from daskmm.manifold.neighbors.kdtree import Tree
 from daskmm.manifold.neighbors.lists import Lists
@@ -24,6 +24,7 @@ from daskmm.manifold.neighbors.searchers import (
     in_turn,
     nothing_found,
 )
+from daskmm.manifold.neighbors.training import WIDTHS, trained
 
 _Searcher = Tree | Scan | Reduced | Filed | Postings
 

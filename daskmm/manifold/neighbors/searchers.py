@@ -16,6 +16,7 @@ SCAN_POINTS = 2048  # Up to this many, comparing with all costs little more than
 # this share of so many true neighbors.
 TRIALS, RECALL, TRIAL_NEIGHBORS = 128, 0.985, 21
 _SPARE = 2  # Extra candidates, since distances from products may misorder near ties.
+_FEW_QUERIES = 8  # Measuring these pair by pair costs less than copying the points for a product.
 _SCORES = 2**21  # Distances held at once.
 
 Found = tuple[Array, Array]
@@ -49,8 +50,13 @@ class Scan:
             some = points[first : first + span]
             numbers = np.arange(first, first + some.shape[0])
             for start in range(0, len(near), step):
-                scores = between(queries[start : start + step], some, self.manhattan)
-                _merge(scores, np.arange(start, start + len(scores)), numbers, near, distances)
+                asked = queries[start : start + step]
+                if dense and len(asked) <= _FEW_QUERIES:
+                    listed = np.tile(numbers, (len(asked), 1))
+                    scores = to_listed(asked, points, listed, self.manhattan)
+                else:
+                    scores = between(asked, some, self.manhattan)
+                merge(scores, np.arange(start, start + len(scores)), numbers, near, distances)
         if dense:
             distances = to_listed(queries, points, near, self.manhattan)
         return closest(near, distances, k)
@@ -67,7 +73,7 @@ def nothing_found(count: int, k: int) -> Found:
 
 
 @kernel
-def _merge(scores: Array, rows: Array, numbers: Array, near: Array, best: Array) -> None:
+def merge(scores: Array, rows: Array, numbers: Array, near: Array, best: Array) -> None:
     """Merge ``scores`` (len(rows), len(numbers)) into the sorted lists ``near`` and ``best``."""
     last = near.shape[1] - 1
     for at, row in enumerate(rows):

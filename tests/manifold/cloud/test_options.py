@@ -92,6 +92,13 @@ def test_many_sparse_rows_find_their_topics(metric):
     assert agreement(topics[2400:][known], labels[known]) > 0.95
 
 
+def test_texts_that_share_phrases_are_still_a_cloud():
+    rng = np.random.default_rng(0)
+    phrases = texts(300, rng, n_topics=30)[0]
+    first, second = rng.integers(300, size=(2, 900))
+    assert len(IMMIsomap().fit(phrases[first] + phrases[second] / 2).levels_) > 1
+
+
 @pytest.mark.parametrize("count", [0, 5])
 def test_the_layout_is_changed_under_the_same_ids(model, count):
     labels, kept = model.labels_, recall(DIGITS[:800], model.embedding_)

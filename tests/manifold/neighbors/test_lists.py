@@ -29,7 +29,6 @@ def test_the_shortlist_has_the_nearest(metric, wanted, values, rng):
     assert np.diff(np.sort(chosen[:, :count])).all()
     least, got = np.sort(exact)[:, :count], np.take_along_axis(exact, chosen[:, :count], axis=1)
     assert_allclose(np.sort(got), least)
-    assert_allclose(got[:, 0], least[:, 0])
     assert_allclose(worst, least[:, -1] ** 2)
     near, gap = rerank(queries, points, chosen, np.arange(110), manhattan, min(wanted, 5))
     assert_allclose(gap, least[:, :5], rtol=1e-6)

@@ -5,11 +5,12 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from benchmarks import shapes
-from daskmm.manifold.neighbors.cells import Filed
+from daskmm.manifold.neighbors.cells import BLOCK, Filed
 from daskmm.manifold.neighbors.kdtree import Tree
+from daskmm.manifold.neighbors.nearest_lists import by_locality
 from daskmm.manifold.neighbors.reduction import Reduced
 from daskmm.manifold.neighbors.search import Index
-from daskmm.manifold.neighbors.searchers import Scan
+from daskmm.manifold.neighbors.searchers import Scan, in_turn
 
 
 @pytest.mark.parametrize(
@@ -64,3 +65,30 @@ def test_search_finds_a_rare_group_off_the_principal_axes():
     assert isinstance(index.runs[0].searcher, Reduced)
     exact = cdist(points[:60], points).argsort()[:, :5]
     np.testing.assert_array_equal(index.query(points[:60], 5)[0], exact)
+
+
+@pytest.mark.parametrize("manhattan", [False, True])
+def test_filed_points_find_their_own_nearest(manhattan):
+    """Some differ only off the axes, and the last block is shorter than a list."""
+    rng = np.random.default_rng(0)
+    points = np.pad(rng.normal(size=(BLOCK + 5, 14)), ((0, 0), (0, 50))).astype(np.float32)
+    points[:40] = np.pad(rng.normal(size=(40, 50)), ((0, 0), (14, 0))) + np.float32(5) * (
+        np.arange(64) >= 14
+    )
+    filed = Index(manhattan).grown(points).built().runs[0].searcher
+    near, gap = (found[:400] for found in filed.own_nearest(points, 10, in_turn))
+    exact = cdist(points[:400], points, "cityblock" if manhattan else "euclidean")
+    np.testing.assert_allclose(gap, np.take_along_axis(exact, near, axis=1), rtol=1e-5)
+    hits = (near[:, :, None] == exact.argsort()[:, None, :10]).any(axis=2)
+    assert min(hits[:40].mean(), hits[40:].mean()) >= 0.95
+
+
+def test_the_order_by_locality_renumbers_the_same_graph(rng):
+    angles = rng.permutation(500) * 2 * np.pi / 500
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    near = cdist(ring, ring).argsort()[:, 1:7].astype(np.int32)
+    near[::5, 4:] = -1
+    order, place, lists = by_locality(near)
+    np.testing.assert_array_equal(order[place], np.arange(500))
+    np.testing.assert_array_equal(np.where(lists < 0, -1, order[lists])[place], near)
+    assert np.abs(lists - np.arange(500)[:, None])[lists >= 0].max() < 15
