@@ -17,13 +17,14 @@ from daskmm.manifold.embed.diagnostics import diagnose_cloud
 from daskmm.manifold.embed.layouts import GeodesicLayout, NeighborLayout
 from daskmm.manifold.extend import novelty
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
+from daskmm.manifold.neighbors.cells import Filed
 from daskmm.manifold.neighbors.nearest_lists import remaining
 from daskmm.manifold.neighbors.search import Index
 from daskmm.manifold.neighbors.searchers import Found
 from daskmm.manifold.records import UNPLACED, Event
 from daskmm.manifold.state.engine import KeptRows, Probe
 from daskmm.manifold.state.settings import Settings
-from daskmm.manifold.state.table import Table, undoable
+from daskmm.manifold.state.table import Table, prefixed, undoable, unprefixed
 
 _COUNTERS = ("threshold", "n_reviewed", "n_surveyed", "next_stale")
 _SHORTEST_LIST = NEIGHBORS * 3 // 4  # A row searches again once forgetting leaves it fewer.
@@ -169,11 +170,14 @@ class Cloud(Tables):
         return diagnose_cloud(rows.near, rows.gap, rows.group, rows.position, *limits)
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """The search index and the layout's field are made again."""
+        """The layout's field is made again, and so is most of the search index."""
         names = ("near", "gap", "batch", "groups", "geodesic")
         arrays = {name: getattr(self.rows, name).copy() for name in names}
         meta = {name: getattr(self, name) for name in _COUNTERS}
         meta |= {"runs": list(self.index.bounds), "level": astuple(self.level)}
+        if filed := self.index.filed:
+            meta["index"], own = filed.pack()
+            arrays |= prefixed("index", own)
         if isinstance(self.layout, NeighborLayout):
             return meta, arrays
         assert self.layout is not None
@@ -188,7 +192,8 @@ class Cloud(Tables):
         labels: Array,
         positions: Array,
     ) -> Self:
-        columns, (chosen, stability, *counts) = dict(arrays), meta["level"]
+        columns = {name: array for name, array in arrays.items() if "." not in name}
+        chosen, stability, *counts = meta["level"]
         layout = (
             NeighborLayout.of(positions[: max(meta["n_reviewed"], 1)], kept.zoom)
             if "unit" not in meta
@@ -196,6 +201,9 @@ class Cloud(Tables):
         )
         rows = Table(**columns, group=labels, position=positions)
         index = Index(kept.settings.manhattan).over(kept.points, tuple(meta["runs"]))
+        if "index" in meta:
+            stored = meta["index"], unprefixed("index", arrays), kept.points[: index.bounds[1]]
+            index.runs[0].searcher = Filed.unpack(*stored, tasks.spread)
         counters = {name: meta[name] for name in _COUNTERS}
         cloud = cls(
             kept.settings,

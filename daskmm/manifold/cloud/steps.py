@@ -19,7 +19,6 @@ from daskmm.manifold.embed.layouts import GeodesicLayout, NeighborLayout
 from daskmm.manifold.extend import novelty
 from daskmm.manifold.indexing import distinct
 from daskmm.manifold.memory import require_anchor_memory
-from daskmm.manifold.neighbors.cells import Filed
 from daskmm.manifold.neighbors.nearest_lists import entered, without_self
 from daskmm.manifold.neighbors.searchers import Found, closest
 from daskmm.manifold.records import UNPLACED, Event
@@ -103,9 +102,9 @@ def link(cloud: Tables, kept: KeptRows) -> Found:
 
 def _search(cloud: Tables, kept: KeptRows, rows: Array, k: int) -> Found:
     """Ascending ``rows``' nearest others."""
-    first = cloud.index.built(tasks.spread).runs[0].searcher
-    if isinstance(first, Filed) and len(first.off) == len(rows) == kept.points.shape[0]:
-        return without_self(*first.own_nearest(kept.points, k + 1, tasks.spread), rows)
+    filed = cloud.index.built(tasks.spread).filed
+    if filed and len(filed.off) == len(rows) == kept.points.shape[0]:
+        return without_self(*filed.own_nearest(kept.points, k + 1, tasks.spread), rows)
     whole = len(rows) and rows[-1] - rows[0] == len(rows) - 1
     points = kept.points[rows[0] : rows[-1] + 1] if whole else kept.points[rows]
     return without_self(*tasks.nearest(cloud.index, points, k + 1), rows)

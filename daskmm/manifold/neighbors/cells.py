@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -91,6 +92,29 @@ class Filed:
     lists: Lists
     off: Array
     """Each point's distance from the axes."""
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What took time to learn. The points' coordinates are quick to make again."""
+        cells, (starts, members, *_) = self.cells, self.lists
+        cell = np.empty(len(members), np.int32)
+        cell[members] = np.repeat(np.arange(len(cells.centers)), np.diff(starts))
+        meta = {
+            name: getattr(cells, name) for name in ("manhattan", "probes", "candidates", "reach")
+        }
+        arrays = {"cell": cell, "centers": cells.centers, "origin": cells.axes.center}
+        if cells.axes.directions is not None:
+            arrays["directions"] = cells.axes.directions
+        return meta | {"unit": cells.axes.unit}, arrays
+
+    @classmethod
+    def unpack(
+        cls, meta: dict[str, Any], arrays: dict[str, Array], points: Array, spread: Spread
+    ) -> "Filed":
+        options = dict(meta)
+        axes = Axes(arrays["origin"], options.pop("unit"), arrays.get("directions"))
+        coordinates, off = transformed(axes, points, spread)
+        lists = file_points(coordinates, arrays["centers"], arrays["cell"].astype(np.int64))
+        return cls(Cells(axes, arrays["centers"], **options), lists, off)
 
     def own_nearest(self, points: Array, k: int, spread: Spread) -> Found:
         """`Cells.query` for the filed ``points`` themselves, cell by cell."""

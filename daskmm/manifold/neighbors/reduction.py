@@ -94,7 +94,7 @@ def principal_axes(sample: Array, count: int, rng: np.random.Generator) -> tuple
     along = rows @ basis
     values, vectors = np.linalg.eigh(along.T @ along)
     share = np.cumsum(values[::-1]) / max(float(squares(rows).sum()), 1e-30)
-    return replace(plain, directions=vectors[:, ::-1].T @ basis.T), share
+    return replace(plain, directions=np.ascontiguousarray(vectors[:, ::-1].T @ basis.T)), share
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,12 @@ class Index:
             run.searcher = run.searcher or self._searcher(self.points[start:stop], spread)
         return self
 
+    @property
+    def filed(self) -> Filed | None:
+        """The first run's searcher, if that is built and is an inverted file."""
+        first = self.runs[0].searcher if self.runs else None
+        return first if isinstance(first, Filed) else None
+
     def _searcher(self, points: Matrix, spread: Spread) -> _Searcher:
         """A later run follows the first where it can, and so is spared the tuning."""
         first, (count, width) = self.runs[0].searcher, points.shape

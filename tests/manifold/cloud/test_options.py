@@ -1,5 +1,6 @@
 """A cloud under each option, through updates, saving and forgetting."""
 
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
 
@@ -209,3 +210,19 @@ def test_a_batch_that_fails_leaves_no_trace(layout, stop, step, monkeypatch):
     for name, array in before.arrays.items():
         assert_array_equal(after.arrays[name], array, err_msg=name)
     assert_same_map(model.partial_fit(DIGITS[1400:1500]), untouched.partial_fit(DIGITS[1400:1500]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_stored_index_is_not_trained_again(metric, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = np.tile(DIGITS, (2, 1))[:2700] + rng.normal(0, 2, (2700, 64))
+    model = IMMIsomap(metric=metric).fit(rows[:2500]).partial_fit(rows[2500:2520])
+    monkeypatch.delattr("daskmm.manifold.neighbors.search.trained")
+    broken = reloaded(model, tmp_path)
+    assert_same_map(broken.partial_fit(rows[2520:]), model.partial_fit(rows[2520:]))
+
+
+def test_a_shared_pool_of_one_thread_gives_the_same_map():
+    with ThreadPoolExecutor(1) as pool, dask.config.set(pool=pool):
+        pooled = IMMIsomap().fit(DIGITS[:400])
+    assert_same_map(pooled, IMMIsomap().fit(DIGITS[:400]))
