@@ -1,18 +1,20 @@
 """The commands that look at, check and tidy a stream or a model store."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from daskmm.cli import runs
-from daskmm.cli.locating import StorePath, locate
+from daskmm.cli.locating import Located, StorePath, locate
 from daskmm.errors import InputError
 from daskmm.readers.names import counted, listed
 
 if TYPE_CHECKING:
     from daskmm.jobs.state.status import Standing
+    from daskmm.store.upkeep import Compaction
 
 KEPT_VERSIONS = 10
 GRACE_SECONDS = 3600
@@ -109,8 +111,13 @@ def verify(path: StorePath) -> None:
 def compact(
     path: StorePath,
     keep: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Versions to keep.")
-    ] = KEPT_VERSIONS,
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help=f"Versions to keep. By default as keep_runs says, or {KEPT_VERSIONS}.",
+        ),
+    ] = None,
     grace: Annotated[
         int,
         typer.Option(
@@ -131,7 +138,7 @@ def compact(
 ) -> None:
     """Merge small segments, and delete what the last versions do not need."""
     if purge:
-        if keep not in (1, KEPT_VERSIONS) or grace not in (0, GRACE_SECONDS):
+        if keep not in (None, 1, KEPT_VERSIONS) or grace not in (0, GRACE_SECONDS):
             raise InputError("--purge keeps no earlier version. Leave out --keep and --grace.")
         from daskmm.cli import purging
 
@@ -140,18 +147,32 @@ def compact(
         return
     if keep_expired or dry_run:
         raise InputError("--keep-expired and --dry-run go with --purge.")
-    from daskmm.store import upkeep
-
-    done = upkeep.compact(locate(path).log, keep, grace)
-    print(
-        f"Merged {counted(done.merged_segments, 'segment')} and freed {_size(done.freed_bytes)}. "
-        f"Versions are kept from {done.oldest_version}."
-    )
-    if done.waiting_bytes:
+    found, waiting = locate(path), 0
+    for location, done in compactions(found, keep, grace):
+        waiting += done.waiting_bytes
         print(
-            f"Another {_size(done.waiting_bytes)} was in use within the last {grace} seconds. "
+            f"Merged {counted(done.merged_segments, 'segment')} and freed {_size(done.freed_bytes)}"
+            f"{f' in {location}' if found.workflow else ''}. "
+            f"Versions are kept from {done.oldest_version}."
+        )
+    if waiting:
+        print(
+            f"Another {_size(waiting)} was in use within the last {grace} seconds. "
             "A later compact frees it, or one with --grace 0."
         )
+
+
+def compactions(found: Located, keep: int | None, grace: int) -> Iterator[tuple[str, "Compaction"]]:
+    """Compact a store, and first the stream of a workflow's file."""
+    from daskmm.jobs.state.retention import first_kept
+    from daskmm.store import upkeep
+
+    if keep is None and found.workflow and found.workflow.keep_runs:
+        for log, first in first_kept(found.workflow):
+            yield log.files.location, upkeep.compact_from(log, first, grace)
+        return
+    for log in [locate(found.stream).log, found.log] if found.stream else [found.log]:
+        yield log.files.location, upkeep.compact(log, keep or KEPT_VERSIONS, grace)
 
 
 def rollback(

@@ -14,10 +14,10 @@ from daskmm.cli.flags import Reading, Scheduler, reads_files
 from daskmm.cli.locating import locate
 from daskmm.cli.runs import print_run, print_submitted, showing_runs
 from daskmm.cli.scheduling import check_scheduler, scheduling
-from daskmm.cli.stores import GRACE_SECONDS, KEPT_VERSIONS
+from daskmm.cli.stores import GRACE_SECONDS, compactions
 from daskmm.errors import InputError
 from daskmm.jobs.logs import tell
-from daskmm.readers.names import counted, listed
+from daskmm.readers.names import listed
 from daskmm.readers.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -165,8 +165,8 @@ def _has_rows_to_erase(workflow: "Workflow") -> bool:
 
 
 def _compact(workflow: "Workflow") -> None:
-    from daskmm.store import upkeep
+    from daskmm.jobs.engine.running import tell_compacted
 
-    for path in str(workflow.stream), str(workflow.store):
-        freed = upkeep.compact(locate(path).log, KEPT_VERSIONS, GRACE_SECONDS).freed_bytes
-        tell("compacted", f"Compacted {path}, freeing {counted(freed, 'byte')}.", freed_bytes=freed)
+    found = replace(locate(str(workflow.store)), workflow=workflow)
+    for location, done in compactions(found, None, GRACE_SECONDS):
+        tell_compacted(location, done)

@@ -7,7 +7,7 @@ from daskmm.errors import InputError
 from daskmm.store.checked import Reference
 from daskmm.store.errors import StartOverError
 from daskmm.store.intake import Chunk, checked_extras, checked_table, column_names, schema_of
-from daskmm.store.ledger import empty_ledger, extended, mentions
+from daskmm.store.ledger import empty_ledger, extended, find
 from daskmm.store.log import LOG, Commit, Log
 from daskmm.store.rows import Table, Written, placed, read_extras, read_features, write_rows
 from daskmm.store.rowsets import RowSet
@@ -111,21 +111,18 @@ class _Pending:
             )
 
     def _is_repeat(self, stream: Snapshot) -> bool:
-        ledger, start = stream.commit.content.get("batches", empty_ledger()), 0
-        if self._batch_id is None or not mentions(ledger, stream.log.files, "id", self._batch_id):
+        ledger, wanted = stream.commit.content.get("batches", empty_ledger()), self._batch_id
+        if wanted is None or not (found := find(ledger, stream.log.files, "id", wanted)):
             return False
-        for batch in stream.appends():
-            if batch["id"] == self._batch_id:
-                if batch["stop"] - start != self.rows or not self._equals(stream, start):
-                    raise InputError(
-                        f"The stream already has a batch {self._batch_id!r}, with other content "
-                        f"(version {batch['version']}, {batch['stop'] - start} rows). "
-                        "Give new rows a new batch id."
-                    )
-                stream.log.files.sync(LOG)  # Its writer may have died before doing so.
-                return True
-            start = batch["stop"]
-        return False
+        start, batch = found
+        if batch["stop"] - start != self.rows or not self._equals(stream, start):
+            raise InputError(
+                f"The stream already has a batch {self._batch_id!r}, with other content "
+                f"(version {batch['version']}, {batch['stop'] - start} rows). "
+                "Give new rows a new batch id."
+            )
+        stream.log.files.sync(LOG)  # Its writer may have died before doing so.
+        return True
 
     def _equals(self, stream: Snapshot, start: int) -> bool:
         """Compare by value, so that it does not matter how the rows were cut into chunks."""

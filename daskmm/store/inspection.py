@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from daskmm.store.checked import Json, damage, read_document
 from daskmm.store.checkpoints import stored_bytes
 from daskmm.store.errors import DamagedStoreError
+from daskmm.store.ledger import length_of
 from daskmm.store.log import COLLECTING, LOG, Commit, Log, commit_key
 from daskmm.store.models import Checkpoint
 from daskmm.store.reach import documents_of, kept_commits, segments_of
@@ -137,8 +138,8 @@ def _stream_status(stream: Snapshot) -> Json:
             if key in EXTRAS
         },
         "kept": list(kept_names(schema).values()),
-        "batches": len(stream.appends()),
-        "segments": len(stream.segments()),
+        "batches": stream.n_appends,
+        "segments": length_of(stream.commit.content["segments"]),
     }
 
 

@@ -4,6 +4,7 @@ The newest entries stand in the commit, the rest in immutable pages. A new page 
 ones that are not much larger, so n entries need about log n pages.
 """
 
+import json
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any, TypedDict
@@ -38,6 +39,10 @@ def stop_of(ledger: Ledger) -> int:
     return int(entries[-1]["stop"]) if entries else 0
 
 
+def length_of(ledger: Ledger) -> int:
+    return sum(page["entries"] for page in ledger["pages"]) + len(ledger["tail"])
+
+
 def extended(ledger: Ledger, entries: Sequence[Any], writer: Writer) -> Ledger:
     pages, tail = list(ledger["pages"]), [*ledger["tail"], *entries]
     if len(tail) < _TAIL_ENTRIES:
@@ -55,8 +60,17 @@ def entries_from(ledger: Ledger, files: Files, start: int = 0) -> list[Any]:
     return entries[bisect_right(entries, start, key=lambda entry: entry["stop"]) :]
 
 
-def mentions(ledger: Ledger, files: Files, key: str, value: str) -> bool:
-    """Say if any entry has this value. Searching the bytes is far quicker than parsing them."""
-    wanted = to_json({key: value})[1:-1]
-    pages = (read_unparsed(files, page) for page in ledger["pages"])
-    return wanted in to_json(ledger["tail"]) or any(wanted in page for page in pages)
+def find(ledger: Ledger, files: Files, key: str, value: str) -> tuple[int, Any] | None:
+    """The first entry with this value, after the row at which it starts.
+
+    Searching the bytes is far quicker than parsing them, so only a page that has it is parsed.
+    """
+    wanted, start = to_json({key: value})[1:-1], 0
+    for page in [*ledger["pages"], None]:
+        content = read_unparsed(files, page) if page else to_json(ledger["tail"])
+        for entry in json.loads(content) if wanted in content else ():
+            if entry[key] == value:
+                return start, entry
+            start = entry["stop"]
+        start = page["stop"] if page else start
+    return None

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import stat
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
@@ -82,11 +83,8 @@ class LocalFiles:
     def survey(self, folder: str) -> dict[str, Usage]:
         found = {}
         for name in self.names(folder):
-            path = Path(self.location, folder, name)
             with suppress(FileNotFoundError):  # Its writer has just withdrawn it.
-                stats = [part.stat() for part in (path, *path.rglob("*")) if not part.is_dir()]
-                modified = max(stat.st_mtime for stat in [path.stat(), *stats])
-                found[name] = Usage(sum(stat.st_size for stat in stats), modified)
+                found[name] = Usage(*_usage(os.path.join(self.location, folder, name)))
         return found
 
     def remove(self, key: str) -> None:
@@ -106,6 +104,19 @@ class LocalFiles:
             yield scratch
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def _usage(path: "str | os.DirEntry[str]") -> tuple[int, float]:
+    own = os.stat(path)
+    if not stat.S_ISDIR(own.st_mode):
+        return own.st_size, own.st_mtime
+    size, modified = 0, own.st_mtime
+    with os.scandir(path) as parts:
+        for part in parts:
+            with suppress(FileNotFoundError):
+                bytes_of_part, changed = _usage(part)
+                size, modified = size + bytes_of_part, max(modified, changed)
+    return size, modified
 
 
 def _make_folder(folder: Path) -> None:

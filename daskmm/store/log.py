@@ -105,6 +105,15 @@ class Log:
                 raise damage(self.files, key, "does not follow the commit before it")
             yield commit
 
+    def kept(self, head: Commit) -> Iterator[Commit]:
+        """Yield the commits whose data is kept, newest first."""
+        yield head
+        yield from map(self.read, range(head.version - 1, head.oldest - 1, -1))
+
+    def changes(self, head: Commit) -> Iterator[Commit]:
+        """As `kept`, without the compactions, which change no content."""
+        return (commit for commit in self.kept(head) if commit.kind != "compact")
+
     def resolve(self, version: int | None, head: Commit) -> Commit:
         """Find the commit from which to read a version: the last compaction of it, if any."""
         if head.version == 0:

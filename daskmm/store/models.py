@@ -59,10 +59,25 @@ class Checkpoint:
         return manifest
 
     def read(self, name: str) -> Step:
-        arrays = read_arrays(self.log.files, self.manifest(name))
+        try:
+            arrays = read_arrays(self.log.files, self.manifest(name))
+        except DamagedStoreError as error:
+            return self._after_compaction(error).read(name)
         meta = json.loads(arrays.pop(_META).tobytes())
         arrays = {key.removeprefix(_ARRAY): array for key, array in arrays.items()}
         return Step(self._steps[name]["method"], State(self._steps[name]["version"], meta, arrays))
+
+    def _after_compaction(self, error: DamagedStoreError) -> "Checkpoint":
+        """Find this version in other files, if a compaction can explain a missing one."""
+        head = self.log.head()
+        if self.version < head.oldest:
+            raise ConflictError(
+                f"Version {self.version} of {self.log.files.location} was removed by compact "
+                "while it was being read."
+            ) from error
+        if (commit := self.log.resolve(self.version, head)).version == self.version:
+            raise error
+        return Checkpoint(self.log, commit)
 
     @property
     def _steps(self) -> Json:

@@ -4,7 +4,6 @@ One commit writes that version afresh and closes all before it. A collection wit
 deletes the rest. Killed at any point, a purge is finished by the next.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,7 @@ from daskmm.store.models import Checkpoint
 from daskmm.store.rows import Placed, Table, blank, placed, write_rows
 from daskmm.store.snapshot import Snapshot
 from daskmm.store.transaction import Change, Transaction, Writer
-from daskmm.store.upkeep import collect, merge
+from daskmm.store.upkeep import collect, first_of_last, merge
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def purge(log: Log) -> Purge:
     oldest = log.resolve(None, log.head()).oldest
     commit = log.attempt(lambda head: _commit_afresh(log, head))
     merge(log)
-    freed, _ = log.attempt(lambda head: collect(log, head, 1, math.inf))
+    freed, _ = log.attempt(lambda head: collect(log, head, first_of_last(log, head, 1)))
     if left := sorted(freed.keys() & set(log.files.names(DATA))):
         raise OSError(
             f"{log.files.location}/{DATA}/{left[0]} could not be deleted, so the purge is not "

@@ -12,7 +12,7 @@ from daskmm.arrays import Matrix
 from daskmm.store.checked import digest, read_document
 from daskmm.store.edits import Deletion, Labeling, put_late_labels, read_row_set
 from daskmm.store.errors import ConflictError, DamagedStoreError, StoreError
-from daskmm.store.ledger import empty_ledger, entries_from, stop_of
+from daskmm.store.ledger import empty_ledger, entries_from, length_of, stop_of
 from daskmm.store.log import Commit, Log
 from daskmm.store.rows import Placed, Table, read_extras, read_features, segment_rows
 from daskmm.store.rowsets import RowSet
@@ -67,6 +67,11 @@ class Snapshot:
         """The number that the next row will get."""
         return int(self.commit.content.get("rows", 0))
 
+    @property
+    def last_change(self) -> str:
+        """The hash of the last commit that was no compaction."""
+        return next(self.log.changes(self.commit), self.commit).hash
+
     @cached_property
     def rows(self) -> RowSet:
         return RowSet.between(0, self.end) - self.deleted if self.shown is None else self.shown
@@ -111,6 +116,10 @@ class Snapshot:
     def appends(self, start: int = 0) -> list[Batch]:
         """The appends that gave the number `start` and all later ones."""
         return self._entries("batches", start, self.end)
+
+    @property
+    def n_appends(self) -> int:
+        return length_of(self.commit.content.get("batches", empty_ledger()))
 
     def batches(self, start: int = 0) -> list[Batch]:
         """The appends that hold the rows shown from `start` on, with stops that count those."""

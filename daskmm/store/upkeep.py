@@ -1,12 +1,13 @@
 """Rolling back, merging small segments, and collecting garbage, all beside live writers."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from daskmm.store.checked import DATA, Json
 from daskmm.store.checkpoints import read_arrays, stored_bytes, write_arrays
@@ -22,8 +23,8 @@ from daskmm.store.segments import SEGMENT_BYTES
 from daskmm.store.snapshot import Snapshot
 from daskmm.store.transaction import Change, Transaction, transaction_of
 
-# A scratch file lives for one write of a few kilobytes. One this old has lost its writer.
-_SCRATCH_SECONDS = 3600
+# A writer that has written nothing for this long is taken for dead.
+_SILENT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,34 @@ def compact(log: Log, keep: int, grace: float) -> Compaction:
 
     Compactions change no content, so they do not count among the versions to keep.
     """
+    return compact_from(log, first_of_last(log, log.resolve(None, log.head()), keep), grace)
+
+
+def compact_from(log: Log, first: int, grace: float) -> Compaction:
+    """As `compact`, keeping the versions from `first` on."""
     log.resolve(None, log.head())
-    merged = merge(log)
-    freed, waiting = log.attempt(lambda head: collect(log, head, keep, time.time() - grace))
+    merged, cutoff = merge(log), time.time() - grace
+    return _collected(log, merged, first, cutoff, cutoff)
+
+
+def trim(log: Log, first: int) -> Compaction:
+    """Compact a store that is compacted often, keeping the versions from `first` on.
+
+    Kept versions hold on to what a merge replaces, so it rewrites little: no model, whose patches
+    are bounded anyway, and a stream's rows only when as many have come after them.
+    """
+    merged = log.attempt(partial(_merge_rows, log, sparingly=True)) if log.kind == "stream" else 0
+    return _collected(log, merged, first, math.inf, time.time() - _SILENT_SECONDS)
+
+
+def first_of_last(log: Log, head: Commit, count: int) -> int:
+    """The first of the last `count` versions that are no compactions."""
+    last = list(islice(log.changes(head), count + 1))
+    return last[count - 1].version if len(last) > count else head.oldest
+
+
+def _collected(log: Log, merged: int, first: int, read: float, written: float) -> Compaction:
+    freed, waiting = log.attempt(lambda head: collect(log, head, first, read, written))
     if any(name.startswith(SCRATCH_PREFIX) for name in log.files.names("")):
         _remove_stale_scratch(log)
     return Compaction(merged, sum(freed.values()), waiting, log.head().oldest)
@@ -66,9 +92,11 @@ def merge(log: Log) -> int:
     return log.attempt(partial(_merge_rows if log.kind == "stream" else _merge_patches, log))
 
 
-def _merge_rows(log: Log, base: Commit) -> int:
+def _merge_rows(log: Log, base: Commit, sparingly: bool = False) -> int:
     stream = Snapshot(log, base)
     runs = list(_runs(stream.segments(), segment_rows(stream.schema)))
+    while sparingly and _is_top_heavy(runs[-1]):
+        runs[-1:] = runs[-1][:1], runs[-1][1:]
     if all(len(run) <= 1 for run in runs):
         return 0
     with Transaction(log, base) as transaction:
@@ -109,6 +137,10 @@ def _runs(segments: list[Placed], most_rows: int) -> Iterator[list[Placed]]:
     yield run
 
 
+def _is_top_heavy(run: list[Placed]) -> bool:
+    return len(run) > 1 and run[0]["rows"] > sum(segment["rows"] for segment in run[1:])
+
+
 def _merge_patches(log: Log, base: Commit) -> int:
     """Rewrite each step that is spread over more than twice the packs that its size calls for."""
     checkpoint, merged = Checkpoint(log, base), 0
@@ -126,17 +158,20 @@ def _merge_patches(log: Log, base: Commit) -> int:
     return merged if done else 0
 
 
-def collect(log: Log, base: Commit, keep: int, cutoff: float) -> tuple[dict[str, int], int]:
+def collect(
+    log: Log, base: Commit, first: int, read: float = math.inf, written: float = math.inf
+) -> tuple[dict[str, int], int]:
     """Delete garbage, having first said so in a commit. Give its bytes by name, and those left.
 
     That commit closes old versions to rollbacks, and names the unfinished transactions that lose
     their files. Their writers must read it before they can commit, so no clock has to be right.
+    It spares the versions from `first` on, those that were the newest after the time `read`, and
+    the unfinished transactions that wrote after the time `written`.
     """
     present = log.files.survey(DATA)
     history = [*map(log.read, range(base.oldest, base.version)), base]
-    changes = [commit.version for commit in history if commit.kind != "compact"]
-    wanted = changes[-keep] if len(changes) > keep else base.oldest
-    recent = [old for old, new in pairwise(history) if _seconds(new) > cutoff]
+    wanted = min(max(first, base.oldest), base.version)
+    recent = [old for old, new in pairwise(history) if _seconds(new) > read]
     oldest = min([wanted, *(commit.version for commit in recent)])
     needed = _Needed(log)
     needed.add(kept_commits(history, wanted))
@@ -145,9 +180,12 @@ def collect(log: Log, base: Commit, keep: int, cutoff: float) -> tuple[dict[str,
     for commit in recent:  # A reader may still be at one that a compaction has superseded.
         with suppress(DamagedStoreError):  # A collection with less grace got there first.
             needed.add([commit])
-    finished = {commit.transaction for commit in history}
+    earlier = _Needed(log)  # Its files show which transactions from before `history` finished.
+    with suppress(DamagedStoreError):
+        earlier.add(kept_commits(history, base.oldest)[:1])
+    finished = {commit.transaction for commit in history} | set(map(transaction_of, earlier.names))
     # A long append is alive as long as any of its files is fresh.
-    active = {transaction_of(name) for name, usage in present.items() if usage.modified > cutoff}
+    active = {transaction_of(name) for name, usage in present.items() if usage.modified > written}
     doomed = {name for name in unwanted if transaction_of(name) not in active - finished}
     latest = base
 
@@ -191,5 +229,5 @@ def _seconds(commit: Commit) -> float:
 
 def _remove_stale_scratch(log: Log) -> None:
     for name, usage in log.files.survey("").items():
-        if name.startswith(SCRATCH_PREFIX) and usage.modified < time.time() - _SCRATCH_SECONDS:
+        if name.startswith(SCRATCH_PREFIX) and usage.modified < time.time() - _SILENT_SECONDS:
             log.files.remove(name)

@@ -17,6 +17,7 @@ store = "models/{{name}}.zarr"   # what the steps have learnt
 inbox = "{INBOX}/*"            # each new file is appended once
 schedule = "0 2 * * *"          # for --watch: a cron line, or an interval such as "10m"
 timezone = "UTC"
+keep_runs = 7                   # runs that can be rolled back; older versions are freed
 # window = "30d"                # forget older rows, by read.time; or a number of rows
 # labels = "labels/*"           # files of late labels, by read.id
 

@@ -61,6 +61,9 @@ class Workflow:
         ``id`` and ``label``. Each is applied to the stream once.
     window : int or str, optional
         The steps forget all but so many newest rows, or those of a time such as ``"30d"``.
+    keep_runs : int, optional
+        Compact the stream and the store as runs go by, so that only the last so many are sure to
+        be undoable. No row is lost. By default every version is kept.
     read : mapping, optional
         How to read those files: the options of ``daskmm append``.
     settle : float, default=1.0
@@ -99,6 +102,7 @@ class Workflow:
     inbox: str | os.PathLike[str] | None = None
     labels: str | os.PathLike[str] | None = None
     window: int | str | None = None
+    keep_runs: int | None = None
     read: Mapping[str, Any] = field(default_factory=dict)
     settle: float = 1.0
     allow_extremes: Sequence[str] = ()
@@ -119,7 +123,7 @@ class Workflow:
         stream, store = Path(self.stream), Path(self.store)
         if stream.is_relative_to(store) or store.is_relative_to(stream):
             raise mistake("store", "it overlaps the stream. Give each a folder of its own.")
-        for key in ("batch_rows", "backlog_rows"):
+        for key in ("batch_rows", "backlog_rows", *["keep_runs"] * (self.keep_runs is not None)):
             if checked(key, getattr(self, key), int) < 1:
                 raise mistake(key, f"expected 1 or more, not {getattr(self, key)}.")
         if not 0 <= checked("settle", self.settle, float) < float("inf"):

@@ -24,7 +24,8 @@ _TIMES, _DEVIATIONS = 3, 4
 def alerts_of(workflow: Workflow, batch: Run, chain: Chain, stop: int) -> tuple[Alert, ...]:
     """Those for a batch's commit. A stream's first append is where it starts, and is no news."""
     alerts = set_aside_alerts(open_files(workflow.store), batch.set_aside_names)
-    if batch.kind == "run" and batch.steps and stop > chain.stream.appends()[0]["stop"]:
+    stream = chain.stream
+    if batch.kind == "run" and batch.steps and len(stream.appends(stop - 1)) < stream.n_appends:
         which = f"{batch.id} {stop} {batch.late_labels} {batch.deleted_rows}"
         n_rows = batch.rows or batch.late_labels
         alerts += tuple(_findings(which, n_rows, batch.steps, chain.maps))

@@ -5,6 +5,7 @@ No step needs a deleted row in order to forget it, so the parts may be cut short
 
 import time
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from daskmm.jobs.config.window import parse_window
 from daskmm.jobs.config.workflow import Workflow
@@ -68,9 +69,13 @@ def is_due(workflow: Workflow) -> bool:
     stream, head = open_stream(workflow.stream), store.head()
     if not (progress := progress_of(Checkpoint(store, head))):
         return False
-    forgot = (store.read(version).record for version in range(head.oldest, head.version + 1))
-    return bool(stream.deleted - stream.purged or _too_old(progress, stream, workflow)) or any(
-        record.get("deleted_rows") or record.get("expired_rows") for record in forgot
+    if stream.deleted - stream.purged or _too_old(progress, stream, workflow):
+        return True
+    # A forgotten row lies under the patches of later versions, even once its own are compacted.
+    commits = map(store.read, range(head.version, 0, -1))
+    return any(
+        commit.record.get("deleted_rows") or commit.record.get("expired_rows")
+        for commit in takewhile(lambda commit: commit.kind != "purge", commits)
     )
 
 

@@ -3,6 +3,7 @@
 The estimators are imported only when there is work, so that a run with nothing new ends quickly.
 """
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from daskmm.jobs.engine.hints import hint_at_encoder, hint_at_reading, hint_at_s
 from daskmm.jobs.ingest.inbox import Inbox, Intake
 from daskmm.jobs.ingest.labels import LabelInbox
 from daskmm.jobs.logs import tell
+from daskmm.jobs.state import retention
 from daskmm.jobs.state.backlog import backlog
 from daskmm.jobs.state.continuity import (
     progress_of,
@@ -33,6 +35,8 @@ from daskmm.jobs.state.continuity import (
 from daskmm.jobs.state.journal import Job, journaled, latest_job, now
 from daskmm.jobs.state.runs import Run
 from daskmm.jobs.state.stored import open_stream
+from daskmm.readers.names import counted
+from daskmm.store import upkeep
 from daskmm.store.files import Files, LocalFiles, open_files
 from daskmm.store.models import ModelStore
 
@@ -134,7 +138,24 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
             hint_at_scale(workflow)
             hint_at_encoder(workflow)
         with workers():
-            return Learning(workflow, record, began).catch_up() or _nothing_learnt(workflow, record)
+            learnt = Learning(workflow, record, began).catch_up()
+        _trim(workflow)
+        return learnt or _nothing_learnt(workflow, record)
+
+
+def _trim(workflow: Workflow) -> None:
+    """The stream goes first, so that a trim which is cut short there is still due."""
+    try:
+        for log, first in retention.first_kept(workflow) if retention.is_due(workflow) else ():
+            tell_compacted(log.files.location, upkeep.trim(log, first))
+    except OSError as error:  # What the run has learnt stands.
+        message = f"Old versions wait for a later run to free them: {error}"
+        tell("not_compacted", message, level=logging.WARNING)
+
+
+def tell_compacted(location: str, done: upkeep.Compaction) -> None:
+    message = f"Compacted {location}, freeing {counted(done.freed_bytes, 'byte')}."
+    tell("compacted", message, freed_bytes=done.freed_bytes)
 
 
 def _is_behind(workflow: Workflow, rebuild: bool) -> bool:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -33,25 +33,32 @@ class StillChangingError(Exception):
 
 @dataclass(frozen=True)
 class Arrival:
-    """A file, or a folder that counts as one. ``stamp`` changes whenever its content may have."""
+    """A file, or a folder that counts as one. ``stamp`` changes whenever its content may have.
 
-    path: Path
+    An inbox may hold years of files, so no `Path` is made until one is read.
+    """
+
+    location: str
     name: str
     stamp: str
     modified: float
 
     @classmethod
-    def at(cls, path: Path, name: str) -> Self:
+    def at(cls, location: str, name: str) -> Self:
         stats = []
-        for part in _parts(path):
+        for part in _parts(Path(location)) if os.path.isdir(location) else [location]:
             with suppress(OSError):  # It is gone, or cannot be read, which reading will report.
-                stats.append(part.stat())
+                stats.append(os.stat(part))
         facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
         stamp = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-        return cls(path, name, stamp, max((stat.st_mtime for stat in stats), default=0.0))
+        return cls(location, name, stamp, max((stat.st_mtime for stat in stats), default=0.0))
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
 
     def is_unchanged(self) -> bool:
-        return self.at(self.path, self.name).stamp == self.stamp
+        return self.at(self.location, self.name).stamp == self.stamp
 
     def require_unchanged(self) -> None:
         if not self.is_unchanged():
@@ -76,22 +83,26 @@ def inbox_folder(pattern: str) -> Path:
 
 
 def find_arrivals(pattern: str, key: str = "inbox") -> list[Arrival]:
-    """All that matches, in order of name, with day2 before day10."""
+    """All that matches, in no order."""
     folder = inbox_folder(pattern)
     if not folder.is_dir():
         raise mistake(key, f"the folder {folder} does not exist. Create it, or mend the path.")
     if _ESCAPED.sub(r"\1", pattern) == str(folder):
         pattern = os.path.join(pattern, "*")
-    paths = [Path(match) for match in glob.glob(pattern, recursive=True)]
+    paths = [os.path.normpath(match) for match in glob.glob(pattern, recursive=True)]
     if "**" in pattern:  # It matches the files within folders, which must not count twice.
-        paths = [path for path in paths if not path.is_dir()]
-    arrivals = [
-        Arrival.at(
-            path, path.relative_to(folder).as_posix().encode(errors="backslashreplace").decode()
-        )
-        for path in paths
-        if not _UNFINISHED.search(path.name)
+        paths = [path for path in paths if not os.path.isdir(path)]
+    within = os.path.join(folder, "")
+    names = (path.removeprefix(within).replace(os.sep, "/") for path in paths)
+    return [
+        Arrival.at(path, name.encode(errors="backslashreplace").decode())
+        for path, name in zip(paths, names, strict=True)
+        if not _UNFINISHED.search(name.rpartition("/")[2])
     ]
+
+
+def in_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
+    """By name, with day2 before day10."""
     return sorted(arrivals, key=lambda found: natural_order(found.path))
 
 

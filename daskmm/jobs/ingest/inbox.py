@@ -19,6 +19,7 @@ from daskmm.jobs.ingest.arrivals import (
     StillChangingError,
     complete,
     find_arrivals,
+    in_order,
 )
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.notes import Note, read_notes, veiled, write_notes
@@ -84,7 +85,7 @@ class Inbox:
             return self._notes_hold if note.reason else taken.get(name) == note.hash
 
         notes = {name: note for name, note in self._notes.items() if holds(name, note)}
-        new = [arrival for arrival in self._arrivals if arrival.name not in notes]
+        new = in_order(arrival for arrival in self._arrivals if arrival.name not in notes)
         before, n_loose = len(taken), 0
         for kind, files in self._turns(complete(new, self._workflow.settle), taken):
             if kind:
@@ -179,7 +180,7 @@ class Inbox:
 
     def _basis(self) -> str:
         """All that decides, beside the file itself, whether it is refused."""
-        head = open_stream(self._workflow.stream).commit.hash
+        head = open_stream(self._workflow.stream).last_change
         allowed = self._workflow.allow_extremes
         return digest(to_json([head, asdict(self._workflow._reading), *allowed]))
 

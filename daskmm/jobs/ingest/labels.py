@@ -9,7 +9,13 @@ from dataclasses import asdict, replace
 
 from daskmm.errors import InputError
 from daskmm.jobs.config.workflow import Workflow
-from daskmm.jobs.ingest.arrivals import Arrival, StillChangingError, complete, find_arrivals
+from daskmm.jobs.ingest.arrivals import (
+    Arrival,
+    StillChangingError,
+    complete,
+    find_arrivals,
+    in_order,
+)
 from daskmm.jobs.ingest.inbox import Intake, hashed, reason_of, tell_fates
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.notes import LABEL_NOTES, Note, read_notes, write_notes
@@ -48,7 +54,7 @@ class LabelInbox:
             and note.stamp == file.stamp
             and (self._notes_hold if note.reason else _batch_id(file, note) in taken)
         }
-        new = [file for file in self._arrivals if file.name not in notes]
+        new = in_order(file for file in self._arrivals if file.name not in notes)
         ready = complete(new, self._workflow.settle) if stream.end else []
         for file in ready:
             with suppress(StillChangingError):
@@ -107,7 +113,7 @@ class LabelInbox:
         return ReadOptions(id=reading.id, label=reading.label, encoding=reading.encoding)
 
     def _basis(self) -> str:
-        head = open_stream(self._workflow.stream).commit.hash
+        head = open_stream(self._workflow.stream).last_change
         return digest(to_json([head, asdict(self._options)]))
 
 

@@ -5,7 +5,7 @@ The notes are no part of any version. They only save reading old and bad files a
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from daskmm.store.checked import Json, digest, to_json
 from daskmm.store.files import Files
@@ -36,14 +36,21 @@ def read_notes(store: Files, key: str = _NOTES) -> tuple[str, dict[str, Note]]:
 
 
 def write_notes(store: Files, basis: str, notes: Mapping[str, Note], key: str = _NOTES) -> None:
-    files = {name: asdict(note) for name, note in notes.items()}
+    files = {name: vars(note) for name, note in notes.items()}
     store.replace(key, to_json({"basis": basis, "files": files}))
 
 
 def set_aside_files(store: Files) -> dict[str, str]:
     """The files that the last run to look at them refused, each with its reason."""
-    notes = (item for key in (LABEL_NOTES, _NOTES) for item in read_notes(store, key)[1].items())
-    return {name: note.reason for name, note in notes if note.reason}
+    notes = (item for key in (LABEL_NOTES, _NOTES) for item in refusals(store, key).items())
+    return {name: str(note.reason) for name, note in notes}
+
+
+def refusals(store: Files, key: str = _NOTES) -> dict[str, Note]:
+    """The notes that have a reason. Most often none has, which the bytes show without parsing."""
+    if b'"reason":"' not in (store.read(key) or b""):
+        return {}
+    return {name: note for name, note in read_notes(store, key)[1].items() if note.reason}
 
 
 def clear_notes(store: Files) -> None:

@@ -12,7 +12,7 @@ from typing import Self
 
 from daskmm.jobs.state.alerts import Alert, distinct, key_of
 from daskmm.jobs.state.journal import now, read_job
-from daskmm.jobs.state.notes import read_notes, set_aside_files
+from daskmm.jobs.state.notes import refusals, set_aside_files
 from daskmm.jobs.state.runs import KINDS, Run, from_commit
 from daskmm.store.checked import to_json
 from daskmm.store.files import Files
@@ -85,7 +85,7 @@ class Outbox:
 
 def set_aside_alerts(store: Files, names: Iterable[str]) -> tuple[Alert, ...]:
     """A file that is sent again and refused again is a new alert."""
-    stamps = {name: note.stamp for name, note in read_notes(store)[1].items()}
+    stamps = {name: note.stamp for name, note in refusals(store).items()}
     return distinct(
         Alert(kind="set_aside", key=key_of(store.location, name, stamps.get(name)), file=name)
         for name in names

@@ -5,7 +5,8 @@ cache: a release that does not know its name and version restores an engine from
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, fields, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ VERSION = 2
 _TABLES = ("arrivals", "rows", "unsampled")
 _COUNTERS = ("n_arrived", "next_id", "kept_share")
 _CSR = ("data", "indices", "indptr")
+_UPDATE_VALUES = attrgetter(*(field.name for field in fields(Update)))
 
 _Packed = tuple[dict[str, Any], dict[str, Array]]
 
@@ -35,7 +37,7 @@ def pack(model: Model) -> _Packed:
     arrays = prefixed("cache", cached) | {
         "labels": engine.labels(each) if len(each) else each,
         "positions": engine.positions(points, each) if len(each) else np.empty((0, n_axes)),
-        "updates": np.array([astuple(update) for update in model.updates], float),
+        "updates": np.array(list(map(_UPDATE_VALUES, model.updates)), float),
     }
     for table in _TABLES:
         arrays |= prefixed(table, getattr(model, table).columns())
