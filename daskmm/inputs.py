@@ -14,7 +14,6 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-import zarr
 from dask.base import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
 from scipy import sparse
@@ -30,7 +29,7 @@ from daskmm.validation import (
     from_polars,
     spread_vectors,
 )
-from daskmm.zarr_arrays import as_meant
+from daskmm.zarr_arrays import as_meant, is_zarr
 
 # A block this large takes far longer than scheduling its task, and a few per core fit in memory.
 BLOCK_BYTES = 32 * 2**20
@@ -236,7 +235,7 @@ def _column_names(X: Any) -> tuple[str, ...] | None:
 def _wrap(X: Any, names: tuple[str, ...] | None) -> Rows:
     if hasattr(X, "to_dask"):
         return Rows(_checked_array(X.to_dask(), names), names, "store")
-    if isinstance(X, zarr.Array):
+    if is_zarr(X):
         return Rows(_checked_array(_from_zarr(X), names), names, "store")
     if not is_dask_collection(X):
         return Rows(check_block(X, Origin(names)), names, "memory")

@@ -2,12 +2,18 @@
 
 import base64
 import math
+import sys
 import warnings
 from typing import Any
 
 import numpy as np
 
 from daskmm.arrays import Array
+
+
+def is_zarr(X: Any) -> bool:
+    """Without importing Zarr, which is slow. Whoever has one of its arrays has imported it."""
+    return isinstance(X, getattr(sys.modules.get("zarr"), "Array", ()))
 
 
 def as_meant(array: Any) -> Any:

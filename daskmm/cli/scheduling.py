@@ -31,9 +31,9 @@ def scheduling(scheduler: str) -> Iterator[None]:
     """Send Dask work to threads, to new worker processes on loopback, or to a running cluster."""
     check_scheduler(scheduler)
     if scheduler == "threads":
-        import dask
+        from dask import config, threaded
 
-        with dask.config.set(scheduler="threads"):
+        with config.set(scheduler=threaded.get):  # By its name, Dask would import distributed.
             yield
         return
     from distributed import Client, LocalCluster

@@ -10,7 +10,6 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import zarr
 from dask.base import compute, is_dask_collection
 from scipy import sparse
 
@@ -19,6 +18,7 @@ from daskmm.errors import InputError
 from daskmm.inputs import constant, task
 from daskmm.pca.tasks import tree
 from daskmm.pca.words import Hasher, Tally, combine, ltc_weights
+from daskmm.zarr_arrays import is_zarr
 
 # About half a second of work on news stories.
 _BLOCK_TEXTS = 4096
@@ -39,7 +39,7 @@ def as_documents(X: Any) -> Documents:
     is_dask = is_dask_collection(X)
     if hasattr(X, "to_dask"):
         X = X.to_dask()
-    elif isinstance(X, zarr.Array):
+    elif is_zarr(X):
         X = da.from_zarr(X)
     if isinstance(X, str | bytes | Mapping | Set) or not (is_dask or isinstance(X, Iterable)):
         raise InputError(f"X is a {type(X).__name__}. {_ACCEPTED}")

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import zarr
 from dask.base import is_dask_collection
 
 from daskmm.arrays import Array
@@ -14,6 +13,7 @@ from daskmm.errors import InputError
 from daskmm.store.rows import Table, blank
 from daskmm.store.schema import EXTRAS, Schema, kept_key
 from daskmm.validation import Origin, check_block
+from daskmm.zarr_arrays import is_zarr
 
 
 class Chunk(NamedTuple):
@@ -127,7 +127,7 @@ def _extra(key: str, values: Any) -> Any:
 def _series(key: str, values: Any) -> Any:
     if is_dask_collection(values):
         values = values.compute()
-    elif isinstance(values, zarr.Array):
+    elif is_zarr(values):
         values = values[...]
     if hasattr(values, "to_pylist"):
         values = values.to_pylist()

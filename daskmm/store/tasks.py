@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
-import zarr
 from dask.base import compute, is_dask_collection
 from scipy import sparse
 
@@ -20,13 +19,13 @@ from daskmm.store.rows import Written, write_rows
 from daskmm.store.schema import Schema
 from daskmm.store.transaction import Writer
 from daskmm.validation import Origin
-from daskmm.zarr_arrays import as_meant
+from daskmm.zarr_arrays import as_meant, is_zarr
 
 Staged: TypeAlias = tuple[Schema, list[Written]]
 
 
 def is_lazy(X: Any) -> bool:
-    return is_dask_collection(X) or isinstance(X, zarr.Array) or hasattr(X, "to_dask")
+    return is_dask_collection(X) or is_zarr(X) or hasattr(X, "to_dask")
 
 
 def write_lazy(
@@ -69,7 +68,7 @@ def _blocks(X: Any) -> tuple[list[Any], Sequence[int] | None]:
     """Cut into blocks of whole rows, with their lengths if those are known."""
     if hasattr(X, "to_dask"):
         X = X.to_dask()
-    elif isinstance(X, zarr.Array):
+    elif is_zarr(X):
         row_bytes = max(1, X.nbytes // max(1, X.shape[0]))
         X = as_meant(X)
         step = X.chunks[0] * max(1, BLOCK_BYTES // (X.chunks[0] * row_bytes))

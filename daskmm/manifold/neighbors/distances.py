@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
@@ -53,6 +52,8 @@ def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:
     """All distances from the rows of ``first`` to those of ``second``, to about seven digits."""
     distances: Array
     if sparse.issparse(first):
+        from sklearn.metrics import pairwise_distances  # Slow to import, and seldom needed.
+
         metric = "manhattan" if manhattan else "euclidean"
         distances = pairwise_distances(_plain(first), _plain(second), metric=metric)
     elif manhattan:
