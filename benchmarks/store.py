@@ -66,9 +66,9 @@ def age(folder):
     def append(name):
         Stream(folder / name).append(X, batch_id=f"incoming/sensors-{next(numbers):06}.csv")
 
-    # Each timed append goes to another young stream, so that all of them have 10 commits.
+    # Each timed append goes to another young stream, so that all of them have 100 commits.
     young = [f"young{index}" for index in range(48)]
-    for name in young * 10 + ["old"] * 2000:
+    for name in young * 100 + ["old"] * 5000:
         append(name)
     cases = {
         "open": lambda name: len(Stream(folder / name)),
@@ -78,7 +78,7 @@ def age(folder):
     for title, case in cases.items():
         times = [(timed(lambda: case(name)), timed(lambda: case("old"))) for name in young]  # noqa: B023
         few, many = np.mean(times, axis=0) * 1000
-        print(f"{title}: {few:.2f} ms after 10, {many:.2f} ms after 2,000, {many / few:.2f}x")
+        print(f"{title}: {few:.2f} ms after 100, {many:.2f} ms after 5,000, {many / few:.2f}x")
 
 
 def checkpoint(folder):

@@ -1,9 +1,10 @@
 """A nightly run onto a large stored map, against `--rebuild`, both as whole processes.
 
-    python -m benchmarks.workflow [--rows 500000] [--columns 32] [--nightly 1000] [--nights 5]
+    python -m benchmarks.workflow [--rough] [--rows N] [--nights 5]
 
-The rows lie on a Swiss roll in five pieces, turned into more columns, with noise in all of them.
-Each night's rows arrive as a CSV file. A small run comes first, so that nothing is compiled later.
+Smooth rows lie on a Swiss roll in five pieces, turned into 32 columns, with noise in all of them.
+Rough ones are ten blobs in 24 columns. Each night 1% more rows arrive as a CSV file. Run
+`daskmm compile` first, or the first night includes the compiler.
 """
 
 import argparse
@@ -18,29 +19,29 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.timing import print_table, timed
-from benchmarks.workflow_rig import DASKMM, new_project
+from benchmarks.workflow_rig import DASKMM, blobs, new_project
 from daskmm import Stream, load
 from daskmm.cli.demo import swiss_roll
 
-_NOISE = 0.02
-_LIBRARIES = "dask.array, distributed, numba, pandas, pyarrow.csv, sklearn.pipeline, zarr"
+_NOISE, _SMOOTH_COLUMNS, _ROUGH_COLUMNS = 0.02, 32, 24
+_LIBRARIES = "dask.array, numba, pandas, pyarrow.csv, sklearn.base"
 _WORKFLOW = """
 stream = "stream.zarr"
 store = "model.zarr"
 inbox = "incoming/*.csv"
 settle = 0
+keep_runs = 7
 
 [steps.map]
 method = "imm-isomap"
 """
 
 
-def make_rows(n_rows: int, n_columns: int) -> tuple[pd.DataFrame, np.ndarray]:
+def smooth_rows(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(1)
     roll, pieces = swiss_roll(n_rows)
-    axes = np.linalg.qr(random.normal(size=(n_columns, 3)))[0]
-    X = roll @ axes.T + random.normal(0, _NOISE, (n_rows, n_columns))
-    return pd.DataFrame(X, columns=[f"c{at}" for at in range(n_columns)]), pieces
+    axes = np.linalg.qr(random.normal(size=(_SMOOTH_COLUMNS, 3)))[0]
+    return roll @ axes.T + random.normal(0, _NOISE, (n_rows, _SMOOTH_COLUMNS)), pieces
 
 
 def seconds_of_run(workflow: Path, *flags: str) -> float:
@@ -52,9 +53,11 @@ def size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def measure(folder: Path, n_rows: int, n_columns: int, nightly: int, nights: int) -> list[tuple]:
+def measure(folder: Path, is_rough: bool, n_rows: int, nights: int) -> list[tuple]:
     workflow, store = new_project(folder, _WORKFLOW), folder / "model.zarr"
-    table, pieces = make_rows(n_rows + nights * nightly, n_columns)
+    total = n_rows + nights * (nightly := n_rows // 100)
+    X, pieces = blobs(total, _ROUGH_COLUMNS) if is_rough else smooth_rows(total)
+    table = pd.DataFrame(X).add_prefix("c")
     Stream(folder / "stream.zarr").append(table[:n_rows])
     seconds_of_run(workflow, "--rebuild")
     seconds, growth, stored = [], [], size(store)
@@ -83,15 +86,14 @@ def measure(folder: Path, n_rows: int, n_columns: int, nightly: int, nights: int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    for name, default in {"rows": 500_000, "columns": 32, "nightly": 1000, "nights": 5}.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--rough", action="store_true")
+    parser.add_argument("--rows", type=int, help="500,000 smooth ones, or 200,000 rough")
+    parser.add_argument("--nights", type=int, default=5)
     given = parser.parse_args()
+    n_rows = given.rows or (200_000 if given.rough else 500_000)
     with tempfile.TemporaryDirectory() as scratch:
-        measure(Path(scratch, "small"), 5000, given.columns, 100, 1)
-        rows = measure(
-            Path(scratch, "full"), given.rows, given.columns, given.nightly, given.nights
-        )
-    print_table([f"{given.rows:,} × {given.columns}", ""], rows)
+        rows = measure(Path(scratch), given.rough, n_rows, given.nights)
+    print_table([f"{n_rows:,} {'rough' if given.rough else 'smooth'} rows", ""], rows)
 
 
 if __name__ == "__main__":

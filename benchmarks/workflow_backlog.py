@@ -1,19 +1,16 @@
 """A first run over a backlog, and one after a pause, each beside a rebuild, as whole processes.
 
-Run `python -m benchmarks.workflow_backlog`. It makes its own blobs. Linux only.
+    python -m benchmarks.workflow_backlog [--rows 200000] [--columns 24]
+
+It makes its own blobs. Linux only.
 """
 
 import argparse
-import os
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.timing import print_table
-from benchmarks.workflow_rig import DASKMM
+from benchmarks.workflow_rig import DASKMM, blobs, cost_of
 from daskmm import Stream
 
 WORKFLOW = """
@@ -26,26 +23,17 @@ _APPEND_ROWS = 10_000
 
 
 def append(folder, days, width):
-    centers = np.random.default_rng(0).normal(0, 4, (10, width))
     for day in days:
-        random = np.random.default_rng([1, day])
-        X = random.normal(centers[random.integers(len(centers), size=_APPEND_ROWS)])
-        Stream(folder / "stream.zarr").append(X)
+        Stream(folder / "stream.zarr").append(blobs(_APPEND_ROWS, width, day)[0])
 
 
 def run(folder, name, *flags):
-    """Seconds by the clock and of the processor, and the peak memory in MB."""
     (path := folder / f"{name}.toml").write_text(WORKFLOW.format(name))
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen([DASKMM, "run", path, *flags], stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"daskmm run {path} failed.")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1000
+    return cost_of([DASKMM, "run", path, *flags])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--columns", type=int, default=24)
     options = parser.parse_args()
@@ -61,7 +49,7 @@ def main():
             "the second half, after a pause": run(folder, "paused"),
         }
     wall, cpu, _ = runs["--rebuild"]
-    rows = [(name, s, s / wall, c, c / cpu, peak) for name, (s, c, peak) in runs.items()]
+    rows = [(name, s, s / wall, c, c / cpu, round(peak)) for name, (s, c, peak) in runs.items()]
     print_table(["run", "s", "/ rebuild", "CPU s", "/ rebuild", "peak MB"], rows)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from unittest.mock import patch
 
 import numpy as np
@@ -21,6 +21,16 @@ from daskmm.store.models import ModelStore
 DASKMM = str(Path(sys.executable).with_name("daskmm"))
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 _START_SECONDS = 120
+# A process inherits its parent's peak memory, so a small one stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+done = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+if done.returncode:
+    sys.exit(done.stderr)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
+"""
 
 WORKFLOW = """
 stream = "stream.zarr"
@@ -96,6 +106,18 @@ class Cluster:
             return subprocess.Popen(command, stdout=log, stderr=log, cwd=self._folder)
 
 
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+
+def cost_of(command: list) -> Cost:
+    """Run a process to its end. Linux only."""
+    said = subprocess.check_output([sys.executable, "-c", _MEASURE, *command])
+    return Cost(*map(float, said.split()))
+
+
 def kill(process: subprocess.Popen) -> None:
     process.kill()
     process.wait()
@@ -117,6 +139,16 @@ def deliver(workflow: Path, day: int, n_rows: int = 300) -> None:
     table = pd.DataFrame(X, columns=list("abcdefgh"))
     table["part"] = np.where(random.random(n_rows) < 0.2, "", np.char.add("p", part.astype(str)))
     table.to_csv(workflow.parent / "incoming" / f"day{day}.csv", index=False)
+
+
+def blobs(count: int, width: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Rough rows about the same ten centres whatever the seed, and the centre of each."""
+    centers, random = (
+        np.random.default_rng(0).normal(0, 4, (10, width)),
+        np.random.default_rng([1, seed]),
+    )
+    groups = random.integers(len(centers), size=count)
+    return random.normal(centers[groups]), groups
 
 
 def differences(store: Path | str, other: Path | str) -> list[str]:

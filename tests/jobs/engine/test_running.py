@@ -69,6 +69,17 @@ def test_nothing_new_writes_nothing_and_loads_no_estimator(toml, drop):
     assert files() == before
 
 
+def test_a_run_on_threads_loads_no_library_that_it_does_not_use(toml, drop):
+    toml.write_text(toml.read_text() + '[steps.map]\nmethod = "imm-isomap"\n')
+    drop("a.csv")
+    script = (
+        "import sys; from daskmm.cli.main import main; main(sys.argv[1:]); "
+        "print({'distributed', 'zarr', 'sklearn.metrics'} & sys.modules.keys())"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script, "run", toml], text=True)
+    assert said.startswith("Learnt 10 rows") and said.endswith("set()\n")
+
+
 def test_rows_without_labels_are_predicted_and_not_learnt(build, caplog):
     workflow, labels = build(CLASSIFY), SIDE.copy()
     labels[:100] = labels[::3] = labels[500:] = None
