@@ -1,10 +1,10 @@
 """A workflow after thousands of small runs, beside the same one when it was young.
 
-    python -m benchmarks.workflow_years [--runs 5000] [--rows 10] [--shape roll]
+    python -m benchmarks.workflow_years [--runs 5000] [--rows 10] [--method imm-isomap]
 
-It is the starter that `daskmm init --id` writes, so a map under `keep_runs`. Each run takes one
-CSV file. The runs share a process. The young and the old folder then take turns at further runs as
-whole processes: with an emptied inbox, and with all the files still in it. Linux only.
+It is the starter that `daskmm init --id` writes, with one step. Each run takes a CSV file of rows
+on a Swiss roll. The runs share a process. The young and the old folder then take turns at further
+runs as whole processes: with an emptied inbox, and with all the files still in it. Linux only.
 """
 
 import argparse
@@ -13,12 +13,13 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import mean, median
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.timing import print_table, timed
-from benchmarks.workflow_rig import DASKMM, blobs, cost_of
+from benchmarks.workflow_rig import DASKMM, cost_of
 from daskmm import Stream, run
 from daskmm.cli.demo import swiss_roll
 from daskmm.jobs.config.starter import starter
@@ -28,19 +29,17 @@ _YOUNG, _COLUMNS = 100, 24
 _TURNS = 5
 
 
-def make_rows(shape, count):
+def make_rows(count):
     random = np.random.default_rng(0)
-    if shape == "roll":
-        axes = np.linalg.qr(random.normal(size=(_COLUMNS, 3)))[0]
-        X = random.permutation(swiss_roll(count)[0]) @ axes.T
-    else:
-        X = blobs(count, _COLUMNS)[0]
+    axes = np.linalg.qr(random.normal(size=(_COLUMNS, 3)))[0]
+    X = random.permutation(swiss_roll(count)[0]) @ axes.T
     return pd.DataFrame(X).add_prefix("c").rename_axis("key").rename(lambda row: f"row-{row}")
 
 
-def start(folder):
+def start(folder, method):
     (folder / "incoming").mkdir(parents=True)
-    (folder / "w.toml").write_text("settle = 0\n" + starter("w", {"id": "key"}))
+    text = starter("w", {"id": "key"}).replace("imm-isomap", method)
+    (folder / "w.toml").write_text("settle = 0\n" + text)
     return folder
 
 
@@ -66,9 +65,9 @@ def costs(folder, number, table):
     return ran.seconds, ran.peak_mb, shown.seconds, 1000 * seek
 
 
-def age(scratch, batches, n_runs):
-    """Run for years in the folder `old`, leaving a copy in `young`. Give the sizes of each run."""
-    old, sizes, seconds = start(scratch / "old"), [], []
+def age(scratch, method, batches, n_runs):
+    """Run for years in the folder `old`, leaving a copy in `young`, and compare the disk used."""
+    old, sizes, seconds = start(scratch / "old", method), [], []
     for number in range(n_runs):
         path, began = deliver(old, number, batches[number]), time.process_time()
         run(old / "w.toml")
@@ -80,7 +79,7 @@ def age(scratch, batches, n_runs):
             sizes.append(stored(old))
     young, late = median(seconds[_YOUNG // 2 : _YOUNG]), median(seconds[-_YOUNG // 2 :])
     print(f"CPU time of a run within one process: {young:.3f} s when young, {late:.3f} s at last.")
-    once = start(scratch / "once")
+    once = start(scratch / "once", method)
     deliver(once, 0, pd.concat(batches[:n_runs]))
     run(once / "w.toml", rebuild=True)
     (files, most), (few, least) = np.max(sizes, axis=0), stored(once)
@@ -114,12 +113,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--runs", type=int, default=5000)
     parser.add_argument("--rows", type=int, default=10, help="in each run")
-    parser.add_argument("--shape", choices=["roll", "blobs"], default="roll")
+    parser.add_argument("--method", choices=["imm-isomap", "cipca"], default="imm-isomap")
     given = parser.parse_args()
-    table = make_rows(given.shape, (given.runs + 2 * _TURNS) * given.rows)
+    table = make_rows((given.runs + 2 * _TURNS) * given.rows)
     batches = [table[at : at + given.rows] for at in range(0, len(table), given.rows)]
     with tempfile.TemporaryDirectory() as scratch:
-        age(Path(scratch), batches, given.runs)
+        # Looking for other writers leaves no trace in a store, and would only slow the ageing.
+        with patch("daskmm.jobs.ingest.arrivals._open_for_writing", tuple):
+            age(Path(scratch), given.method, batches, given.runs)
         compare(Path(scratch), batches, given.runs)
 
 

@@ -77,7 +77,8 @@ def test_a_run_on_threads_loads_no_library_that_it_does_not_use(toml, drop):
         "print({'distributed', 'zarr', 'sklearn.metrics'} & sys.modules.keys())"
     )
     said = subprocess.check_output([sys.executable, "-c", script, "run", toml], text=True)
-    assert said.startswith("Learnt 10 rows") and said.endswith("set()\n")
+    assert said.startswith("Learnt 10 rows")
+    assert said.endswith("set()\n")
 
 
 def test_rows_without_labels_are_predicted_and_not_learnt(build, caplog):
