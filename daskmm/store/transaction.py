@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from daskmm.arrays import Array
 from daskmm.store.checked import DATA, Json, Reference, digest, to_json
-from daskmm.store.errors import StartOverError
+from daskmm.store.errors import DamagedStoreError, StartOverError
 from daskmm.store.log import Commit, Log
 from daskmm.store.protocol import Files
 from daskmm.store.segments import write_segment
@@ -94,7 +94,12 @@ class Transaction:
         """
         while True:
             self._catch_up()
-            change = propose(self._head)
+            try:
+                change = propose(self._head)
+            except DamagedStoreError:  # A compaction may just have replaced what the head lists.
+                if any(later.kind == "compact" for later in self._log.since(self._head)):
+                    continue
+                raise
             if change is None:
                 return None
             commit = self._following(change)

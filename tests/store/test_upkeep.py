@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from daskmm import Stream
 from daskmm.errors import InputError
-from daskmm.store import upkeep
+from daskmm.store import appending, upkeep
 from daskmm.store.errors import StartOverError, StoreError
 from daskmm.store.files import LocalFiles
 from daskmm.store.inspection import status, verify
@@ -92,6 +92,29 @@ def test_a_writer_that_lost_its_files_cannot_commit(filled):
     with pytest.raises(StartOverError, match="Nothing was committed"):
         filled._append_chunks(chunks())
     assert values(filled) == [*range(10)]
+
+
+def test_an_append_outlives_a_trim_of_the_pages_that_it_extends(filled, monkeypatch):
+    for number in range(10, 15):
+        filled.append([[number]])
+    before_next(monkeypatch, appending, "extended", lambda: upkeep.trim(filled._log, 15))
+    assert filled._append_chunks([Chunk([[15]])]) == 1
+    assert values(filled) == [*range(16)]
+
+
+def test_a_trim_rewrites_rows_only_when_as_many_have_followed(filled):
+    for added, merged in (0, 10), (3, 3), (7, 9):
+        for number in range(added):
+            filled.append([[number]])
+        assert upkeep.trim(filled._log, 1).merged_segments == merged
+    assert values(filled) == [*range(10), *range(3), *range(7)]
+
+
+def test_a_reader_of_a_model_outlives_a_merge(commit):
+    for length in range(100, 106):
+        last = commit({"x": np.arange(length)})
+    compact(last.log, keep=1, grace=0)
+    assert last.read("a").state.arrays["x"].tolist() == [*range(105)]
 
 
 def test_an_append_starts_over_by_itself(filled, monkeypatch):
