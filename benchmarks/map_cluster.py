@@ -36,14 +36,15 @@ def _shares(name, X):
         model = IMMIsomap().fit(X)
         record.begin("Assembling embedding_")
         _ = model.embedding_
-    alone, spread = record.alone, record.in_tasks
-    lines = [[stage, own + spread[stage], own] for stage, own in alone.items()]
-    total = alone.total() + spread.total()
-    print_table([name, "s", "on the coordinator"], [*lines, ["All", total, alone.total()]])
+    places = record.on_workers, record.on_threads, record.alone
+    total = sum(place.total() for place in places)
+    lines = [[stage, *(place[stage] + 0.0 for place in places)] for stage in record.alone]
+    lines.append(["Share", *(f"{place.total() / total:.1%}" for place in places)])
+    print_table([f"{name}, s", "workers", "the coordinator's threads", "it alone"], lines)
     projected = [total / record.replayed(count) for count in (16, 64)]
-    header = ["coordinator's share", "tasks", "16 workers, projected", "64, projected"]
     n_tasks = sum(len(each.tasks) for each in record.rounds)
-    print_table(header, [[f"{alone.total() / total:.1%}", n_tasks, *projected]])
+    header = ["one thread, s", "tasks", "speed-up of 16 workers, projected", "of 64, projected"]
+    print_table(header, [[total, n_tasks, *projected]])
 
 
 def smooth(_):

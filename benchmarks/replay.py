@@ -5,16 +5,20 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from unittest.mock import patch
 from uuid import uuid4
 
 import dask
 from dask.order import order
 from dask.task_spec import TaskRef
 
+from benchmarks.timing import timed
+from daskmm.manifold import tasks
 from daskmm.progress import listen
 
 BYTES_PER_SECOND = 1.25e9  # 10 Gbit/s for each machine.
 LATENCY = 0.5e-3  # Of one message.
+CLIENT_THREADS = 4
 SCHEDULING = 0.5e-3  # The scheduler's seconds for a task. It takes one at a time.
 
 
@@ -38,12 +42,14 @@ class Recorder:
 
     def __init__(self):
         self.rounds, self.sizes, self._data, self._uploaded = [], {}, {}, 0
-        self.in_tasks, self.alone = Counter(), Counter()
+        self.on_workers, self.on_threads, self.alone = Counter(), Counter(), Counter()
+        self.passes = []  # The seconds of each call that the coordinator's threads share.
         self._stage, self._since = "Taking in the rows", 0.0
 
     @contextmanager
     def recording(self):
-        with dask.config.set(scheduler=self.get, num_workers=1), listen(self.begin):
+        here = patch.object(tasks, "here", self.here)
+        with dask.config.set(scheduler=self.get), here, listen(self.begin):
             self._since = time.perf_counter()
             yield
             self.begin("")
@@ -51,6 +57,14 @@ class Recorder:
     def begin(self, stage):
         self.alone[self._stage] += time.perf_counter() - self._since
         self._stage, self._since = stage, time.perf_counter()
+
+    def here(self, calls):
+        self.begin(self._stage)
+        seconds, results = zip(*map(timed, calls), strict=True) if calls else ((), ())
+        self.passes.append(seconds)
+        self.on_threads[self._stage] += sum(seconds)
+        self._since = time.perf_counter()
+        return list(results)
 
     def scatter(self, values, hash):
         self.begin(self._stage)
@@ -77,7 +91,7 @@ class Recorder:
             waiting.subtract(needs)
             for spent in [need for need in needs if not waiting[need]]:
                 values.pop(spent, None)
-        self.in_tasks[self._stage] += sum(seconds for seconds, _ in done.tasks.values())
+        self.on_workers[self._stage] += sum(seconds for seconds, _ in done.tasks.values())
         self.rounds.append(done)
         self._data = {k: v for k, v in self._data.items() if hasattr(v, "nbytes")}  # The pages.
         self._uploaded, self._since = 0, time.perf_counter()
@@ -90,6 +104,7 @@ class Recorder:
         worker that would finish it first, having fetched what it lacks. Senders are never busy.
         """
         seconds, holders = self.alone.total(), {}
+        seconds += sum(max([sum(own) / CLIENT_THREADS, *own]) for own in self.passes)
         for each in self.rounds:
             free, ready = [0.0] * n_workers, {}
             for place, (key, (work, needs)) in enumerate(each.tasks.items(), 1):

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from daskmm.arrays import Array
 from daskmm.errors import InputError
+from daskmm.manifold import tasks
 from daskmm.manifold.extend.answers import (
     describe,
     labels_of,
@@ -97,4 +98,5 @@ class FittedAttributes:
 
 
 def _embedding(model: Model) -> Array:
-    return positions_of(model, model.arrivals.row).astype(model.rows.point.dtype, copy=False)
+    positions = positions_of(model, model.arrivals.row, tasks.by_spans_here)
+    return positions.astype(model.rows.point.dtype, copy=False)

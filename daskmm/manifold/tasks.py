@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.
+_LIGHT_ROWS = 2**18  # Copying this many takes a millisecond or two.
 
 _Measure = Callable[[Any], Any]
 
@@ -144,7 +145,7 @@ def by_blocks(
         return retried(partial(_by_lazy_blocks, function, shared, rows, sizes, detail, light))
     parts = [(rows.data[start:stop], *detail(start, stop)) for start, stop in _spans(sizes[0])]
     if light:
-        return _here([partial(function, *shared, *part) for part in parts])
+        return here([partial(function, *shared, *part) for part in parts])
     return _spread_tuples(function, shared, parts)
 
 
@@ -185,13 +186,21 @@ def by_rows_here(function: Callable[..., Any], rows: Matrix, out: Array | None =
     With ``out``, each call gets its part of that to write, and nothing is joined.
     """
     blocks = zip(*(_cut(each) for each in (rows, out) if each is not None), strict=True)
-    results = _here([partial(function, *block) for block in blocks])
+    results = here([partial(function, *block) for block in blocks])
     return np.concatenate(results) if out is None else out
 
 
-def _here(calls: Sequence[Callable[[], Any]]) -> list[Any]:
+def by_spans_here(function: Callable[[slice], None], count: int) -> None:
+    """`here` for slices of ``count`` rows, each of which takes only nanoseconds."""
+    here([partial(function, slice(*span)) for span in _spans(count, _LIGHT_ROWS)])
+
+
+def here(calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Make the calls on threads, even beside a cluster, so they may write to arrays here."""
+    if len(calls) < 2:
+        return [call() for call in calls]
     graph = {("pass", at): Task(("pass", at), call) for at, call in enumerate(calls)}
-    get = get_sync if len(calls) == 1 or get_scheduler() is get_sync else threaded.get
+    get = get_sync if get_scheduler() is get_sync else threaded.get
     return list(get(graph, list(graph)))
 
 

@@ -1,5 +1,7 @@
 """One batch through a map. Here alone do rows enter the durable state."""
 
+from functools import partial
+
 import numpy as np
 
 from daskmm.arrays import Array, Matrix
@@ -8,6 +10,7 @@ from daskmm.manifold import choice, shipping, tasks
 from daskmm.manifold.copies import stand_ins
 from daskmm.manifold.embed.stillness import movement
 from daskmm.manifold.extend.answers import VOID_NOVELTY, classify, hold_out, slim
+from daskmm.manifold.extend.recording import record
 from daskmm.manifold.extend.sampling import Batch
 from daskmm.manifold.following import number_afresh
 from daskmm.manifold.memory import require_memory
@@ -30,10 +33,10 @@ def learn(model: Model, batch: Batch, settings: Settings) -> None:
         watched = _watched(model, rng)
         before = model.engine.positions(model.rows.point, watched)
 
-        start, numbers = len(model.arrivals), model.n_arrived
-        model.arrivals.append(batch.count, number=np.arange(numbers, numbers + batch.count))
+        arrivals = model.arrivals.extend(batch.count)
+        codes, novelty = arrivals["row"], arrivals["novelty"]
+        tasks.by_spans_here(partial(_number, arrivals["number"], model.n_arrived), batch.count)
         model.n_arrived += batch.count
-        codes, novelty = model.arrivals.row[start:], model.arrivals.novelty[start:]
         take = _take_whole if batch.n_sampled == batch.count else _take_sample
         take(model, batch, codes, novelty, rng)
         if first and model.engine.ids:
@@ -43,6 +46,10 @@ def learn(model: Model, batch: Batch, settings: Settings) -> None:
             number_afresh(model)
         moved = movement(before, model.engine.positions(model.rows.point, watched))
         model.updates += (Update(batch.count, 0 if first else int((novelty > 1).sum()), moved),)
+
+
+def _number(numbers: Array, first: int, span: slice) -> None:
+    numbers[span] = np.arange(first + span.start, first + span.stop)
 
 
 def _watched(model: Model, rng: np.random.Generator) -> Array:
@@ -78,16 +85,8 @@ def _take_sample(
     needed, blocks = batch.support()
     np.concatenate([block.novelty for block in blocks] if first else before, out=novelty)
     _keep(model, needed.points, needed.keys, rng)
-    just_kept = KeyIndex().grown(needed.keys)
     announce("Recording the other rows")
-    model.unsampled.reserve(batch.count)
-    while blocks:
-        block = blocks.pop(0)
-        own, codes = np.split(codes, [len(block.novelty)])
-        unseen = np.ones(len(own), bool)
-        own[block.places], unseen[block.places] = block.rows, False
-        own[unseen] = _record_unsampled(model, block.columns, just_kept)
-    model.unsampled_keys = model.unsampled_keys.grown(model.unsampled.key)
+    record(model, blocks, KeyIndex().grown(needed.keys), codes)
 
 
 def _keep(model: Model, points: Matrix, keys: Array, rng: np.random.Generator) -> Array:
@@ -127,19 +126,4 @@ def _add(model: Model, points: Matrix, keys: Array) -> Array:
         )
         codes[~is_kept] = unsampled_code(places)
         model.unsampled_keys = model.unsampled_keys.grown(model.unsampled.key)
-    return codes
-
-
-def _record_unsampled(model: Model, columns: dict[str, Array], just_kept: KeyIndex) -> Array:
-    """Record those rows that are still unknown. Return the codes of all."""
-    keys = columns["key"]
-    known = just_kept.find(keys) != UNSEEN
-    if model.unsampled_keys.runs:
-        known |= model.unsampled_keys.find(keys) != UNSEEN
-    if not known.any():
-        return unsampled_code(model.unsampled.append(len(keys), **columns))
-    codes, fresh = np.empty(len(keys), np.int64), ~known
-    codes[known] = model.find(keys[known])
-    columns = {name: column.compress(fresh, axis=0) for name, column in columns.items()}
-    codes[fresh] = unsampled_code(model.unsampled.append(len(columns["key"]), **columns))
     return codes

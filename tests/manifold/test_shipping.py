@@ -98,5 +98,5 @@ def test_a_recording_gives_the_same_map_and_plays_back_faster_on_more_workers():
     expected = IMMIsomap(sample_size=5000).fit(X).embedding_
     with (record := Recorder()).recording():
         np.testing.assert_array_equal(IMMIsomap(sample_size=5000).fit(X).embedding_, expected)
-    work = record.alone.total() + record.in_tasks.total()
+    work = record.alone.total() + record.on_workers.total()
     assert record.alone.total() < record.replayed(4) < record.replayed(1) > work

@@ -1,5 +1,6 @@
 """Labels, positions and novelty of any rows, be they kept, unsampled or new."""
 
+from collections.abc import Callable
 from copy import copy, deepcopy
 
 import numpy as np
@@ -50,8 +51,12 @@ def _first_supports(model: Model, codes: Array) -> tuple[Array, Array]:
     return rows, unsampled[model.unsampled.outlying[places]]
 
 
-def positions_of(model: Model, codes: Array) -> Array:
-    """The positions of learnt rows."""
+def _at_once(function: Callable[[slice], None], count: int) -> None:
+    function(slice(count))
+
+
+def positions_of(model: Model, codes: Array, by_spans: Callable[..., None] = _at_once) -> Array:
+    """The positions of learnt rows. ``by_spans`` may share the rows out among threads."""
     if not len(codes):
         return np.empty((0, model.settings.n_components))
     engine, unsampled, n_kept = model.engine, model.unsampled, len(model.rows)
@@ -60,7 +65,8 @@ def positions_of(model: Model, codes: Array) -> Array:
     kept = np.empty((n_kept, model.settings.n_components + 1))
     kept[rows, :-1], kept[rows, -1] = engine.positions(model.rows.point, rows), engine.labels(rows)
     positions = np.empty((len(codes), model.settings.n_components))
-    blend(codes, unsampled.supports, unsampled.weights, unsampled.offset, kept, positions)
+    known = unsampled.supports, unsampled.weights, unsampled.offset, kept
+    by_spans(lambda span: blend(codes[span], *known, positions[span]), len(codes))
     return positions
 
 

@@ -55,9 +55,7 @@ def _net(points: Array, radius: Array, order: Array) -> Array:
         batch = order[start : _BATCH_GROWTH * start + _FIRST_BATCH]
         start += len(batch)
         if len(net):
-            index, queries = Index().grown(points[net]), points[batch]
-            search = tasks.nearest if len(batch) > _SPREAD_ROWS else Index.query
-            batch = batch[search(index, queries, 1)[1][:, 0] > radius[batch]]
+            batch = batch[_search(points[net], points[batch], 1)[1][:, 0] > radius[batch]]
         net = np.concatenate([net, batch[_separated(points[batch], radius[batch])]])
     return net
 
@@ -65,7 +63,12 @@ def _net(points: Array, radius: Array, order: Array) -> Array:
 def _separated(points: Array, radius: Array) -> Array:
     """Keep each point unless an earlier kept one lies within its radius."""
     k = _FIRST_BATCH if len(points) <= _FIRST_BATCH else _RIVALS
-    return _first_come(*Index().grown(points).query(points, k), radius)
+    return _first_come(*_search(points, points, k), radius)
+
+
+def _search(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
+    search = tasks.nearest if len(queries) > _SPREAD_ROWS else Index.query
+    return search(Index().grown(points), queries, k)
 
 
 @kernel
