@@ -46,6 +46,12 @@ def test_compiling_is_announced_once_and_repeated_when_a_called_kernel_changes(c
     assert call() == (6, [notice])
 
 
+def test_a_process_from_before_an_upgrade_does_not_spoil_the_cache(call):
+    upgraded = INNER.replace("+ 1", "+ 2")
+    assert call(f"import outer, pathlib; pathlib.Path('inner.py').write_text({upgraded!r})")[0] == 4
+    assert call()[0] == 6
+
+
 def test_a_changed_constant_of_another_file_renews_the_cache(call, tmp_path):
     (tmp_path / "inner.py").write_text(
         "import tuned\nfrom tuned import STEP\n" + INNER.replace("+ 1", "+ STEP + tuned.TABLE[0]")

@@ -108,6 +108,8 @@ def serve() -> None:
     """Compile the calls on standard input, the last first, until it ends or falls silent."""
     global is_helper
     is_helper = True
+    # The few kernels whose modules need Dask compile sooner than it is imported, so they are left.
+    sys.modules["dask"] = None  # type: ignore[assignment]
     calls: LifoQueue[str] = LifoQueue()
 
     def listen() -> None:

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -21,21 +22,19 @@ _PATIENCE_SECONDS = 60  # No kernel takes this long, so whoever is compiling it 
 class Cache(FunctionCache):
     """Also reads what was compiled into a read-only install, a folder that Numba passes over."""
 
-    def __init__(self, function: Callable[..., Any], borrowed: str) -> None:
-        # Numba renews a cache when the kernel's own file changes, but not when a kernel or constant
-        # from another file does, as after an upgrade. It names the cache after the function.
-        name = function.__qualname__
-        function.__qualname__ = f"{name}_{borrowed}" if borrowed else name
-        try:
-            super().__init__(function)
-        finally:
-            function.__qualname__ = name
+    def __init__(self, function: Callable[..., Any], fingerprint: str) -> None:
+        super().__init__(function)
+        self._fingerprint = fingerprint
         naming = self._impl.filename_base, self._impl.locator.get_source_stamp()
         installed = Path(inspect.getfile(function)).with_name("__pycache__")
         self._cache_file = _Files(self._cache_path, *naming)
         self._readable = [self._cache_file]
         if installed.is_dir() and not os.access(installed, os.W_OK):
             self._readable.append(_Files(installed, *naming))
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba would miss a change to another file's kernel or constant, as after an upgrade."""
+        return (*super()._index_key(signature, codegen), self._fingerprint)
 
     def holds(self, signature: Any, context: Any) -> bool:
         key = self._index_key(signature, context.codegen())
@@ -72,12 +71,9 @@ class _Files(IndexDataCacheFile):
         self._save_index(self._load_index() | {key: name})
 
 
-def fingerprints(function: Callable[..., Any]) -> tuple[str, str]:
-    """Hashes of what a kernel may have built in from other files, and of that and its own file."""
-    source = _source(inspect.getmodule(function))
-    found = sorted(_within_reach(function, source))
-    borrowed = _hash(repr(found)) if found else ""
-    return borrowed, _hash(source) + borrowed
+def fingerprint_of(function: Callable[..., Any], source: str) -> str:
+    """A hash of a kernel's file, and of all that it may have built in from other files."""
+    return _hash(source + repr(sorted(_within_reach(function, source))))
 
 
 def _within_reach(function: Callable[..., Any], source: str) -> Iterator[tuple[str, str]]:
@@ -112,10 +108,10 @@ def _words(source: str) -> frozenset[str]:
 
 
 @cache
-def _source(module: Any) -> str:
+def source_of(module: str) -> str:
     try:
-        return inspect.getsource(module)
-    except (OSError, TypeError):  # Without its source, Numba does not cache it either.
+        return inspect.getsource(sys.modules[module])
+    except (KeyError, OSError, TypeError):  # Without its source, Numba does not cache it either.
         return ""
 
 

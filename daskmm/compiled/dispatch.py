@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from daskmm.compiled import ahead
-from daskmm.compiled.caching import Cache, fingerprints
+from daskmm.compiled.caching import Cache, fingerprint_of, source_of
 
 _LOGGER = logging.getLogger(__package__)
 _ONCE = "Compiling daskmm's kernels for this machine. Later runs read them from a cache."
@@ -35,7 +35,7 @@ class Kernel(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], fastmath: bool | set[str]) -> None:
         options = _OPTIONS | {"fastmath": fastmath}
         super().__init__(function, targetoptions=options, pipeline_class=_Compiler)
-        self.borrowed, self.fingerprint = fingerprints(function)
+        self._source = source_of(function.__module__)  # Now, since an upgrade may replace it.
 
     def __reduce__(self) -> str:
         return str(self.py_func.__qualname__)
@@ -55,10 +55,14 @@ class Kernel(CPUDispatcher):
             raise cause from None
 
     @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.py_func, self._source)
+
+    @cached_property
     def disk(self) -> Cache | None:
         """Looked for at the first call, since that tries to write in each folder."""
         try:
-            self._cache = Cache(self.py_func, self.borrowed)
+            self._cache = Cache(self.py_func, self.fingerprint)
         except RuntimeError:  # A read-only install and home.
             return None
         return self._cache

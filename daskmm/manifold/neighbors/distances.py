@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from daskmm.arrays import Array, Matrix
 from daskmm.compiled import sum_kernel
@@ -52,11 +51,13 @@ def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:
     """All distances from the rows of ``first`` to those of ``second``, to about seven digits."""
     distances: Array
     if sparse.issparse(first):
-        from sklearn.metrics import pairwise_distances  # Slow to import, and seldom needed.
+        from sklearn.metrics import pairwise_distances  # Slow to import, as is `cdist`.
 
         metric = "manhattan" if manhattan else "euclidean"
         distances = pairwise_distances(_plain(first), _plain(second), metric=metric)
     elif manhattan:
+        from scipy.spatial.distance import cdist
+
         distances = cdist(first, second, "cityblock")
     else:
         center = second[0].astype(np.float64)
