@@ -66,11 +66,11 @@ def recorded():
     return _HEADING + "".join(f"{''.join(places[call])} {call}\n" for call in order)
 
 
-def _waits(checkout, rows, **settings):
+def _waits(checkout, rows):
     """Seconds of a whole process, without and with a cache."""
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "rows.npy"), rows)
-        settings = os.environ | settings | {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(checkout)}
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(checkout)}
         options = {"env": settings, "cwd": folder, "check": True, "capture_output": True}
         command = [sys.executable, "-c", _FIT, path]
         return [timed(lambda: subprocess.run(command, **options))[0] for _ in range(2)]
@@ -88,7 +88,6 @@ def main():
     for kind in options.kinds:
         rows = {"smooth": smooth, "rough": lambda: rough().astype("float32")}[kind]()
         lines.append([kind, "this version", *_waits(here, rows)])
-        lines.append([kind, "without helpers", *_waits(here, rows, NUMBA_NUM_THREADS="1")])
         if options.against:
             lines.append([kind, "the other", *_waits(options.against.resolve(), rows)])
     print_table([f"{ROWS:,} rows", "", "first process, s", "next"], lines)

@@ -49,7 +49,7 @@ class Recorder:
     @contextmanager
     def recording(self):
         here = patch.object(tasks, "here", self.here)
-        with dask.config.set(scheduler=self.get), here, listen(self.begin):
+        with dask.config.set(scheduler=self.get, num_workers=1), here, listen(self.begin):
             self._since = time.perf_counter()
             yield
             self.begin("")
