@@ -26,6 +26,8 @@ x-daskmm: &daskmm
     HOME: /tmp
     # Without this, a run whose workers have all gone waits for ever.
     DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT: 10m
+    # Without this, workers drop their copies of a model between calls, and fetch them again.
+    DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START: "False"
 
 services:
   scheduler:

@@ -7,6 +7,8 @@ data:
   HOME: /tmp
   # Without this, a run whose workers have all gone waits for ever.
   DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT: 10m
+  # Without this, workers drop their copies of a model between calls, and fetch them again.
+  DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START: "False"
   # A network policy binds only where the network plugin enforces it, so peers also need the key.
   DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "True"
   DASK_DISTRIBUTED__COMM__TLS__CA_FILE: /tls/ca.pem
