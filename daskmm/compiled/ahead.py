@@ -44,7 +44,7 @@ def note(function: Callable[..., Any], signature: Any) -> None:
 
 def start() -> None:
     """Say that the last one noted must be compiled, so that those to come probably must too."""
-    count = min(numba.config.NUMBA_NUM_THREADS - 1, _MOST_HELPERS)  # type: ignore[attr-defined]
+    count = min(numba.config.NUMBA_NUM_THREADS - 1, _MOST_HELPERS)
     if is_helper or multiprocessing.parent_process() or getattr(sys, "frozen", False):
         return
     if not (expected := _expected([described(*call) for call in _called])):
@@ -80,7 +80,7 @@ def _paths() -> dict[str, frozenset[str]]:
 
 def _hired() -> subprocess.Popen[bytes]:
     settings = {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
-    if folder := numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+    if folder := numba.config.CACHE_DIR:
         settings["NUMBA_CACHE_DIR"] = os.path.abspath(folder)
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
