@@ -97,11 +97,13 @@ def opened(argument: Sequence[Any]) -> Any:
 @contextmanager
 def holding() -> Iterator[None]:
     """Leave the pages of parts on the cluster too, for work that passes over its rows again."""
-    token = _held.set([])
+    held: list[Any] = []
+    token = _held.set(held)
     try:
         yield
     finally:
         _held.reset(token)
+        held.clear()  # The client's event loop may keep a copy of this context.
 
 
 def _packed(value: Any) -> tuple[_Parcel, list[tuple[Array, int, Array]]]:
