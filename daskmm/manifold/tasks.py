@@ -158,7 +158,9 @@ def _by_lazy_blocks(
     detail: Callable[[int, int], tuple[Any, ...]],
     light: bool,
 ) -> list[Any]:
-    name, blocks, graph, details = _name(function), rows.blocks(), {}, []
+    name, details = _name(function), list[Any]()
+    blocks: list[Any] = rows.blocks()
+    graph: dict[Any, Task] = {}
     for block, size, first in zip(blocks, sizes, accumulate(sizes, initial=0), strict=False):
         for start, stop in _spans(size, size if light else _MOST_ROWS) if size else ():
             key = f"rows-{name}", len(details)

@@ -23,7 +23,7 @@ def record(model: Model, runs: list[Supported], since: KeyIndex, arrivals: Array
     known = since.built(), model.unsampled_keys.built()
     model.row_keys.built()
     fresh = tasks.here([partial(_unknown, known, run.columns["key"]) for run in runs])
-    firsts = [*accumulate(map(np.count_nonzero, fresh), initial=0)]
+    firsts = [*accumulate((int(np.count_nonzero(own)) for own in fresh), initial=0)]
     starts = accumulate((len(run.novelty) for run in runs), initial=0)
     n_old, room = len(model.unsampled), model.unsampled.extend(firsts[-1])
     waiting, spans = dict(enumerate(runs)), [*pairwise(starts)]
