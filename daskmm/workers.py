@@ -1,6 +1,7 @@
 """The cluster that tasks go to, if there is one, and what becomes of work that it loses."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ class LostWorkError(ConnectionError):
 
 def current_client() -> Any:
     """The client that Dask work goes to, or None for threads."""
+    if "distributed" not in sys.modules:  # Then there is none, and asking Dask would import it.
+        return None
     client = getattr(get_scheduler(), "__self__", None)
     return client if hasattr(client, "scatter") else None
 
