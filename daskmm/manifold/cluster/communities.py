@@ -62,7 +62,8 @@ def revise(
         labels, chosen = with_count(network, swept.draws[0], former, count, kept.smallest, rng)
         level = replace(level, chosen=chosen)
     elif kept.outweighs_old or (former == UNPLACED).all():
-        found = revision.fuse(network, level.resolution, swept.draws[0][level.chosen], rng)
+        found = levels.consensus(swept, level.chosen, rng)
+        found = revision.fuse(network, level.resolution, found, rng)
         labels = revision.move_rows(network, level.resolution, found, 0)
     else:
         recent = births.recent_rows(near, known.batch, np.arange(known.n_revised, len(near)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations, count
 from typing import NamedTuple
 
@@ -88,6 +88,14 @@ def polished(network: Network, resolution: float, labels: Array, rng: np.random.
     for _ in range(_ROUNDS):
         labels = leiden(network, resolution, labels, rng)
     return labels
+
+
+def consensus(swept: Swept, level: int, rng: np.random.Generator) -> Array:
+    """Communities of the sets of rows that every draw keeps together. They beat any one draw's."""
+    cores = reduce(intersection, (draw[level] for draw in swept.draws))
+    network = aggregate(swept.network, cores)
+    found: Array = polished(network, RESOLUTIONS[level], network.apart(), rng)[cores]
+    return found
 
 
 def stability(draws: Sequence[Array]) -> Array:
