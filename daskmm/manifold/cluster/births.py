@@ -7,7 +7,7 @@ neighbors, and all came lately. ``batch`` gives, for each kept row, the first ro
 from functools import cache
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betainc, betaincinv
 
 from daskmm.arrays import Array
 from daskmm.compiled import kernel
@@ -16,6 +16,7 @@ from daskmm.manifold.cluster.leiden import leiden
 from daskmm.manifold.indexing import by_label
 
 CHANCE = 1e-4  # A row is recent if so many late neighbors would come by chance this rarely.
+_COMMUNITY_CHANCE = 1e-5  # A community is tried at each of its rows' arrivals, so it needs less.
 FEWEST = 10  # Fewer recent rows than this do meet by chance.
 ONSET = 0.1  # A kind begins at this quantile of its rows' arrivals. Earlier rows only resemble it.
 COHESION = 0.3  # The share of its rows' ties that a kind must hold within itself.
@@ -61,6 +62,21 @@ def _spread_recent(near: Array, batch: Array, since: Array, seeds: Array) -> Arr
                 if other >= 0 and not seen[other]:
                     seen[other], queue[end], end = True, other, end + 1
     return queue[:count]
+
+
+def recent_communities(labels: Array, batch: Array) -> Array:
+    """The late rows of the communities that mostly came too late for chance, ascending.
+
+    A few rows of a diffuse kind list many old ones, but they still make a fine community.
+    """
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    ends, own = np.cumsum(sizes), labels[order]
+    later, size = ends[own] - np.arange(len(order)), sizes[own]  # From this row on.
+    chance = betainc(later, size - later + 1, 1 - batch[order] / len(order))
+    chance[2 * later <= size] = 1
+    onsets = np.lexsort((chance, own))[(ends - sizes)[sizes > 0]]
+    spans = [order[at : ends[own[at]]] for at in onsets[chance[onsets] < _COMMUNITY_CHANCE]]
+    return np.sort(np.concatenate([order[:0], *spans]))
 
 
 def kinds(

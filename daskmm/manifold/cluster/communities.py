@@ -23,6 +23,9 @@ _PART_MARGIN, _BLOCK_MARGIN = 0.015, 0.1
 _CHANGE_PER_ARRIVAL, _MOST_ALLOWED = 0.22, 0.1
 _STRICTNESS = (1.0, 1.0), (1.0, 4.0), (3.0, 6.0)  # Of splits, which do most good, and of the rest.
 _LENIENT = 1 / SPLIT, 0.4  # For a large batch, which may rearrange the groups as it may the map.
+# With fewer recent rows than this per arrival, a trickle is looked for. Beside a burst or a drift,
+# that test would take in the old kinds around them.
+_TRICKLE = 0.1
 _MOSTLY_NEW = 0.9  # A new group with this share of rows from the batch is born, not split off.
 
 
@@ -67,6 +70,9 @@ def revise(
         labels = revision.move_rows(network, level.resolution, found, 0)
     else:
         recent = births.recent_rows(near, known.batch, np.arange(known.n_revised, len(near)))
+        if len(recent) < _TRICKLE * (len(near) - known.n_revised):
+            for fine in swept.draws[0][-2:]:
+                recent = np.union1d(recent, births.recent_communities(fine, known.batch))
         kinds = births.kinds(near, gap, recent, level.resolution, rng)
         labels, level = _within_allowance(swept, level, known, kinds, kept, rng)
     labels = levels.absorb_small(network, labels, np.ones(len(near)), kept.smallest)

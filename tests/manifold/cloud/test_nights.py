@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_mutual_info_score as agreement
 
 from daskmm import IMMIsomap
 from daskmm.errors import InputError
+from daskmm.manifold.cluster.births import recent_communities
 from tests.manifold.lives import DIGIT, DIGITS, assert_same_map, moved, recall, reloaded
 
 NIGHTS = np.array_split(DIGITS[600:1600], 14)
@@ -125,3 +126,10 @@ def test_one_row_at_a_time_from_too_few_for_a_cloud():
     refit = IMMIsomap().fit(DIGITS[:400])
     assert agreement(DIGIT[:400], model.labels_) >= agreement(DIGIT[:400], refit.labels_) - 0.03
     assert recall(DIGITS[:400], model.embedding_) >= recall(DIGITS[:400], refit.embedding_) - 0.04
+
+
+def test_a_community_is_recent_only_if_most_of_it_came_late(rng):
+    batch, labels = np.arange(2000) // 100 * 100, rng.integers(50, size=2000)
+    trickle, surge = 1200 + rng.choice(800, (2, 20), replace=False)
+    labels[trickle], labels[[3, 500]], labels[surge] = 50, 50, 7
+    assert recent_communities(labels, batch).tolist() == sorted(trickle)
