@@ -9,7 +9,7 @@ demo: $(VENV)/.has-s3
 	$(VENV)/bin/daskmm demo --out demo-output
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/$(PYTEST)
+	$(VENV)/bin/$(PYTEST) $(TESTS)
 
 # Old releases warn of what newer ones beneath them have deprecated, which is no fault of daskmm's.
 test-lowest: $(LOWEST)/.has-floors
