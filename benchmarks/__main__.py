@@ -12,7 +12,7 @@ from pathlib import Path
 CALLS = [
     "map_quality {data}",
     "map_clouds {data}",
-    "map_cloud_speed {data}",
+    "map_cloud_speed {data} --plot {out}/fashion.png",
     "map_speed --plot {out}/time.png",
     "map_updates",
     "map_scale",

@@ -1,7 +1,7 @@
 """The time of fits and updates on real clouds, beside peers, all warm.
 
-``python -m benchmarks.map_cloud_speed DATA PART... [--fashion FOLDER] [--tsne]``. The folder has
-Fashion-MNIST's four published files, as Debian's dataset-fashion-mnist installs them.
+``python -m benchmarks.map_cloud_speed DATA PART... [--fashion FOLDER] [--tsne] [--plot FILE]``.
+The folder has Fashion-MNIST's four published files, as Debian's dataset-fashion-mnist installs them.
 """
 
 import argparse
@@ -13,14 +13,23 @@ import dask
 import numpy as np
 import pandas as pd
 import psutil
+from matplotlib.figure import Figure
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import map_peers
-from benchmarks.map_data import varied_digits
+from benchmarks.map_data import blended_embeddings, varied_digits
 from benchmarks.map_measures import MapScores, all_fashion, ami, rough, vote
 from benchmarks.timing import print_table, timed
 from daskmm import IMMIsomap
+from daskmm.blas import one_blas_thread
+from daskmm.manifold.cluster import levels
+from daskmm.manifold.embed import descent
+from daskmm.manifold.embed.attraction import LINKS
+from daskmm.manifold.embed.frame import principal_frame
+from daskmm.manifold.neighbors.nearest_lists import without_self
+from daskmm.manifold.neighbors.search import Index
+from daskmm.manifold.neighbors.searchers import in_turn
 
 
 def learnt(model, X):
@@ -39,26 +48,32 @@ def warm(X, **options):
 
 
 def _against(title, X, y, peers):
+    """Print the table, and return each map under its maker and time."""
     warm(X)
     (seconds, model), scores = fitted(X), MapScores(X, y)
     lists = model._model.engine.rows.near[model._model.arrivals.row[scores.rows], :10]
     first_arrival = np.unique(model._model.arrivals.row, return_index=True)[1]
     print(f"The graph's recall is {scores.recall(first_arrival[lists]):.3f}.")
     lines = [["daskmm", seconds, 1.0, ami(X, y, model.labels_), *scores(model.embedding_)]]
+    maps = {f"daskmm, {seconds:.1f} s": model.embedding_}
     for name, peer in peers.items():
         peer(X[:5000])
         slow, (groups, positions) = timed(partial(peer, X))
         found = ami(X, y, groups) if groups is not None else ""
-        lines.append(
-            [
-                name,
-                slow,
-                slow / seconds,
-                found,
-                *([""] * 3 if positions is None else scores(positions)),
-            ]
-        )
+        shown = [""] * 3 if positions is None else scores(positions)
+        lines.append([name, slow, slow / seconds, found, *shown])
+        maps |= {} if positions is None else {f"{name}, {slow:.1f} s": positions}
     print_table([title, "s", "ratio", "AMI", "recall", "vote", "distances"], lines)
+    return maps
+
+
+def _draw(maps, y, file):
+    figure = Figure(figsize=(3.6 * len(maps), 3.7), layout="constrained")
+    for axes, (title, positions) in zip(figure.subplots(1, len(maps)), maps.items(), strict=True):
+        axes.scatter(*positions.T, c=y, s=0.4, cmap="tab10", linewidths=0)
+        axes.set(title=title, aspect="equal", adjustable="datalim")
+        axes.axis("off")
+    figure.savefig(file, dpi=100)
 
 
 def _umap_and_hdbscan(X):
@@ -70,7 +85,10 @@ def fashion(options):
     peers = {"UMAP + HDBSCAN": _umap_and_hdbscan, "EVoC": lambda X: (map_peers.evoc(X), None)}
     if options.tsne:
         peers["openTSNE"] = lambda X: (None, map_peers.open_tsne(X))
-    _against("Fashion-MNIST, 70,000 × 784", *all_fashion(options.fashion), peers)
+    X, y = all_fashion(options.fashion)
+    maps = _against("Fashion-MNIST, 70,000 × 784", X, y, peers)
+    if options.plot:
+        _draw(maps, y, options.plot)
 
 
 def digits(options):
@@ -87,6 +105,36 @@ def threads(options):
         with dask.config.set(num_workers=count):
             seconds.append(fitted(X)[0])
     print_table(["one thread, s", "two", "ratio"], [[*seconds, seconds[0] / seconds[1]]])
+
+
+def stages(options):
+    """On one thread, each beside the least time that its products or its bytes would take."""
+    X, rng = all_fashion(options.fashion)[0], np.random.default_rng(0)
+    warm(X)
+    with dask.config.set(scheduler="sync"), one_blas_thread():
+        square, copy = X[:2048].T.copy(), X.copy()
+        flops = 2 * square.size * len(square) / timed(lambda: square @ square.T.copy(), 5)[0]
+        bandwidth = X.nbytes / timed(copy.max, 5)[0]
+        build, index = timed(lambda: Index().grown(X).built())
+        search, found = timed(lambda: index.filed.own_nearest(X, 21, in_turn))
+        near, gap = without_self(*found, np.arange(len(X)))
+        group, swept = timed(lambda: levels.sweeps(near, gap, levels.DRAWS, rng))
+        layout, _ = timed(lambda: descent.lay_out(near, principal_frame(X, rng)))
+    cells, (count, columns) = index.filed.cells, X.shape
+    n_cells, width = cells.centers.shape
+    scored = n_cells + cells.probes * count / n_cells
+    edges = swept.network.others.nbytes + swept.network.weights.nbytes
+    least = {
+        "build the index": (build, 2 * count * (columns * (128 + width) + n_cells * width) / flops),
+        "search": (search, 2 * count * (scored * width + 21 * cells.candidates * columns) / flops),
+        # Two moves, a refinement and an aggregation read each edge.
+        "Leiden, four draws": (group, 4 * 4 * edges / bandwidth),
+        # A link reads its number, a position and a force, and writes the force.
+        "layout": (layout, descent.STEPS * count * LINKS * 28 / bandwidth),
+    }
+    print(f"Products: {flops / 1e9:.0f} GFLOP/s. Reading: {bandwidth / 1e9:.1f} GB/s.")
+    lines = [[name, own, limit, own / limit] for name, (own, limit) in least.items()]
+    print_table(["stage", "s", "limit, s", "ratio"], lines)
 
 
 def _updates(model, X, sizes):
@@ -148,16 +196,7 @@ def awkward(options):
 
 
 def million(options):
-    """Each row lies between two embeddings of one class, with noise."""
-    (base, labels), rng = rough(options.data, "banking"), np.random.default_rng(0)
-    order, X = np.argsort(labels, kind="stable"), np.empty((1_000_000, base.shape[1]), np.float32)
-    y = rng.choice(labels, len(X))
-    starts, sizes = np.searchsorted(labels[order], y), np.bincount(labels)[y]
-    for block in np.split(np.arange(len(X)), 100):
-        a, b = base[order[starts[block] + rng.integers(sizes[block], size=(2, len(block)))]]
-        X[block] = (
-            a + rng.random((len(a), 1), "f4") * (b - a) + rng.standard_normal(a.shape, "f4") / 100
-        )
+    X, y = blended_embeddings(options.data, 1_000_000)
     warm(X)
     before, (small, _) = psutil.Process().memory_info().rss, fitted(X[:100_000])
     seconds, model = fitted(X)
@@ -179,7 +218,9 @@ def million(options):
     print_table(["rows", "AMI", "vote"], lines)
 
 
-PARTS = {part.__name__: part for part in (million, fashion, digits, threads, updates, awkward)}
+PARTS = {
+    part.__name__: part for part in (million, fashion, digits, threads, stages, updates, awkward)
+}
 
 
 def main():
@@ -188,6 +229,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--tsne", action="store_true", help="openTSNE takes minutes")
+    parser.add_argument("--plot", type=Path, help="a file for the maps of Fashion-MNIST")
     options = parser.parse_args()
     for part in options.parts:
         PARTS[part](options)

@@ -5,10 +5,6 @@ would hold it to one thread.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -84,17 +80,6 @@ def groups(_):
     print_table(["squares of 30 rows", "s", "ms each", "found", "accuracy"], rows)
 
 
-def compiling(_):
-    fit = "import daskmm, benchmarks.shapes as s; daskmm.IMMIsomap().fit(s.roll(10_000, 5).rows)"
-    with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"NUMBA_CACHE_DIR": cache}
-        runs = [
-            timed(lambda: subprocess.run([sys.executable, "-c", fit], env=env, check=True))[0]
-            for _ in range(2)
-        ]
-    print_table(["process that fits 10,000 rows, s: first", "second"], [runs])
-
-
 def curve(options):
     peer = warm_umap(noisy_roll(5000).rows)
     methods = {
@@ -117,7 +102,7 @@ def curve(options):
     print_table(["method", "rows", "s"], rows)
 
 
-PARTS = {part.__name__: part for part in (isomap, umap, groups, compiling, curve)}
+PARTS = {part.__name__: part for part in (isomap, umap, groups, curve)}
 
 
 def main():

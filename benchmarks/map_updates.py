@@ -21,16 +21,9 @@ def updates(shape, start):
     model = IMMIsomap().fit(shape.rows[:start])
     batches = np.split(shape.rows[start:], (len(shape.rows) - start) // BATCH)
     seconds = [timed(lambda b=batch: model.partial_fit(b))[0] for batch in batches]
-    off = np.nan if shape.flat is None else disparity(shape.flat, model.embedding_)
+    off = disparity(shape.flat, model.embedding_)
     spread = [1000 * float(summary(seconds)) for summary in (np.median, np.mean, np.max)]
     return [refit, *spread, 1000 * refit / spread[0], accuracy(shape.groups, model.labels_), off]
-
-
-def blobs(count):
-    """Rough data, where every row is an anchor."""
-    rng = np.random.default_rng(0)
-    groups = rng.integers(8, size=count)
-    return shapes.Shape(rng.standard_normal((count, 8)) + 10 * np.eye(8)[groups], groups)
 
 
 def against_refits():
@@ -40,7 +33,6 @@ def against_refits():
         "roll, 10 onto 200,000": (noisy_roll(210_000), 200_000),
         "roll, 10 onto 1,000,000": (noisy_roll(1_010_000), 1_000_000),
         "roll, 100,000 doubling": (noisy_roll(200_000), 100_000),
-        "8-D blobs, 10 onto 200,000": (blobs(210_000), 200_000),
     }
     print_table(
         [

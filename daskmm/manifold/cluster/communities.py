@@ -22,7 +22,7 @@ _PART_MARGIN, _BLOCK_MARGIN = 0.015, 0.1
 # this share of the rows. A revision that would change more is made again with stricter tests.
 _CHANGE_PER_ARRIVAL, _MOST_ALLOWED = 0.22, 0.1
 _STRICTNESS = (1.0, 1.0), (1.0, 4.0), (3.0, 6.0)  # Of splits, which do most good, and of the rest.
-_OVERDRAFT = 4.0  # If the strictest changes this many times the allowance, no group is split yet.
+_OVERDRAFT = 4.0  # If the strictest changes this many times the allowance, it has to wait.
 _LENIENT = 1 / SPLIT, 0.4  # For a large batch, which may rearrange the groups as it may the map.
 # With fewer recent rows than this per arrival, a trickle is looked for. Beside a burst or a drift,
 # that test would take in the old kinds around them.
@@ -123,7 +123,7 @@ def _within_allowance(
     kept: KeptRows,
     rng: np.random.Generator,
 ) -> tuple[Array, Levels]:
-    """The boldest revision that changes few enough ids. A large split waits for its allowance."""
+    """The boldest revision that changes few enough ids. A large change waits for its allowance."""
     former = known.groups[: kept.n_old, known.level.chosen]
     earned = _CHANGE_PER_ARRIVAL * (len(known.groups) - known.n_revised)
     most = _MOST_ALLOWED * len(known.groups)
@@ -132,10 +132,11 @@ def _within_allowance(
         labels = _mended(swept, level, _LENIENT, known, kinds, kept.n_old, rng)
         return labels, replace(level, allowance=allowed)
     usual = level if kept.settings.level is not None else replace(level, chosen=known.level.chosen)
-    tries = [(level, _STRICTNESS[0], allowed)] * (level != usual)
+    tries: list[tuple[Levels, tuple[float, float] | None, float]] = []
+    tries += [(level, _STRICTNESS[0], allowed)] * (level != usual)
     tries += [(usual, strict, allowed) for strict in _STRICTNESS[:-1]]
     tries += [(usual, _STRICTNESS[-1], _OVERDRAFT * allowed)]
-    tries += [(usual, (np.inf, _STRICTNESS[-1][1]), np.inf)] * (allowed < most)
+    tries += [(usual, None, np.inf)] * (allowed < most)
     for level, strictness, limit in tries:
         labels = _mended(swept, level, strictness, known, kinds, kept.n_old, rng)
         moved = _carried(former, renumbered(labels[: kept.n_old])) != former
@@ -147,18 +148,21 @@ def _within_allowance(
 def _mended(
     swept: levels.Swept,
     level: Levels,
-    strict: tuple[float, float],
+    strict: tuple[float, float] | None,
     known: Known,
     kinds: list[Array],
     n_old: int,
     rng: np.random.Generator,
 ) -> Array:
-    """The known groups after the changes that are clearly better."""
+    """The known groups after the changes that are clearly better. With None, only rows move."""
     network, found, at, resolution = swept.network, swept.draws[0], level.chosen, level.resolution
-    start, strictness = known.groups[:, at], strict[1]
+    start = known.groups[:, at]
     labels = np.where(start == UNPLACED, start.max() + 1 + found[at], start)
     labels = revision.move_rows(network, resolution, _born(labels, kinds, known.batch), n_old)
-    labels = revision.split(network, resolution / (SPLIT * strict[0]), labels, swept.blocks, rng)
+    if strict is None:
+        return labels
+    of_splits, strictness = strict
+    labels = revision.split(network, resolution / (SPLIT * of_splits), labels, swept.blocks, rng)
     for parts in found[at : at + 3 : 2]:
         labels = revision.move_blocks(network, resolution, labels, parts, _PART_MARGIN * strictness)
     margin = _BLOCK_MARGIN * strictness**0.5
