@@ -1,7 +1,7 @@
 """The time of fits and updates on real clouds, beside peers, all warm.
 
 ``python -m benchmarks.map_cloud_speed DATA PART... [--fashion FOLDER] [--tsne] [--plot FILE]``.
-The folder has Fashion-MNIST's four published files, as Debian's dataset-fashion-mnist installs them.
+The folder has Fashion-MNIST's four published files, as in Debian's dataset-fashion-mnist.
 """
 
 import argparse
