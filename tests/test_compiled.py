@@ -142,3 +142,11 @@ def test_an_interrupt_comes_out_of_a_kernel_as_itself():
         while True:
             two_arrays(10**6)
     signal.signal(signal.SIGVTALRM, before)
+
+
+@pytest.mark.parametrize("oddity", ["sys.path.append(ahead.Path('.'))", "sys.executable = None"])
+def test_trouble_with_helpers_costs_only_time(call, tmp_path, oddity):
+    (tmp_path / "paths.txt").write_text('a ["outer:outer", "int64"]\na ["inner:inner", "int64"]\n')
+    ahead = "from daskmm.compiled import ahead; ahead.PATHS = ahead.Path('paths.txt')"
+    cores = "import os, sys; os.environ['NUMBA_NUM_THREADS'] = '2'"
+    assert call(f"{cores}; {ahead}; {oddity}")[0] == 4

@@ -47,9 +47,9 @@ def start() -> None:
     count = min(numba.config.NUMBA_NUM_THREADS - 1, _MOST_HELPERS)
     if is_helper or multiprocessing.parent_process() or getattr(sys, "frozen", False):
         return
-    if not (expected := _expected([described(*call) for call in _called])):
-        return
-    with suppress(OSError):
+    with suppress(Exception):  # Such as an embedded Python, which has no executable.
+        if not (expected := _expected([described(*call) for call in _called])):
+            return
         for helper in [helper for helper in _helpers if helper.poll() is not None]:
             _dismiss(helper)
         while len(_helpers) < count:
@@ -79,7 +79,7 @@ def _paths() -> dict[str, frozenset[str]]:
 
 
 def _hired() -> subprocess.Popen[bytes]:
-    settings = {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
+    settings = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     if folder := numba.config.CACHE_DIR:
         settings["NUMBA_CACHE_DIR"] = os.path.abspath(folder)
     return subprocess.Popen(
