@@ -4,11 +4,12 @@ Work is cut by the size of the data alone, so any number of workers gives the sa
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar, copy_context
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import getitem
+from threading import Event
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -34,8 +35,10 @@ if TYPE_CHECKING:
 _LEAST_ROWS = 1024  # Fewer rows than this take less time than scheduling their task.
 _MOST_ROWS = 32768  # Bounds a task's memory, and gives a large cluster enough tasks.
 _LIGHT_ROWS = 2**18  # Copying this many takes a millisecond or two.
+_STOPPING_SECONDS = 5  # A job stops at its next task, unless it is waiting for a cluster.
 
 _Measure = Callable[[Any], Any]
+_given_up: ContextVar[Event | None] = ContextVar("given_up", default=None)
 
 
 def spread(function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
@@ -89,6 +92,7 @@ def rounds_in_turn(
 ) -> Any:
     """Repeat ``state = step(round, state, *measured)``. Each measure is of ``state[0]``."""
     for at in range(count):
+        _require_wanted()
         state = step(at, state, *(measure(state[0]) for measure in measures))
     return state
 
@@ -98,10 +102,12 @@ def _measure(measure: Box, state: Box) -> Any:
 
 
 def _step(step: Box, at: int, state: Box, *measured: Any) -> Box:
+    _require_wanted()
     return Box(step.value(at, state.value, *measured))
 
 
 def _run(function: Callable[..., Any], shared: Any, part: Any, *block: Matrix) -> Any:
+    _require_wanted()
     with one_blas_thread():
         return function(*opened(shared), *block, *opened(part))
 
@@ -210,13 +216,25 @@ def side_by_side(first: Callable[[], Any], second: Callable[[], Any]) -> tuple[A
     """Two jobs that write nothing, so that the tasks of one fill the pauses of the other.
 
     The second gets a thread of its own: in Dask's pool, it might wait for tasks that it holds up.
+    If the first fails, the second is stopped, since what it reads is about to be rolled back.
     """
     if get_scheduler() is get_sync or (config.get("num_workers", None) or CPU_COUNT) == 1:
         return first(), second()
-    thread = ThreadPoolExecutor(1)
-    other = thread.submit(copy_context().run, one_blas_thread()(second))
+    thread, context, given_up = ThreadPoolExecutor(1), copy_context(), Event()
+    context.run(_given_up.set, given_up)
+    other = thread.submit(context.run, one_blas_thread()(second))
     thread.shutdown(wait=False)
-    return first(), other.result()
+    try:
+        return first(), other.result()
+    except BaseException:
+        given_up.set()
+        wait([other], _STOPPING_SECONDS)
+        raise
+
+
+def _require_wanted() -> None:
+    if (given_up := _given_up.get()) and given_up.is_set():
+        raise RuntimeError("The job beside this one has failed.")
 
 
 def nearest(index: "Index", queries: Matrix, k: int) -> "Found":

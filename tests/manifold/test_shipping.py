@@ -1,8 +1,10 @@
 """What goes to a cluster's workers, counted at the sockets, and how long it stays there."""
 
 import gc
+import threading
 import time
 
+import dask
 import numpy as np
 import pytest
 import zarr
@@ -100,3 +102,29 @@ def test_a_recording_gives_the_same_map_and_plays_back_faster_on_more_workers():
         np.testing.assert_array_equal(IMMIsomap(sample_size=5000).fit(X).embedding_, expected)
     work = record.alone.total() + record.on_workers.total()
     assert record.alone.total() < record.replayed(4) < record.replayed(1) > work
+
+
+@pytest.mark.parametrize("way", ["rounds", "rounds_in_turn", "spread"])
+def test_an_interrupt_stops_the_job_on_the_side_too(way):
+    begun, taken = threading.Event(), []
+
+    def step(*_):
+        begun.set()
+        time.sleep(0.01)
+        taken.append(None)
+        return [0]
+
+    def second():
+        if way == "spread":
+            return tasks.spread(step, (), range(400))
+        return getattr(tasks, way)([abs], step, [0], 400)
+
+    def first():
+        begun.wait()
+        raise KeyboardInterrupt
+
+    with dask.config.set(num_workers=2), pytest.raises(KeyboardInterrupt):
+        tasks.side_by_side(first, second)
+    count = len(taken)
+    time.sleep(0.2)
+    assert len(taken) <= count + 1 < 400  # Dask does not wait for a task that is under way.
