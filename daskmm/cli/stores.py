@@ -163,15 +163,18 @@ def compact(
 
 
 def compactions(found: Located, keep: int | None, grace: int) -> Iterator[tuple[str, "Compaction"]]:
-    """Compact a store, and first the stream of a workflow's file."""
+    """Compact a store, and first the stream of a workflow's file, if that is still there."""
     from daskmm.jobs.state.retention import first_kept
+    from daskmm.jobs.state.stored import open_stream
     from daskmm.store import upkeep
 
     if keep is None and found.workflow and found.workflow.keep_runs:
         for log, first in first_kept(found.workflow):
-            yield log.files.location, upkeep.compact_from(log, first, grace)
+            if log.head().version:
+                yield log.files.location, upkeep.compact_from(log, first, grace)
         return
-    for log in [locate(found.stream).log, found.log] if found.stream else [found.log]:
+    has_stream = found.stream and (stream := open_stream(found.stream)).commit.version
+    for log in [stream.log, found.log] if has_stream else [found.log]:
         yield log.files.location, upkeep.compact(log, keep or KEPT_VERSIONS, grace)
 
 

@@ -145,9 +145,16 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
 
 def _trim(workflow: Workflow) -> None:
     """The stream goes first, so that a trim which is cut short there is still due."""
-    try:
+    with _only_warning():
         for log, first in retention.first_kept(workflow) if retention.is_due(workflow) else ():
-            tell_compacted(log.files.location, upkeep.trim(log, first))
+            with _only_warning():  # A stream may be another user's, and only readable.
+                tell_compacted(log.files.location, upkeep.trim(log, first))
+
+
+@contextmanager
+def _only_warning() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:  # What the run has learnt stands.
         message = f"Old versions wait for a later run to free them: {error}"
         tell("not_compacted", message, level=logging.WARNING)

@@ -169,6 +169,33 @@ def test_a_failure_to_free_does_not_fail_the_run(kept, monkeypatch, caplog):
     assert logs(kept)[1].head().oldest == 4
 
 
+def test_a_stream_that_cannot_be_written_does_not_keep_the_store_growing(
+    build, monkeypatch, caplog
+):
+    workflow, create = build(keep_runs=1), LocalFiles.create
+
+    def refuse(files, *arguments):
+        if files.location == str(workflow.stream):
+            raise PermissionError("Read-only")
+        return create(files, *arguments)
+
+    for day in range(3):
+        Stream(workflow.stream).append(table(day)[list("abc")])
+        with monkeypatch.context() as patch:
+            patch.setattr(LocalFiles, "create", refuse)
+            run(workflow)
+    assert "Read-only" in caplog.text
+    assert ModelStore(workflow.store).log.head().oldest == 2
+
+
+@pytest.mark.parametrize("setting", ["keep_runs = 2", ""])
+def test_compact_serves_a_store_whose_stream_is_gone(kept, cli, setting):
+    kept.write_text(kept.read_text().replace("keep_runs = 2", setting))
+    nights(kept, range(2))
+    shutil.rmtree(kept.parent / "stream.zarr")
+    assert "model.zarr" in cli("compact", kept).out
+
+
 def test_compact_covers_the_stream_and_heeds_the_setting(kept, cli):
     kept.write_text(kept.read_text().replace("keep_runs = 2", "keep_runs = 11"))
     nights(kept, range(13))
