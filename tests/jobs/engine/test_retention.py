@@ -92,6 +92,25 @@ def test_the_stream_remembers_files_ids_and_deletions(kept, cli):
     assert run(kept).total_rows == 90
 
 
+def test_a_workflow_that_lags_on_a_shared_stream_misses_nothing(build, tmp_path):
+    steps = {"c": ("ihce", None, {"members": ["linear"]})}
+    for name, keep_runs in ("trimmed", 1), ("whole", None):
+        stream = Stream(path := tmp_path / name / "stream.zarr")
+        quick = build(stream=path, store=tmp_path / name / "quick.zarr", keep_runs=keep_runs)
+        slow = build(steps, stream=path, store=tmp_path / name / "slow.zarr")
+        for day in range(7):
+            rows = table(day)
+            stream.append(rows[list("abc")], ids=rows["key"])
+            stream.label(rows["key"], rows["a"] > 500)
+            stream.delete(ids=[f"id-{max(day - 1, 0)}-{day}"])
+            run(quick)
+            if day in (0, 6):
+                record = run(slow)
+        assert record.total_rows == 63
+        assert (open_stream(path).commit.oldest > 3) == bool(keep_runs)
+    assert differences(tmp_path / "trimmed/slow.zarr", tmp_path / "whole/slow.zarr") == []
+
+
 def test_a_purge_is_still_due_when_the_forgetting_version_has_gone(kept, cli):
     nights(kept, range(2))
     cli("delete", kept, "--id", "id-0-0")
