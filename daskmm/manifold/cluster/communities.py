@@ -22,7 +22,7 @@ _PART_MARGIN, _BLOCK_MARGIN = 0.015, 0.1
 # this share of the rows. A revision that would change more is made again with stricter tests.
 _CHANGE_PER_ARRIVAL, _MOST_ALLOWED = 0.22, 0.1
 _STRICTNESS = (1.0, 1.0), (1.0, 4.0), (3.0, 6.0)  # Of splits, which do most good, and of the rest.
-_OVERDRAFT = 4.0  # If the strictest changes this many times the allowance, it has to wait.
+_OVERDRAFT = 4.0  # If the strictest changes this many times the allowance, it is large.
 _LENIENT = 1 / SPLIT, 0.4  # For a large batch, which may rearrange the groups as it may the map.
 # With fewer recent rows than this per arrival, a trickle is looked for. Beside a burst or a drift,
 # that test would take in the old kinds around them.
@@ -123,11 +123,10 @@ def _within_allowance(
     kept: KeptRows,
     rng: np.random.Generator,
 ) -> tuple[Array, Levels]:
-    """The boldest revision that changes few enough ids. A large change waits for its allowance."""
+    """The boldest revision that changes few enough ids. With none saved, a large change waits."""
     former = known.groups[: kept.n_old, known.level.chosen]
     earned = _CHANGE_PER_ARRIVAL * (len(known.groups) - known.n_revised)
-    most = _MOST_ALLOWED * len(known.groups)
-    allowed = min(level.allowance + earned, most)
+    allowed = min(level.allowance + earned, _MOST_ALLOWED * len(known.groups))
     if kept.is_large:
         labels = _mended(swept, level, _LENIENT, known, kinds, kept.n_old, rng)
         return labels, replace(level, allowance=allowed)
@@ -136,7 +135,7 @@ def _within_allowance(
     tries += [(level, _STRICTNESS[0], allowed)] * (level != usual)
     tries += [(usual, strict, allowed) for strict in _STRICTNESS[:-1]]
     tries += [(usual, _STRICTNESS[-1], _OVERDRAFT * allowed)]
-    tries += [(usual, None, np.inf)] * (allowed < most)
+    tries += [(usual, None, np.inf)] * (level.allowance == 0)
     for level, strictness, limit in tries:
         labels = _mended(swept, level, strictness, known, kinds, kept.n_old, rng)
         moved = _carried(former, renumbered(labels[: kept.n_old])) != former
