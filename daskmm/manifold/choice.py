@@ -11,7 +11,7 @@ from daskmm.manifold.atlas.covering import SURVEY_GROWTH
 from daskmm.manifold.atlas.engine import Atlas
 from daskmm.manifold.cloud.engine import Cloud
 from daskmm.manifold.following import take_over
-from daskmm.manifold.geometry.roughness import MOST_LINKS, chaining, is_cloud
+from daskmm.manifold.geometry.roughness import is_chained, is_cloud
 from daskmm.manifold.geometry.scales import choose_scales
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.nearest_lists import without_self
@@ -84,22 +84,28 @@ def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) ->
         some = evenly(np.arange(len(atlas.anchors)), MEDIAN_SAMPLE)
         rows = np.bincount(atlas.anchors.scale[some], atlas.anchors.size[some])
 
-    def chained() -> float:
+    def chained() -> bool:
         if cloud is present and not kept.outweighs_old:
-            return chaining(kept.points, len(cloud.rows), cloud.rows.near.__getitem__)
-        if not due:
-            return chaining(kept.points, len(atlas.anchors), atlas.anchors.near.__getitem__)
-        announce("Finding neighbors")
-        index = Index(settings.manhattan).grown(kept.points)
-        cloud.index = cloud.index if cloud is present else index  # It need not be built again.
-        return chaining(kept.points, count, partial(_lists, index))
+            known, lists_of = len(cloud.rows), partial(_listed, cloud.rows.near)
+        elif not due:
+            known, lists_of = len(atlas.anchors), partial(_listed, atlas.anchors.near)
+        else:
+            announce("Finding neighbors")
+            index = Index(settings.manhattan).grown(kept.points)
+            cloud.index = cloud.index if cloud is present else index  # It need not be built again.
+            known, lists_of = count, partial(_searched, index)
+        return is_chained(kept.points, known, lists_of, cloud is present)
 
     cloud.n_surveyed = count
     return cloud if is_cloud(scales, rows, kept, chained, cloud is present) else atlas
 
 
-def _lists(index: Index, rows: Array) -> Array:
-    return without_self(*tasks.nearest(index, index.points[rows], MOST_LINKS + 1), rows)[0]
+def _listed(near: Array, rows: Array, links: int) -> Array:
+    return near[rows, :links]
+
+
+def _searched(index: Index, rows: Array, links: int) -> Array:
+    return without_self(*tasks.nearest(index, index.points[rows], links + 1), rows)[0]
 
 
 def _restored(engine: Engine, kept: KeptRows, rng: np.random.Generator) -> Cloud:
