@@ -23,7 +23,7 @@ from daskmm.inputs import (
     require_rows,
     restore_columns,
 )
-from daskmm.manifold import forgetting, tasks
+from daskmm.manifold import forgetting, lazy, tasks
 from daskmm.manifold.answers.methods import Answers
 from daskmm.manifold.attributes import FittedAttributes
 from daskmm.manifold.choice import ENGINES
@@ -311,7 +311,9 @@ class IMMIsomap(
         model, with_positions = self._model, question is locate
         model.build_indexes()
         if rows.source == "dask":  # It is about the map as it is now, whatever is learnt later.
-            return rows.map(partial(_ask, question, snapshot(model, with_positions)), width, dtype)
+            take = partial(snapshot, with_positions=with_positions)
+            now = self._view(f"snapshot, positions: {with_positions}", take)
+            return lazy.answered(partial(_ask, question, now), rows.data, width, dtype)
         if rows.in_memory and rows.data.shape[0] <= _SPREAD_ROWS:
             return _ask(question, model, rows.collect()).astype(dtype, copy=False)
         shared, sizes = (question, slim(model, with_positions)), tasks.block_sizes(rows)

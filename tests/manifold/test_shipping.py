@@ -4,7 +4,9 @@ import gc
 import threading
 import time
 
+import cloudpickle
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -13,7 +15,7 @@ from benchmarks import shapes
 from benchmarks.replay import Recorder
 from benchmarks.traffic import counting_cluster
 from daskmm import IMMIsomap
-from daskmm.manifold import tasks
+from daskmm.manifold import shipping, tasks
 
 MB = 10**6
 
@@ -93,6 +95,42 @@ def test_a_model_goes_once(counting, kind, tmp_path):
     assert changed < 2 * batch.nbytes + 600 * len(old) * (kind == "rough") + old.nbytes / 2
     model = None
     assert eventually_held(client, 0, 0)
+
+
+@pytest.fixture(scope="module", params=["smooth", "rough"])
+def fitted(request):
+    rng = np.random.default_rng(0)
+    rough = rng.normal(size=(17_000, 6)) @ rng.normal(size=(6, 64))
+    X = rough if request.param == "rough" else shapes.lifted(shapes.roll(17_000, 5), 64).rows
+    return IMMIsomap().fit(X[:16_000]), X[16_000:]
+
+
+@pytest.mark.parametrize("question", ["transform", "novelty", "explain"])
+def test_lazy_answers_send_a_model_once(fitted, counting, question):
+    (model, asked), (_, moved), answers = fitted, counting, []
+    ask = getattr(model, question)
+
+    def compute():
+        answers.append(ask(da.from_array(asked, (400, -1))).compute())
+
+    first, again = (moved(compute)["from the client"] for _ in range(2))
+    assert again < asked.nbytes + 0.2 * MB < first / 2
+    np.testing.assert_allclose(answers, [ask(asked)] * 2, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_a_lazy_answer_outlives_its_pages_and_its_cluster(fitted):
+    model, asked = fitted
+    expected = model.predict(asked)
+    with counting_cluster() as (client, _):
+        lazy = model.predict(da.from_array(asked, (400, -1)))
+        pickled, answers = cloudpickle.dumps(lazy), [lazy.compute(scheduler="threads")]
+        with counting_cluster() as (other, _), client.as_current():
+            answers.append(other.compute(lazy).result())
+        client.cancel(list(shipping._futures.values()))
+        answers.append(client.compute(lazy).result())
+    answers += [lazy.compute(), cloudpickle.loads(pickled).compute()]
+    np.testing.assert_array_equal(answers, [expected] * 5)
 
 
 def test_a_recording_gives_the_same_map_and_plays_back_faster_on_more_workers():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from numbers import Integral
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,9 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from daskmm.arrays import Array, Matrix
-from daskmm.blas import one_blas_thread
 from daskmm.errors import InputError
 from daskmm.inputs import Rows, as_rows
-from daskmm.manifold import tasks
+from daskmm.manifold import lazy, tasks
 from daskmm.manifold.answers.names import spelled
 from daskmm.manifold.answers.naming import choose, marks
 from daskmm.manifold.answers.nearest import FEW_QUERIES, Finder, without_own
@@ -202,13 +202,11 @@ class Answers:
 
 def _each_block(rows: Rows, answer: Callable[[Matrix], Array], width: int, dtype: Any) -> Any:
     if rows.in_memory:
-        return tasks.by_rows(_call, (answer,), rows.collect()).astype(dtype, copy=False)
-    return rows.map(partial(_call, answer), width, dtype)
-
-
-def _call(answer: Callable[[Matrix], Array], block: Matrix) -> Array:
-    with one_blas_thread():
-        return answer(block)
+        return tasks.by_rows(call, (answer,), rows.collect()).astype(dtype, copy=False)
+    if rows.source == "dask":
+        return lazy.answered(answer, rows.data, width, dtype)
+    answers = tasks.by_blocks(call, (answer,), rows, tasks.block_sizes(rows))
+    return np.concatenate(answers, dtype=dtype)
 
 
 def _nearest(finder: Finder, k: int, block: Matrix) -> Array:

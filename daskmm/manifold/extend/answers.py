@@ -82,10 +82,7 @@ def slim(model: Model, with_positions: bool) -> Model:
 
 
 def snapshot(model: Model, with_positions: bool) -> Model:
-    """As `slim`, but later updates leave it alone, and it goes whole into each graph.
-
-    Rows' columns are shared, since they are only appended to.
-    """
+    """As `slim`, but later updates leave it alone. Rows' columns are only appended to."""
     kept = slim(model, with_positions)
     kept.engine = deepcopy(kept.engine)
     kept.row_keys = KeyIndex().grown(model.rows.key)

@@ -44,6 +44,9 @@ class Index:
     bounds: tuple[int, ...] = (0,)
     runs: tuple[_Run, ...] = ()
 
+    def __deepcopy__(self, _: object) -> "Index":
+        return self  # The points that it covers never change.
+
     def grown(self, points: Matrix) -> "Index":
         """Cover ``points``, which start with those covered already."""
         return self.over(points, grown_bounds(self.bounds, points.shape[0]))
