@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from daskmm.compiled import kernel
+from daskmm.compiled import ahead, kernel
 
 INNER = "from daskmm.compiled import kernel\n@kernel\ndef inner(x):\n    return x + 1\n"
 OUTER = (
@@ -150,3 +150,13 @@ def test_trouble_with_helpers_costs_only_time(call, tmp_path, oddity):
     ahead = "from daskmm.compiled import ahead; ahead.PATHS = ahead.Path('paths.txt')"
     cores = "import os, sys; os.environ['NUMBA_NUM_THREADS'] = '2'"
     assert call(f"{cores}; {ahead}; {oddity}")[0] == 4
+
+
+@pytest.mark.parametrize(("quota", "is_set", "count"), [(1, False, 0), (3, False, 2), (1, True, 3)])
+def test_helpers_keep_to_a_containers_quota_unless_told(monkeypatch, quota, is_set, count):
+    monkeypatch.setattr("dask.system.CPU_COUNT", quota)
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 64)
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    if is_set:
+        monkeypatch.setenv("NUMBA_NUM_THREADS", "64")
+    assert ahead._n_helpers() == count

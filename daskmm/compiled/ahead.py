@@ -44,12 +44,12 @@ def note(function: Callable[..., Any], signature: Any) -> None:
 
 def start() -> None:
     """Say that the last one noted must be compiled, so that those to come probably must too."""
-    count = min(numba.config.NUMBA_NUM_THREADS - 1, _MOST_HELPERS)
     if is_helper or multiprocessing.parent_process() or getattr(sys, "frozen", False):
         return
     with suppress(Exception):  # Such as an embedded Python, which has no executable.
         if not (expected := _expected([described(*call) for call in _called])):
             return
+        count = _n_helpers()
         for helper in [helper for helper in _helpers if helper.poll() is not None]:
             _dismiss(helper)
         while len(_helpers) < count:
@@ -58,6 +58,15 @@ def start() -> None:
             assert helper.stdin
             helper.stdin.write("".join(f"{c}\n" for c in expected if c not in given).encode())
             given.update(expected)
+
+
+def _n_helpers() -> int:
+    """One for each spare core. Numba counts the machine's, and Dask heeds a container's quota."""
+    cores = numba.config.NUMBA_NUM_THREADS
+    # Array code may not import Dask, but every estimator has.
+    if "NUMBA_NUM_THREADS" not in os.environ and (system := sys.modules.get("dask.system")):
+        cores = min(cores, system.CPU_COUNT)
+    return int(min(cores - 1, _MOST_HELPERS))
 
 
 def _expected(called: list[str]) -> list[str]:
