@@ -1,21 +1,23 @@
 """Any ``X`` that an estimator accepts, as ordered blocks of rows for Dask tasks.
 
 An estimator calls `as_rows`, learns, and only then calls `remember_columns` and stores what it
-learnt, so that a refused batch changes nothing.
+learnt, so that a refused batch changes nothing. `dask.array` is slow to import, so only input that
+needs it does so.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
 from math import isnan
 from typing import Any, Literal
 from uuid import uuid4
 
-import dask.array as da
 import numpy as np
 from dask.base import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
@@ -40,6 +42,20 @@ _MAX_WEIGHT = 1e100
 
 
 @dataclass(frozen=True, eq=False)
+class Readers:
+    """Stored rows as one call for each block, with the shape and type of them all."""
+
+    calls: Sequence[Callable[[], Matrix]]
+    chunks: tuple[tuple[int, ...], ...]
+    dtype: np.dtype[Any]
+    to_dask: Callable[[], Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(sum, self.chunks))
+
+
+@dataclass(frozen=True, eq=False)
 class Rows:
     """A table of numbers. Each block is a finite NumPy or CSR array of ``dtype``, never written to.
 
@@ -48,7 +64,7 @@ class Rows:
 
     Attributes
     ----------
-    data : ndarray, CSR array or Dask array
+    data : ndarray, CSR array, Dask array or Readers
         In memory, the caller's own array where possible, so perhaps still of integers.
     names : tuple of str or None
         The columns' names.
@@ -80,6 +96,8 @@ class Rows:
 
     def blocks(self, block_rows: int | None = None) -> list[Delayed]:
         """The blocks in order. ``block_rows`` cuts rows in memory; lazy ones keep their chunks."""
+        if isinstance(self.data, Readers):
+            return _checked_reads(self.data, self.names)
         if not self.in_memory:
             return list(self.data.to_delayed().ravel())
         step = block_rows or self._block_rows()
@@ -129,6 +147,12 @@ class Rows:
             drop_axis=1 if width is None else None,
             meta=empty,
         )
+
+    def lazily(self) -> "Rows":
+        """Stored rows as Dask input, so that `map` computes nothing."""
+        if isinstance(self.data, Readers):
+            return Rows(_checked_array(self.data.to_dask(), self.names), self.names, "dask")
+        return replace(self, source="dask")
 
     def _block_rows(self) -> int:
         per_row = self.data.size / max(self.data.shape[0], 1)  # Sparse: stored values only.
@@ -233,6 +257,9 @@ def _column_names(X: Any) -> tuple[str, ...] | None:
 
 
 def _wrap(X: Any, names: tuple[str, ...] | None) -> Rows:
+    if isinstance(readers := getattr(X, "_readers", None), Readers):
+        check_shape(readers.shape)
+        return Rows(readers, names, "store")
     if hasattr(X, "to_dask"):
         return Rows(_checked_array(X.to_dask(), names), names, "store")
     if is_zarr(X):
@@ -241,6 +268,8 @@ def _wrap(X: Any, names: tuple[str, ...] | None) -> Rows:
         return Rows(check_block(X, Origin(names)), names, "memory")
     if hasattr(X, "map_partitions") and hasattr(X, "shape"):
         return Rows(_checked_frame(X, names), names, "dask")
+    import dask.array as da
+
     array = getattr(X, "data", X)  # xarray keeps its Dask array there.
     if not isinstance(array, da.Array):
         raise InputError(f"X is a {type(X).__name__}. Pass a Dask array or DataFrame.")
@@ -248,6 +277,8 @@ def _wrap(X: Any, names: tuple[str, ...] | None) -> Rows:
 
 
 def _from_zarr(array: Any) -> Any:
+    import dask.array as da
+
     check_shape(array.shape)
     array = as_meant(array)
     row_bytes, stored = 8 * array.shape[1], array.chunks[0]
@@ -272,7 +303,25 @@ def _checked_array(array: Any, names: tuple[str, ...] | None) -> Any:
     return array.map_blocks(_call_at, check, name=_key("check"), meta=meta)
 
 
+def _checked_reads(readers: Readers, names: tuple[str, ...] | None) -> list[Delayed]:
+    """As the blocks of a Dask array do, they share one graph."""
+    name = _key("read")
+    check = partial(_checked_block, names, _chunk_starts(readers), float_type(readers.dtype))
+    tasks: dict[Any, Task] = {
+        (name, at): Task((name, at), _read, read, check, at)
+        for at, read in enumerate(readers.calls)
+    }
+    graph = HighLevelGraph.from_collections(name, tasks)
+    return [Delayed(key, graph, layer=name) for key in tasks]
+
+
+def _read(read: Callable[[], Matrix], check: Callable[[Any, int], Matrix], index: int) -> Matrix:
+    return check(read(), index)
+
+
 def _checked_frame(frame: Any, names: tuple[str, ...] | None) -> Any:
+    import dask.array as da
+
     check_shape((np.nan, *frame.shape[1:]))  # type: ignore[arg-type]
     meta = np.empty((0, 0), float_type(*frame.dtypes))
     check = constant(partial(_checked_block, names, None, meta.dtype))

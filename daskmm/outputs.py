@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.base import is_dask_collection
@@ -42,6 +41,8 @@ def _unless_lazy(plain: Callable[..., Any], wrapped: Callable[..., Any]) -> Call
     def method(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_dask_collection(X):
             return wrapped(self, X, *arguments, **options)
+        import dask.array as da  # Slow, so only for Dask input.
+
         result = plain(self, X, *arguments, **options)
         if not is_dask_collection(result):
             return _Container.transform(self, result)

@@ -8,7 +8,6 @@ from math import isnan
 from operator import add
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from dask.base import compute, is_dask_collection
 from scipy import sparse
@@ -36,6 +35,8 @@ class Documents:
 
 def as_documents(X: Any) -> Documents:
     """Wrap ``X`` without computing it. There is always a block, though it may be empty."""
+    import dask.array as da  # Slow, and a map of numbers needs none of this.
+
     is_dask = is_dask_collection(X)
     if hasattr(X, "to_dask"):
         X = X.to_dask()
@@ -84,6 +85,8 @@ def tally_and_uses(hasher: Hasher, documents: Documents) -> tuple[Tally, Counter
 
 def weigh(hasher: Hasher, idf: Array, documents: Documents) -> Any:
     """The ltc weights: a CSR array, or for Dask input a lazy Dask array of CSR blocks."""
+    import dask.array as da
+
     shared = constant(hasher), constant(idf)
     blocks = [task(_weigh, *shared, block) for block in documents.blocks]
     if not documents.is_dask:

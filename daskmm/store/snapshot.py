@@ -175,6 +175,11 @@ class Snapshot:
         """Read a range of rows, a block at a time."""
         return map(self._table, self._spans(start, stop, self.block_rows))
 
+    def reader(self) -> Callable[[], Matrix]:
+        """A call that reads X, and is small enough to send to a worker."""
+        (span,) = self._spans(0, None)
+        return span.features
+
     def to_dask(self, start: int = 0, stop: int | None = None) -> "da.Array":
         """X for a range of rows. The blocks do not depend on how the rows are stored."""
         from daskmm.store.tasks import lazy_rows  # Late: a look at a stream needs no Dask.

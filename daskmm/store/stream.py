@@ -2,9 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
-
-import dask.array as da
+from typing import TYPE_CHECKING, Any
 
 from daskmm.store import editing
 from daskmm.store.appending import append
@@ -12,6 +10,9 @@ from daskmm.store.files import Location, open_files
 from daskmm.store.intake import Chunk
 from daskmm.store.log import Log
 from daskmm.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 
 class Stream:
@@ -121,7 +122,7 @@ class Stream:
         """
         return _counted(editing.label(self._log, ids, y))
 
-    def to_dask(self) -> da.Array:
+    def to_dask(self) -> "da.Array":
         """Give the rows that are there now, as a lazy array whose tasks read from the store.
 
         Returns

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from math import isnan
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import dask.array as da
 import numpy as np
 from dask.base import compute, is_dask_collection
 from scipy import sparse
@@ -20,6 +19,9 @@ from daskmm.store.schema import Schema
 from daskmm.store.transaction import Writer
 from daskmm.validation import Origin
 from daskmm.zarr_arrays import as_meant, is_zarr
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 Staged: TypeAlias = tuple[Schema, list[Written]]
 
@@ -51,8 +53,10 @@ def write_lazy(
 
 def lazy_rows(
     name: str, schema: Schema, readers: Sequence[Callable[[], Matrix]], lengths: Sequence[int]
-) -> da.Array:
+) -> "da.Array":
     """Make an array with one block for each reader."""
+    import dask.array as da  # Slow, and rows in memory are appended without it.
+
     chunks: list[tuple[int, ...]] = [tuple(lengths)]
     if schema["width"] is not None:
         chunks.append((schema["width"],))
@@ -66,6 +70,8 @@ def lazy_rows(
 
 def _blocks(X: Any) -> tuple[list[Any], Sequence[int] | None]:
     """Cut into blocks of whole rows, with their lengths if those are known."""
+    import dask.array as da
+
     if hasattr(X, "to_dask"):
         X = X.to_dask()
     elif is_zarr(X):

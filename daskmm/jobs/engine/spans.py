@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
+from daskmm.inputs import Readers
 from daskmm.store.rows import blank, segment_rows
 from daskmm.store.rowsets import RowSet
 from daskmm.store.snapshot import Snapshot
@@ -35,8 +35,21 @@ class StoredRows:
         return self.stream.columns
 
     def to_dask(self) -> Any:
-        pieces = self.rows.pieces(segment_rows(self.stream.schema))
-        return da.concatenate([self.stream.only(piece).to_dask() for piece in pieces])
+        import dask.array as da  # Slow, and rows of numbers are learnt without it.
+
+        return da.concatenate([piece.to_dask() for piece in self._pieces()])
+
+    @property
+    def _readers(self) -> Readers:
+        """The blocks of `to_dask`. Each piece is one."""
+        pieces, schema = self._pieces(), self.stream.schema
+        across = () if schema["width"] is None else ((schema["width"],),)
+        chunks = (tuple(map(len, pieces)), *across)
+        calls = [piece.reader() for piece in pieces]
+        return Readers(calls, chunks, np.dtype(schema["dtype"]), self.to_dask)
+
+    def _pieces(self) -> list[Snapshot]:
+        return [*map(self.stream.only, self.rows.pieces(segment_rows(self.stream.schema)))]
 
 
 def labels_of(stream: Snapshot, rows: RowSet) -> Any:

@@ -1,7 +1,6 @@
 """A transform as a step: how it learns, forgets, is pinned, and is stored."""
 
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -101,7 +100,7 @@ class Transform(Learner):
 
     def transform_lazily(self, X: Any) -> Any:
         """As `transform`, for dense rows, but as a Dask array."""
-        rows = replace(as_rows(X), source="dask")
+        rows = as_rows(X).lazily()
         if self.spec.method == "scale":
             return rows.map(self.read_model.transform, rows.n_columns, rows.dtype)
         return self.read_model.transform(rows)
