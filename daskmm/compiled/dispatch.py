@@ -54,6 +54,9 @@ class Kernel(CPUDispatcher):
                 cause = cause.__cause__
             raise cause from None
 
+    def _compilation_chain_init_hook(self) -> None:
+        """Other packages' extensions are slow to load. Numba's compiler loads them in any case."""
+
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(self.py_func, self._source)

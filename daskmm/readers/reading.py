@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import scipy.io.matlab
 from python_calamine import CalamineError
 
 from daskmm.errors import InputError
@@ -64,7 +63,6 @@ _UNREADABLE = (
     CalamineError,
     lzma.LZMAError,
     pa.ArrowException,
-    scipy.io.matlab.MatReadError,
     zipfile.BadZipFile,
     zlib.error,
 )

@@ -7,7 +7,6 @@ neighbors, and all came lately. ``batch`` gives, for each kept row, the first ro
 from functools import cache
 
 import numpy as np
-from scipy.special import betainc, betaincinv
 
 from daskmm.arrays import Array
 from daskmm.compiled import kernel
@@ -26,6 +25,8 @@ _FINER = 2.0  # Kinds are told apart at this many times the groups' resolution, 
 @cache
 def _latest_shares(k: int) -> Array:
     """For each j, the share of the rows so small that j of k neighbors in it have `CHANCE`."""
+    from scipy.special import betaincinv
+
     j = np.arange(1, k + 1)
     shares: Array = betaincinv(j, k - j + 1, CHANCE)
     return shares
@@ -69,6 +70,8 @@ def recent_communities(labels: Array, batch: Array) -> Array:
 
     A few rows of a diffuse kind list many old ones, but they still make a fine community.
     """
+    from scipy.special import betainc
+
     order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
     ends, own = np.cumsum(sizes), labels[order]
     later, size = ends[own] - np.arange(len(order)), sizes[own]  # From this row on.

@@ -1,7 +1,6 @@
 """Stitching the charts into one map, while those already shown move as little as they can."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from daskmm.arrays import Array
 from daskmm.manifold.embed.charts import Embedding, Motion
@@ -77,6 +76,8 @@ def _then(first: Motion, second: Motion) -> Motion:
 
 def _keeping(outlines: list[Array], motions: list[Motion], count: int) -> list[Motion]:
     """The first ``count`` stay. Each other keeps its stitched place beside the nearest of those."""
+    from scipy.spatial import KDTree
+
     centers = np.array([outline.mean(axis=0) for outline in map(_moved, outlines, motions)])
     kept = [(np.eye(centers.shape[1]), np.zeros(centers.shape[1]))] * count
     for at, nearest in enumerate(KDTree(centers[:count]).query(centers[count:])[1], count):

@@ -1,7 +1,6 @@
 """Each sub-manifold's dimension, and how faithful its chart is."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from daskmm.arrays import Array
 from daskmm.manifold.embed.charts import Embedding
@@ -31,6 +30,8 @@ def diagnose_cloud(
     near: Array, gap: Array, group: Array, positions: Array, dim: int | None, width: int
 ) -> dict[int, tuple[int, float]]:
     """With geodesics that stay within each group, from a few of its rows."""
+    from scipy.spatial.distance import cdist
+
     found, place = {}, np.empty(len(near), np.int32)
     for label, own in by_label(group):
         if label == UNPLACED:
@@ -61,6 +62,8 @@ def _levina_bickel(near: Array, gap: Array, group: Array, own: Array, width: int
 
 
 def _residual_variance(embedding: Embedding, group: int, own: Array) -> float:
+    from scipy.spatial.distance import cdist
+
     landmarks = embedding.charts[group].landmarks
     geodesic = embedding.geodesic[own, : len(landmarks)].ravel().astype(np.float64)
     mapped = cdist(embedding.positions(own), embedding.positions(landmarks)).ravel()

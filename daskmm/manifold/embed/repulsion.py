@@ -8,8 +8,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
-from scipy.ndimage import laplace
 
 from daskmm.arrays import Array
 from daskmm.compiled import sum_kernel
@@ -39,6 +37,8 @@ def field_of(positions: Array) -> Field:
 
 
 def _field(positions: Array) -> tuple[Field, _Corners]:
+    from scipy import fft
+
     left, bottom, width, height = _bounds(positions)
     cell = CELL * 1.25 ** max(
         0, np.ceil(np.log(max(width, height, 1) / _MOST_CELLS / CELL) / 0.223)
@@ -60,6 +60,9 @@ def _field(positions: Array) -> tuple[Field, _Corners]:
 @lru_cache(16)
 def _kernel(nx: int, ny: int, cell: float) -> tuple[Array, Array]:
     """Its spectrum, and its values at the corners of a cell."""
+    from scipy import fft
+    from scipy.ndimage import laplace
+
     sizes = (2 * fft.next_fast_len(count, real=True) for count in (nx, ny))
     x, y = (cell * fft.fftfreq(size, 1 / size).astype(np.float32) for size in sizes)
     values = 1 / (1 + x[:, None] ** 2 + y**2)

@@ -9,7 +9,6 @@ embedding is clearly truer to the geodesics.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from daskmm.arrays import Array
 from daskmm.manifold.embed.charts import Chart, Embedding
@@ -87,6 +86,8 @@ def choose_lags(
 
 def _stress(chart: Chart, table: Array, members: Array, lag: Array) -> float:
     """The squared error of map distances to the landmarks, as a share of the geodesics."""
+    from scipy.spatial.distance import cdist
+
     sample = evenly(np.arange(len(members)), MEDIAN_SAMPLE)
     ends = sample, np.searchsorted(members, chart.landmarks)
     mapped = cdist(*(chart.project(table, members[end]) + lag[end] for end in ends))

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from daskmm.arrays import Array, Matrix
 from daskmm.manifold.extend.unsampled import MOST_SHIFT
@@ -30,6 +29,8 @@ def resupport(
     ``kept`` and each row's ``former`` first support index ``points``. A row whose group has no
     kept row hangs on the nearest of any.
     """
+    from scipy.spatial import KDTree
+
     supports, members = np.empty((len(labels), SUPPORTS), np.int64), dict(by_label(kept_labels))
     for label, own in by_label(labels):
         if label == UNPLACED or (among := members.get(label)) is None:
@@ -45,6 +46,8 @@ def resupport(
 
 def _nearest(among: Array, known: Array, positions: Array, count: int) -> Array:
     """The ``count`` nearest of ``among``, which repeat if they are fewer."""
+    from scipy.spatial import KDTree
+
     ranks = 1 + np.arange(count) % len(among)
     near: Array = among[KDTree(known[among]).query(positions, ranks)[1]]
     return near

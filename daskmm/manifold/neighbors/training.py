@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from daskmm.arrays import Array
 from daskmm.manifold.neighbors.cells import (
@@ -99,6 +98,8 @@ def _narrowed(
 
 def _k_means(points: Array, count: int, rng: np.random.Generator) -> Array:
     """Centers that lie close get close numbers, so that queries in that order share their cells."""
+    from scipy.spatial import KDTree
+
     sample = points[rng.choice(len(points), _PER_CENTER * count, replace=False)]
     centers, each = sample[:count], np.arange(len(sample))
     for _ in range(_LLOYD_STEPS):

@@ -53,6 +53,7 @@ def read_npz(path: Path, request: Request) -> Iterator[Chunk]:
 def read_mat(path: Path, request: Request) -> Iterator[Chunk]:
     """The variables of a MATLAB file up to version 7.2."""
     from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import MatReadError
 
     try:
         sizes = (math.prod(shape) for _, shape, kind in whosmat(path) if kind not in _MAYBE_SPARSE)
@@ -62,6 +63,8 @@ def read_mat(path: Path, request: Request) -> Iterator[Chunk]:
         variables = loadmat(path, spmatrix=False)
     except NotImplementedError:
         raise InputError(f"{path} is a MATLAB 7.3 file. Save it with the option -v7.") from None
+    except MatReadError as error:
+        raise ValueError(str(error)) from error
     arrays = {name: _without_cells(value) for name, value in variables.items() if name[0] != "_"}
     return _read_arrays(str(path), arrays, request)
 
