@@ -7,7 +7,7 @@ import atexit
 import gc
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -30,6 +30,8 @@ FAILURE = 1
 # Collecting at Python's usual pace, and again at exit, took a quarter of a short run: the
 # libraries create many objects as they load, and hardly any are garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# With this many new modules since the last collection, nearly all new objects are theirs.
+_MODULES_OF_A_LIBRARY = 50
 
 app = typer.Typer(
     help="Maps, groups and classifiers that stay current over streams of wide rows.",
@@ -81,6 +83,19 @@ def _options(
     """Declare the options that come before a command."""
 
 
+def _sparing_libraries() -> Callable[[str, object], None]:
+    """A callback that keeps the collector from searching what imports have just made."""
+    known = 0
+
+    def spare(phase: str, _: object) -> None:
+        nonlocal known
+        if phase == "start" and len(sys.modules) >= known + _MODULES_OF_A_LIBRARY:
+            gc.freeze()
+        known = len(sys.modules)
+
+    return spare
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status.
 
@@ -90,6 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     if arguments is None:  # The process is ours.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.callbacks.append(_sparing_libraries())
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
