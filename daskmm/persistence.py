@@ -5,8 +5,6 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
-from sklearn.pipeline import Pipeline
-
 import daskmm.preprocessing as preprocessing
 from daskmm.errors import InputError
 from daskmm.store.errors import StoreError
@@ -22,8 +20,10 @@ _CLASSES = {
     "text": "daskmm.pca.text:TextVectorizer",
 }
 _MAP = "imm-isomap"
-# What a command may store beside a map: its groups' names, and the ids and texts of its rows.
-_BESIDE = ("names", "excerpts")
+_PIPELINE, _MAP_PIPELINE = "sklearn.pipeline:Pipeline", "daskmm.manifold.pipeline:MapPipeline"
+# What a command may store beside a map: its groups' names, the ids and texts of its rows, and the
+# numbers of those that a workflow has forgotten.
+_BESIDE = ("names", "excerpts", "row-sets")
 _ONLY_STEP = "model"
 _OUTPUT = "set_output"
 
@@ -61,6 +61,8 @@ def save_with(
     model: Any, path: Location, info: dict[str, Any], beside: Mapping[str, Step] | None = None
 ) -> int:
     """As `save`, with JSON that belongs to the version, such as how its rows were read."""
+    from sklearn.pipeline import Pipeline  # Slow, and a workflow has none.
+
     chained = type(model).__name__ in ("Pipeline", "MapPipeline") and isinstance(model, Pipeline)
     parts = model.steps if chained else [(_ONLY_STEP, model)]
     steps = {name: to_step(part) for name, part in parts}
@@ -162,7 +164,7 @@ def _restore(checkpoint: Checkpoint, step: str | None) -> Any:
         return from_step(checkpoint.read(step))
     if checkpoint.info.get("saved") == "pipeline":
         ends_in_map = checkpoint.methods[names[-1]] == _MAP
-        kind = resolve_name("daskmm.manifold.pipeline:MapPipeline") if ends_in_map else Pipeline
+        kind = resolve_name(_MAP_PIPELINE if ends_in_map else _PIPELINE)
         return kind([(name, from_step(checkpoint.read(name))) for name in names])
     if len(names) != 1:
         raise StoreError(

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import StandardScaler
 
 from daskmm.errors import InputError
 from daskmm.state import State
 
-# By name, since the imputer brings in much of scikit-learn.
+# By name, since scikit-learn is slow to import.
 CLASSES = {
     "scale": "sklearn.preprocessing:StandardScaler",
     "impute": "sklearn.impute:SimpleImputer",
@@ -41,7 +40,7 @@ def from_state(method: str, state: State) -> Any:
         return step
     if method == "impute":
         _refit(step, state)
-    if isinstance(step, StandardScaler):
+    if method == "scale":
         for name in _SCALE_ARRAYS:
             setattr(step, name, state.arrays[name][()] if name in state.arrays else None)
     step.n_features_in_ = state.meta["n_features"]

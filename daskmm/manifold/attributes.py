@@ -4,8 +4,6 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from daskmm.arrays import Array
 from daskmm.errors import InputError
 from daskmm.manifold import tasks
@@ -27,10 +25,16 @@ class FittedAttributes:
     _model: Model
     _views: dict[str, Any]
 
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "_model"):
+            from sklearn.utils.validation import check_is_fitted  # See `resumed`.
+
+            check_is_fitted(self)
+
     @reads
     def _view(self, name: str, assemble: Callable[[Model], Any]) -> Any:
         """Whatever has an entry per row is assembled when read, so that updates need not."""
-        check_is_fitted(self)
+        self._require_fitted()
         if name not in self._views:
             self._views[name] = assemble(self._model)
         return self._views[name]
@@ -63,19 +67,19 @@ class FittedAttributes:
     @property
     @reads
     def n_manifolds_(self) -> int:
-        check_is_fitted(self)
+        self._require_fitted()
         return len(self._model.engine.ids)
 
     @property
     @reads
     def events_(self) -> tuple[Event, ...]:
-        check_is_fitted(self)
+        self._require_fitted()
         return self._model.events
 
     @property
     @reads
     def updates_(self) -> tuple[Update, ...]:
-        check_is_fitted(self)
+        self._require_fitted()
         return self._model.updates
 
     @property

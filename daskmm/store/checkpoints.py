@@ -5,7 +5,7 @@ cells that changed or were added, with their positions. Bases and patches are pa
 into segments, since a file for each of hundreds of small arrays would cost more than their data.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from math import prod
@@ -68,12 +68,14 @@ def stored_bytes(manifest: Manifest) -> int:
     return sum(prod(array["shape"]) * np.dtype(array["dtype"]).itemsize for array in arrays)
 
 
-def read_arrays(files: Files, manifest: Manifest) -> dict[str, Array]:
-    """Rebuild the arrays, each writable and owning its memory."""
+def read_arrays(
+    files: Files, manifest: Manifest, allocate: Callable[..., Array] = np.empty
+) -> dict[str, Array]:
+    """Rebuild the arrays, each writable and sharing no memory."""
     reader = _Reader(files, manifest)
     arrays, jobs = {}, []
     for name, stored in manifest["arrays"].items():
-        arrays[name] = np.empty(stored["shape"], np.dtype(stored["dtype"]).newbyteorder("<"))
+        arrays[name] = allocate(stored["shape"], np.dtype(stored["dtype"]).newbyteorder("<"))
         cells, start = _cells(arrays[name]), 0
         for block in stored["blocks"]:
             jobs.append((block, cells[start : start + block["cells"]]))
@@ -132,10 +134,13 @@ class _Reader:
 
     def __init__(self, files: Files, manifest: Manifest) -> None:
         references = {pack["name"]: pack for pack in packs_of(manifest)}
-        self._words = lru_cache(_CACHED_PACKS)(
-            lambda pack: Segment(files, references[pack]).read("words")
-        )
-        self._check = lru_cache(None)(lambda pack: Segment(files, references[pack]).check())
+
+        def segment(pack: str) -> Segment:
+            return Segment(files, references[pack])
+
+        self._segment = segment
+        self._words = lru_cache(_CACHED_PACKS)(lambda pack: segment(pack).read("words"))
+        self._check = lru_cache(None)(lambda pack: segment(pack).check())
 
     def check(self, block: Block) -> None:
         for piece in _pieces(block):
@@ -146,8 +151,14 @@ class _Reader:
         return self._slice(base["pack"], base["at"], base["cells"], dtype)
 
     def fill(self, block: Block, out: Array) -> Array:
-        base = self.base(block, out.dtype)
-        out[: len(base)] = base
+        base = block["base"]
+        start = out[: base["cells"]]
+        if start.nbytes == SEGMENT_BYTES and not base["at"]:  # It fills a pack, so is not cached.
+            words = start.view(_WORD)
+            if (read := self._segment(base["pack"]).read("words", words)) is not words:
+                words[:] = read[: len(words)]  # The writer's packs were larger.
+        else:
+            start[:] = self.base(block, out.dtype)
         for patch in block.get("patches", []):
             values = self._slice(patch["pack"], patch["at"], patch["cells"], out.dtype)
             gaps = self._slice(

@@ -1,13 +1,16 @@
 """Model stores: named steps, each a `State`, committed together with the caller's JSON."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskmm.arrays import Array
 from daskmm.errors import InputError
+from daskmm.room import with_room
 from daskmm.state import State
 from daskmm.store.checked import Json, read_document, to_json
 from daskmm.store.checkpoints import Manifest, read_arrays, write_arrays
@@ -34,6 +37,7 @@ class Checkpoint:
 
     log: Log
     commit: Commit
+    _ahead: dict[str, Future[Step]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def version(self) -> int:
@@ -59,10 +63,20 @@ class Checkpoint:
         return manifest
 
     def read(self, name: str) -> Step:
+        ahead = self._ahead.pop(name, None)
+        return ahead.result() if ahead else self._read(name, np.empty)
+
+    def read_ahead(self, names: Iterable[str]) -> None:
+        """Start on steps that are about to grow. Each one's next `read` gets it, or its error."""
+        thread = ThreadPoolExecutor(1)
+        self._ahead.update({name: thread.submit(self._read, name, with_room) for name in names})
+        thread.shutdown(wait=False)
+
+    def _read(self, name: str, allocate: Callable[..., Array]) -> Step:
         try:
-            arrays = read_arrays(self.log.files, self.manifest(name))
+            arrays = read_arrays(self.log.files, self.manifest(name), allocate)
         except DamagedStoreError as error:
-            return self._after_compaction(error).read(name)
+            return self._after_compaction(error)._read(name, allocate)
         meta = json.loads(arrays.pop(_META).tobytes())
         arrays = {key.removeprefix(_ARRAY): array for key, array in arrays.items()}
         return Step(self._steps[name]["method"], State(self._steps[name]["version"], meta, arrays))

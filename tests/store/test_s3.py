@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
-from daskmm import Stream, load, save
+from daskmm import Stream, Workflow, load, run, save
 from daskmm.store.errors import DamagedStoreError, StoreError
 from daskmm.store.log import commit_key
 from daskmm.store.s3 import S3Files
@@ -213,3 +213,19 @@ def test_every_character_of_a_prefix_counts(s3, prefix, url):
     assert {each["Prefix"] for each in listed["CommonPrefixes"]} == {
         f"{prefix}/{name}/" for name in names
     }
+
+
+def test_a_workflow_keeps_only_its_last_runs(url, command):
+    steps = {"map": {"method": "imm-isomap"}}
+    workflow = Workflow(steps=steps, stream=f"{url}/stream", store=f"{url}/model", keep_runs=1)
+    records = []
+    for rows in np.random.default_rng(0).random((3, 50, 2)):
+        Stream(workflow.stream).append(rows)
+        records.append(run(workflow))
+    with pytest.raises(StoreError, match="compact"):
+        load(workflow.store, version=records[0].version)
+    for store in workflow.stream, workflow.store:
+        command("verify", store)
+    command("rollback", workflow.store, records[1].version)
+    assert len(load(workflow.store).labels_) == 100
+    assert run(workflow).total_rows == 150

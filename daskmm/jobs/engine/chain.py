@@ -52,7 +52,7 @@ class Chain:
     def restore(self, checkpoint: Checkpoint, progress: Progress) -> None:
         self.held = progress.learnt
         for step in self._steps.values() if self.held else ():
-            step.restore(checkpoint)
+            step.resume(checkpoint)
         for name, count in progress.n_expired.items():
             self._transform(name).n_expired = count
 

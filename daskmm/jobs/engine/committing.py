@@ -53,13 +53,16 @@ class Learning:
         self._causes: dict[Refusal, str] = {}
         self._seeks_refusal = False  # A backlog that was refused is gone through batch by batch.
 
-    def catch_up(self) -> Run | None:
-        """Learn all that the stream holds. None if another run has done so first."""
+    def catch_up(self, opened: Checkpoint | None = None) -> Run | None:
+        """Learn all that the stream holds. None if another run has done so first.
+
+        `opened` is used if it is still the newest version, since it may have read ahead.
+        """
         client, losses = current_client(), 0
         while True:
             try:
                 with explaining_losses("The next run goes on from the last commit."):
-                    self._attempt(client)
+                    self._attempt(client, opened)
             except ConflictError:
                 tell("overtaken", "The store changed meanwhile. Going on from its newest version.")
             except LostWorkError as error:
@@ -69,8 +72,9 @@ class Learning:
             else:
                 return total(self._batches) if self._batches else None
 
-    def _attempt(self, client: Any) -> None:
-        self._last = self._store.checkpoint()
+    def _attempt(self, client: Any, opened: Checkpoint | None) -> None:
+        newest = self._store.checkpoint()
+        self._last = opened if opened and opened.commit.hash == newest.commit.hash else newest
         stream = open_stream(self._workflow.stream)  # Read second, so that it is the newer.
         progress = progress_of(self._last)
         check_rows_suit(self._plan, stream.schema["layout"] == "text")

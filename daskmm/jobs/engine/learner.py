@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from daskmm.arrays import Array
@@ -52,8 +53,12 @@ class Learner:
 
     def __init__(self, plan: Plan, name: str) -> None:
         self.name, self.spec = name, plan[name]
-        self.model = new_estimator(self.spec)
         self.is_stale = False
+
+    @cached_property
+    def model(self) -> Any:
+        """Made when it is needed, since a stored one may do without the estimator's imports."""
+        return new_estimator(self.spec)
 
     def learn(self, batch: Batch) -> StepRecord:
         raise NotImplementedError
@@ -82,3 +87,7 @@ class Learner:
     def restore(self, checkpoint: Checkpoint) -> Self:
         self.model = from_step(checkpoint.read(self.name))
         return self
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        """As `restore`, for a run that goes on learning. So `model` need not be an estimator."""
+        self.restore(checkpoint)

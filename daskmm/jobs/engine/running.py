@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from daskmm.errors import InputError
-from daskmm.jobs.config.plan import check_rows_suit
+from daskmm.jobs.config.plan import MAP, check_rows_suit
 from daskmm.jobs.config.samples import SAMPLES
 from daskmm.jobs.config.workflow import Workflow
 from daskmm.jobs.engine.alerting import alerting
@@ -132,13 +132,16 @@ def work(workflow: Workflow, rebuild: bool, job: Job, workers: Workers = nullcon
         )
         if not _is_behind(workflow, rebuild):
             return _nothing_learnt(workflow, record)
-        from daskmm.jobs.engine.committing import Learning
-
-        if rebuild or not ModelStore(workflow.store).checkpoint().version:
+        last = ModelStore(workflow.store).checkpoint()
+        if rebuild or not last.version:
             hint_at_scale(workflow)
             hint_at_encoder(workflow)
+        else:  # Imports keep only one core busy.
+            last.read_ahead(name for name, method in last.methods.items() if method == MAP)
+        from daskmm.jobs.engine.committing import Learning
+
         with workers():
-            learnt = Learning(workflow, record, began).catch_up()
+            learnt = Learning(workflow, record, began).catch_up(last)
         _trim(workflow)
         return learnt or _nothing_learnt(workflow, record)
 

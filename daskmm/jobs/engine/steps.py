@@ -13,6 +13,8 @@ from daskmm.jobs.engine.gathering import Gathering
 from daskmm.jobs.engine.learner import Batch, Learner, Leaving
 from daskmm.jobs.engine.transforming import Transform
 from daskmm.jobs.state.runs import ManifoldEvent, StepRecord
+from daskmm.persistence import from_step
+from daskmm.store.models import Checkpoint, Step
 
 
 class Map(Learner):
@@ -60,6 +62,15 @@ class Map(Learner):
         if isinstance(old, Map):
             self.model._follow(old.model, old.places)
         return self._record(0)
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        from daskmm.manifold.resumed import ResumedMap, can_resume  # Not every plan has a map.
+
+        step = checkpoint.read(self.name)
+        self.model = ResumedMap(step.state) if can_resume(step.state) else from_step(step)
+
+    def stored(self) -> dict[str, Step]:
+        return {self.name: Step(MAP, self.model._to_state())}
 
     def _record(self, known_events: int) -> StepRecord:
         events = self.model.events_[known_events:]

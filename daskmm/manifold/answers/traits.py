@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
-from daskmm.manifold.answers.terms import Terms
 from daskmm.manifold.indexing import split_by
 
 # Samples are runs of consecutive rows, as (runs, rows in each), so that few files hold them.
@@ -49,10 +48,12 @@ class Trait:
 
 def traits_of(labels: Array, groups: Iterable[int], source: Source) -> dict[int, list[Trait]]:
     """Each group's traits, strongest first."""
+    traits: dict[int, list[Trait]] = {group: [] for group in groups}
+    if not traits:
+        return traits
     known = np.arange(len(labels)) if source.known is None else np.flatnonzero(source.known)
     ids, part = np.unique(labels[known], return_inverse=True)
     members = dict(zip(ids.tolist(), split_by(part, len(ids)), strict=False))
-    traits: dict[int, list[Trait]] = {group: [] for group in groups}
     present, general = [group for group in traits if group in members], sample_of(known)
     for start in range(0, len(present), _GROUPS_AT_ONCE):
         some = present[start : start + _GROUPS_AT_ONCE]
@@ -91,6 +92,8 @@ def _runs(positions: Array, count: int, length: int) -> Array:
 
 def _words(texts: Array, sides: list[tuple[Array, Array]]) -> Iterator[list[Trait]]:
     """Class-based TF-IDF: the share of the group's texts with a word, by how rare it is outside."""
+    from daskmm.manifold.answers.terms import Terms  # It brings in scikit-learn.
+
     terms = Terms(texts)
     for own, others in sides:
         inside, outside = terms.count(own), terms.count(others)

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from daskmm.arrays import Array, Matrix
+from daskmm.room import claimed
 
 
 class Table:
     """Named arrays of one length, read as attributes. A column may be a CSR matrix."""
 
     def __init__(self, **columns: Matrix) -> None:
-        self._buffers = columns
+        self._buffers = {name: claimed(column) for name, column in columns.items()}
         self._length: int = next(iter(columns.values())).shape[0]
         self._overwritten: list[tuple[Array, Any, Array]] = []
         self.commit()
