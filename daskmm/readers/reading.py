@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby, islice
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,23 +24,27 @@ from daskmm.readers.formats import arrays
 from daskmm.readers.formats.arff import read_arff
 from daskmm.readers.formats.delimited import read_delimited
 from daskmm.readers.formats.documents import read_documents
-from daskmm.readers.formats.images import read_images
 from daskmm.readers.formats.items import Item
 from daskmm.readers.formats.json_lines import read_json_lines
 from daskmm.readers.formats.libsvm import read_libsvm
-from daskmm.readers.formats.parquet import read_parquet
 from daskmm.readers.formats.spreadsheets import read_spreadsheet
 from daskmm.readers.gaps import Gaps
 from daskmm.readers.messages import Message, Option, OptionError
 from daskmm.readers.names import Names, counted, fold, listed, listed_files, shown
 from daskmm.readers.tables.columns import read_table
 
-_TABLES = {
+
+def _late(reader: str) -> Callable[..., Any]:
+    """A reader whose library is slow to import, and so waits for a file that needs it."""
+    return lambda *arguments: resolve_name(f"daskmm.readers.formats.{reader}")(*arguments)
+
+
+_TABLES: dict[str, Callable[..., Any]] = {
     "delimited": read_delimited,
     "spreadsheet": read_spreadsheet,
     "arff": read_arff,
     "json": read_json_lines,
-    "parquet": read_parquet,
+    "parquet": _late("parquet:read_parquet"),
 }
 _ARRAYS = {
     "npy": arrays.read_npy,
@@ -47,7 +53,10 @@ _ARRAYS = {
     "mtx": arrays.read_matrix_market,
     "zarr": arrays.read_zarr,
 }
-_ITEMS = {"image": read_images, "document": read_documents}
+_ITEMS: dict[str, Callable[..., Any]] = {
+    "image": _late("images:read_images"),
+    "document": read_documents,
+}
 _USUAL_ROLES = {"id": "id", "index": "id", "label": "label", "class": "label", "target": "label"}
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d").fullmatch
 # Beyond this many, labels are names or a quantity, and their spellings are not compared.

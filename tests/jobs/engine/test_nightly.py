@@ -39,6 +39,7 @@ def test_a_night_imports_only_what_it_needs(tmp_path, X, unused):
     said = subprocess.check_output([sys.executable, "-c", script, "run", toml], text=True)
     assert said.startswith("Learnt 20 rows")
     slow = {"dask.array", "distributed", "rich", "scipy.io", "scipy.stats", "sklearn", "zarr"}
+    slow |= {"PIL", "pyarrow.parquet"}
     assert (slow | unused).isdisjoint(said.splitlines()[-1].split())
 
 
