@@ -40,9 +40,10 @@ def test_close_unsampled_rows_keep_their_distances(sampled):
     assert np.median(np.abs(mapped - true)) < 0.07  # The noise alone makes it about 0.05.
 
 
-def test_a_small_group_is_not_lost_to_sampling():
+@pytest.mark.parametrize("seed", range(5))
+def test_a_small_group_is_not_lost_to_sampling(seed):
     rare = np.random.default_rng(0).random((12, 3)) + 100
-    model = IMMIsomap(sample_size=3000).fit(np.vstack([ROLL.rows, rare]))
+    model = IMMIsomap(sample_size=3000, random_state=seed).fit(np.vstack([ROLL.rows, rare]))
     assert set(model.labels_[-12:]) == {5}
     assert set(model.labels_) == set(range(6))
 

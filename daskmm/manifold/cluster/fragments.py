@@ -39,7 +39,9 @@ def absorb(
     target = np.concatenate([ends[crossing, 1], ends[crossing, 0]])
     both = np.tile(crossing, 2)
     remoteness = links.length[both] / anchors.reach(links.pairs[crossing, ::-1].T.ravel())
-    remoteness[is_noise(anchors, links.pairs[crossing, ::-1].T.ravel())] = np.inf
+    # An island of two or three anchors passes for noise, but they lie far nearer than they reach.
+    through_noise = is_noise(anchors, links.pairs[crossing, ::-1].T.ravel())
+    remoteness[through_noise & (_ISOLATION * remoteness > 1)] = np.inf
     order = np.argsort(links.evidence[both, SUPPORT] - remoteness, kind="stable")  # The best last.
     source, target, remoteness = source[order], target[order], remoteness[order]
 
