@@ -4,7 +4,9 @@ import pickle
 import time
 from collections import Counter
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from unittest.mock import patch
 from uuid import uuid4
 
@@ -38,7 +40,7 @@ class _Held(TaskRef):
 class Recorder:
     """Passes for a client, so that packing values for workers is timed as the coordinator's."""
 
-    id, status, scheduler = "recorder", "running", None
+    id, status, scheduler = "recorder", "running", SimpleNamespace(address="imagined")
 
     def __init__(self):
         self.rounds, self.sizes, self._data, self._uploaded = [], {}, {}, 0
@@ -70,7 +72,7 @@ class Recorder:
         self.begin(self._stage)
         held = [_Held(uuid4().hex) for _ in values]
         for own, value in zip(held, values, strict=True):
-            self._data[own.key], self.sizes[own.key] = value, _size(value)
+            self._data[own.key], self.sizes[own.key] = copy(value), _size(value)
             self._uploaded += self.sizes[own.key]
         self._since = time.perf_counter()
         return held

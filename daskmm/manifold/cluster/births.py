@@ -92,7 +92,7 @@ def kinds(
     weights = affinities(near, gap, lists, gap[recent])
     places = np.searchsorted(recent, lists).clip(max=len(recent) - 1)
     places[recent[places] != lists] = -1
-    network = undirected(places, weights)
+    network = undirected(places.astype(np.int32), weights)
     # Modularity at this resolution over the whole cloud, of which these rows are a share.
     labels = leiden(network, _FINER * resolution * len(recent) / len(near), network.apart(), rng)
     inside = (weights * ((places >= 0) & (labels[places] == labels[:, None]))).sum(axis=1)

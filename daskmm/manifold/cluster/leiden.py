@@ -12,7 +12,7 @@ from daskmm.arrays import Array
 from daskmm.compiled import kernel
 from daskmm.manifold.indexing import distinct
 
-_WINDOW = 2048
+_WINDOW = 2048  # Nodes are shuffled within runs this long, whose edges stay in the cache.
 
 
 class Network(NamedTuple):

@@ -32,7 +32,7 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Supported:
-    """A run of rows: the places that copy kept ``rows``, the others' records, and all's novelty."""
+    """A run of rows: the places that copy kept ``rows``, and the others' records and novelty."""
 
     places: Array
     rows: Array
@@ -123,10 +123,10 @@ def _distinct(kept: Drawn) -> Drawn:
     return Drawn(kept.points[first], kept.keys[first])
 
 
-def _needed(points: Matrix, novel: Array, coverage: Coverage, share: float) -> Array:
+def _needed(points: Matrix, coverage: Coverage, allowed: float) -> Array:
     """The rows that would extend the map. Of too many, the outlying ones and then any."""
-    needed = np.flatnonzero(novel | coverage.thin)
-    quota = max(_LEAST_NOVEL_PER_BLOCK, int(np.ceil(share * len(novel))))
+    needed = np.flatnonzero((coverage.novelty > 1) | coverage.thin)
+    quota = max(_LEAST_NOVEL_PER_BLOCK, int(np.ceil(allowed)))
     if len(needed) <= quota:
         return needed
     order = np.lexsort((fingerprints(points[needed]), ~coverage.outlying[needed]))
@@ -138,25 +138,24 @@ def _sample(reader: _Reader, block: Matrix, drawn: Array) -> tuple[Drawn, Array]
         points, novelty = reader.prepare(block[drawn]), np.empty(0, np.float32)
     else:
         coverage = reader.probe(points := reader.prepare(block), False)
-        needed = _needed(points, coverage.novelty > 1, coverage, reader.share)
+        needed = _needed(points, coverage, reader.share * points.shape[0])
         points, novelty = points[np.union1d(drawn, needed)], coverage.novelty.astype(np.float32)
     return _distinct(Drawn(points, fingerprints(points))), novelty
 
 
 def _support(reader: _Reader, block: Matrix) -> tuple[Drawn, Supported]:
     assert reader.probe is not None
-    points = reader.prepare(block)
-    keys, coverage = fingerprints(points), reader.probe(points, True)
-    codes = reader.keys.find(keys)
-    unseen = codes == UNSEEN
+    keys = fingerprints(points := reader.prepare(block))
+    codes, novelty = reader.keys.find(keys), np.zeros(len(keys), np.float32)
+    places, unseen = np.flatnonzero(codes != UNSEEN), np.flatnonzero(codes == UNSEEN)
+    points, keys = points[unseen], keys[unseen]
+    coverage = reader.probe(points, True)
+    novelty[unseen] = coverage.novelty
     columns = {
         "key": keys,
         "supports": np.asarray(coverage.supports, np.int32),
         "weights": np.asarray(coverage.weights, np.float32),
         "outlying": coverage.outlying,
     }
-    columns = {name: column.compress(unseen, axis=0) for name, column in columns.items()}
-    needed = _needed(points, (coverage.novelty > 1) & unseen, coverage, reader.share)
-    needed, places = needed[unseen[needed]], np.flatnonzero(~unseen)
-    supported = Supported(places, codes[places], columns, coverage.novelty.astype(np.float32))
-    return Drawn(points[needed], keys[needed]), supported
+    needed = _needed(points, coverage, reader.share * len(codes))
+    return Drawn(points[needed], keys[needed]), Supported(places, codes[places], columns, novelty)

@@ -15,6 +15,7 @@ BLOCK = 8192  # Points in a task.
 _TOGETHER = 2048  # Queries of neighboring cells. Their shortlists stay in the cache.
 _SCORED = 256  # Points whose distances to all centers stay in the cache.
 _SPARE = 2  # Extra candidates, since distances from products may misorder near ties.
+_WIDER = 4  # A second look. All cells would take quadratic time where many rows are in doubt.
 _FOREIGN = 2.0  # Points this many times as far from the centers as the first get their own.
 
 
@@ -50,9 +51,10 @@ class Cells:
     def thoroughly(
         self, points: Array, filed: Sequence[tuple[int, Lists]], k: int, queries: Array
     ) -> Found:
-        """In all cells, and for a query that is still in doubt, without the axes."""
-        whole = replace(self, candidates=4 * self.candidates, probes=len(self.centers))
-        near, gap, doubtful = whole.look(points, filed, k, queries, *self.axes(queries))
+        """With more cells and candidates, and for a query that is still in doubt, by a scan."""
+        probes = min(_WIDER * self.probes, len(self.centers))
+        wider = replace(self, candidates=_WIDER * self.candidates, probes=probes)
+        near, gap, doubtful = wider.look(points, filed, k, queries, *self.axes(queries))
         if doubtful.any():
             rows = np.concatenate([first + np.arange(len(own.members)) for first, own in filed])
             among = points if len(rows) == len(points) else points[rows]
@@ -124,7 +126,7 @@ class Filed:
         near, gap, doubtful = (np.concatenate(each)[place] for each in zip(*parts, strict=True))
         if doubtful.any():
             shared = self.cells, points, [(0, self.lists)], k
-            again = spread(Cells.thoroughly, shared, blocks(points[doubtful], _TOGETHER))
+            again = spread(Cells.thoroughly, shared, blocks(points[doubtful], _SCORED))
             near[doubtful], gap[doubtful] = map(np.concatenate, zip(*again, strict=True))
         return near, gap
 
