@@ -24,7 +24,7 @@ from daskmm import Stream, load
 from daskmm.cli.demo import swiss_roll
 
 _NOISE, _SMOOTH_COLUMNS, _ROUGH_COLUMNS = 0.02, 32, 24
-_LIBRARIES = "dask.array, numba, pandas, pyarrow.csv, sklearn.base"
+_LIBRARIES = "dask, numba, pandas, pyarrow.csv, scipy.linalg, scipy.sparse"
 _WORKFLOW = """
 stream = "stream.zarr"
 store = "model.zarr"
