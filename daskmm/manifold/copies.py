@@ -28,7 +28,8 @@ def stand_ins(model: Model, points: Matrix, void: Array) -> Array:
         if len(others := np.flatnonzero((copied < 0) & ~void)) > 1:
             some = points if len(others) == len(rows) else points[others]
             largest = settings.min_manifold_size or NEIGHBORS
-            rows[others] = rows[others[first_of_clump(some, largest, n_old, spacing, tasks.spread)]]
+            clumps = first_of_clump(some, largest, n_old, spacing, tasks.spread_here)
+            rows[others] = rows[others[clumps]]
         rows = np.where(copied < 0, rows, copied)
     if n_old or not void.all():
         rows[void] = 0 if n_old else rows[void.argmin()]

@@ -198,6 +198,13 @@ def by_rows_here(function: Callable[..., Any], rows: Matrix, out: Array | None =
     return np.concatenate(results) if out is None else out
 
 
+def spread_here(
+    function: Callable[..., Any], shared: Sequence[Any], parts: Sequence[Any]
+) -> list[Any]:
+    """`spread` for a pass that costs less than sending its parts would."""
+    return here([partial(function, *shared, part) for part in parts])
+
+
 def by_spans_here(function: Callable[[slice], None], count: int) -> None:
     """`here` for slices of ``count`` rows, each of which takes only nanoseconds."""
     here([partial(function, slice(*span)) for span in _spans(count, _LIGHT_ROWS)])

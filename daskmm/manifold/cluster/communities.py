@@ -9,7 +9,7 @@ from daskmm.arrays import Array
 from daskmm.manifold.cluster import births, levels, revision
 from daskmm.manifold.cluster.counting import with_count
 from daskmm.manifold.cluster.identity import carry_ids
-from daskmm.manifold.cluster.leiden import renumbered
+from daskmm.manifold.cluster.leiden import aggregate, intersection, of_blocks, renumbered
 from daskmm.manifold.records import UNPLACED, Event
 from daskmm.manifold.state.engine import KeptRows
 
@@ -161,12 +161,14 @@ def _mended(
     if strict is None:
         return labels
     of_splits, strictness = strict
-    labels = revision.split(network, resolution / (SPLIT * of_splits), labels, swept.blocks, rng)
-    for parts in found[at : at + 3 : 2]:
-        labels = revision.move_blocks(network, resolution, labels, parts, _PART_MARGIN * strictness)
-    margin = _BLOCK_MARGIN * strictness**0.5
-    labels = revision.move_blocks(network, resolution, labels, swept.blocks, margin)
-    labels = revision.fuse(network, resolution * FUSE * strictness, labels, rng)
+    # Only whole pieces change from here on, so one pass over the edges serves every step.
+    pieces = intersection(labels, swept.blocks)
+    coarse, labels = aggregate(network, pieces), of_blocks(labels, pieces)
+    labels = revision.split(coarse, resolution / (SPLIT * of_splits), labels, rng)
+    moves = [(parts, _PART_MARGIN * strictness) for parts in found[at : at + 3 : 2]]
+    for parts, margin in (*moves, (swept.blocks, _BLOCK_MARGIN * strictness**0.5)):
+        labels = revision.move_blocks(coarse, resolution, labels, of_blocks(parts, pieces), margin)
+    labels = revision.fuse(coarse, resolution * FUSE * strictness, labels, rng)[pieces]
     return revision.move_rows(network, resolution, _born(labels, kinds, known.batch), n_old)
 
 

@@ -22,14 +22,9 @@ LOYALTY = 2.0  # Old rows leave only for a group that pulls this many times as h
 _SWEEPS = 3
 
 
-def split(
-    network: Network, resolution: float, labels: Array, blocks: Array, rng: np.random.Generator
-) -> Array:
-    """Cut the groups that fall apart at this resolution, between ``blocks`` of rows."""
-    pieces = intersection(labels, blocks)
-    network, labels = aggregate(network, pieces), of_blocks(labels, pieces)
-    parts: Array = polished(within(network, labels), resolution, labels, rng)[pieces]
-    return parts
+def split(network: Network, resolution: float, labels: Array, rng: np.random.Generator) -> Array:
+    """Cut the groups that fall apart at this resolution."""
+    return polished(within(network, labels), resolution, labels, rng)
 
 
 def fuse(network: Network, resolution: float, labels: Array, rng: np.random.Generator) -> Array:
