@@ -1,6 +1,6 @@
 """Lazy answers, which carry a map only to where its pages are not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from traceback import walk_stack
@@ -46,11 +46,29 @@ class _Answering(MaterializedLayer):
                 self._sent = argument
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Dask has no hook that tells a layer where it is going, but a client pickles it itself.
-        submitting = any(own.f_locals.get("self") is self._client for own, _ in walk_stack(None))
         is_there = self._sent and all(future.status == "finished" for future in self._sent.args)
-        tasks = self._tasks_with(self._sent) if submitting and is_there else self.mapping
+        tasks = self._tasks_with(self._sent) if is_there and self._is_submitted() else self.mapping
         return MaterializedLayer, (tasks, self.annotations, self.collection_annotations)
+
+    def _is_submitted(self) -> bool:
+        """Whether our client is pickling this to compute it.
+
+        Dask has no hook that tells a layer where it is going. A client also pickles answers that
+        are published or lie within a task, and nothing would keep the pages for those.
+        """
+        scopes = (frame.f_locals for frame, _ in walk_stack(None))
+        submitted = (own.get("expr") for own in scopes if own.get("self") is self._client)
+        return any(layer is self for each in submitted for layer in _layers(each, set()))
+
+
+def _layers(value: Any, seen: set[int]) -> Iterator[Any]:
+    """Those of a graph, or of the graphs in one of Dask's expressions, whose parts may recur."""
+    seen.add(id(value))
+    if isinstance(value, HighLevelGraph):
+        yield from value.layers.values()
+    for operand in getattr(value, "operands", ()):
+        if id(operand) not in seen:
+            yield from _layers(operand, seen)
 
 
 def _answer(empty: Array, answer: Any, block: Matrix) -> Array:

@@ -133,6 +133,20 @@ def test_a_lazy_answer_outlives_its_pages_and_its_cluster(fitted):
     np.testing.assert_array_equal(answers, [expected] * 5)
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_a_lazy_answer_can_be_published_or_given_to_a_task(fitted):
+    model, asked = fitted
+    expected = model.predict(asked)
+    with counting_cluster() as (client, _):
+        lazy = model.predict(da.from_array(asked, (400, -1)))
+        client.publish_dataset(groups=lazy)
+        answers = [client.submit(lambda: lazy.compute(scheduler="sync")).result()]
+        published = client.get_dataset("groups")
+        client.cancel(list(shipping._futures.values()))
+        answers.append(client.compute(published).result())
+    np.testing.assert_array_equal(answers, [expected] * 2)
+
+
 def test_a_recording_gives_the_same_map_and_plays_back_faster_on_more_workers():
     X = shapes.roll(20_000, 5).rows
     expected = IMMIsomap(sample_size=5000).fit(X).embedding_
