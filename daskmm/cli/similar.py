@@ -177,10 +177,13 @@ def _print(records: list[Columns]) -> None:
     key = "id" if "id" in records[0] else "row"
     keys = [one_line(record[key], 40) for record in records]
     width = max(map(len, [key, *keys]))
-    print(f"distance  {key:<{width}}  group  {'text' if 'text' in records[0] else 'name'}")
-    for record, own in zip(records, keys, strict=True):
+    distances = ["distance", *(f"{record['distance']:.4g}" for record in records)]
+    longest = max(map(len, distances))
+    heading, *distances = (text.rjust(longest) for text in distances)
+    print(f"{heading}  {key:<{width}}  group  {'text' if 'text' in records[0] else 'name'}")
+    for record, own, distance in zip(records, keys, distances, strict=True):
         if record["rank"] == 1 and "query" in record:
             text = one_line(record.get("query_text", ""))
             print(f"\nLike {one_line(record['query'])}: {text}".rstrip())
         about = one_line(record.get("text", record["manifold_name"]))
-        print(f"{record['distance']:>8.4g}  {own:<{width}}  {record['manifold']:>5}  {about}")
+        print(f"{distance}  {own:<{width}}  {record['manifold']:>5}  {about}")

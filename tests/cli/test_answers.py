@@ -93,6 +93,16 @@ def test_a_given_name_outlasts_nights_and_rebuilds_and_is_exported(daskmm, workf
     assert "one line" in daskmm("groups w.toml --rename 0", "a\x1b[2Jb", status=2)
 
 
+def test_similar_rows_line_up_under_their_headings(daskmm):
+    rows = np.random.default_rng(0).random((60, 2))
+    pd.DataFrame(rows, columns=["a", "b"]).to_csv("rows.csv", index=False)
+    daskmm("embed rows.csv --save rows.zarr")
+    query = f"{rows[0, 0] + 1.234e-5},{rows[0, 1]}"
+    lines = daskmm("similar rows.zarr -k 3 --query", query).splitlines()[-4:]
+    assert lines[1].startswith("1.234e-05")
+    assert {len(line) - len(line.lstrip()) + len(line.split()[0]) for line in lines} == {9}
+
+
 def test_similar_rows_of_a_workflow(daskmm, workflow):
     found = daskmm("similar w.toml --id t2-30 -k 5 --json")
     assert [row["rank"] for row in found] == [1, 2, 3, 4, 5]
