@@ -6,7 +6,6 @@ from collections import Counter
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from unittest.mock import patch
 from uuid import uuid4
 
@@ -40,7 +39,7 @@ class _Held(TaskRef):
 class Recorder:
     """Passes for a client, so that packing values for workers is timed as the coordinator's."""
 
-    id, status, scheduler = "recorder", "running", SimpleNamespace(address="imagined")
+    id, status, scheduler = "recorder", "running", None
 
     def __init__(self):
         self.rounds, self.sizes, self._data, self._uploaded = [], {}, {}, 0

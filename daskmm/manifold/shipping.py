@@ -76,7 +76,7 @@ def sent(shared: Any, parts: Sequence[Any]) -> Iterator[list[Any]]:
         return
     parcels, paged = zip(*map(_packed, (shared, *parts)), strict=True)
     try:
-        each = iter(_send_missing(client, [page for own in paged for *_, page in own]))
+        each = iter(_send_missing(client.id, [page for own in paged for *_, page in own]))
         futures = [list(islice(each, len(own))) for own in paged]
         for (owner, offset, _), future in zip(paged[0], futures[0], strict=True):
             if id(owner) not in _kept:
@@ -129,11 +129,9 @@ def _pages(array: Array, raw: Array) -> list[tuple[Array, int, Array]]:
     return [(owner, start + first, raw[first:last]) for first, last in pairwise(cuts)]
 
 
-def _send_missing(client: Any, pages: list[Array]) -> list[Any]:
+def _send_missing(client: str, pages: list[Array]) -> list[Any]:
     """A future for each page."""
-    names = [(client.id, xxh3_128_digest(page.data)) for page in pages]
-    # Workers in this process would take the pages themselves, which change later.
-    detached = np.copy if client.scheduler.address.startswith("inproc") else np.asarray
+    names = [(client, xxh3_128_digest(page.data)) for page in pages]
     found = {name: there for name in names if (there := _futures.get(name)) is not None}
     found = {name: future for name, future in found.items() if future.status == "finished"}
     missing = {name: page for name, page in zip(names, pages, strict=True) if name not in found}
@@ -141,7 +139,7 @@ def _send_missing(client: Any, pages: list[Array]) -> list[Any]:
         load, size = {}, 0
         while missing and size < _LOAD:
             name, page = missing.popitem()
-            load[name], size = detached(page), size + len(page)
+            load[name], size = page.copy(), size + len(page)  # A worker may be in this process.
         found.update(zip(load, scatter(list(load.values())), strict=True))
     _futures.update(found)
     return [found[name] for name in names]

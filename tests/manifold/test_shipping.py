@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from distributed import worker_client
 
 from benchmarks import shapes
 from benchmarks.replay import Recorder
@@ -60,6 +61,18 @@ def test_an_array_goes_once_and_then_only_its_changes(counting):
     room[500_000] += 1
     assert sent(room[:MB])["from the client"] < 0.6 * MB
     assert 0.8 * MB < sent(room[:1_100_000])["from the client"] < 1.4 * MB
+
+
+def sums_before_and_after_a_change():
+    with worker_client() as client, dask.config.set(scheduler=client):
+        zeros = np.zeros(50_000)
+        before = tasks.spread(summed, (zeros,), range(2))
+        zeros[:] = 1
+        return before + tasks.spread(summed, (np.zeros(50_000),), range(2))
+
+
+def test_pages_that_a_worker_sends_do_not_change_with_their_array(counting):
+    assert counting[0].submit(sums_before_and_after_a_change).result() == [0] * 4
 
 
 def test_values_arrive_as_they_were(counting):
