@@ -7,7 +7,7 @@ import numpy as np
 
 from daskmm.arrays import Array
 from daskmm.manifold import tasks
-from daskmm.manifold.atlas.covering import SURVEY_GROWTH
+from daskmm.manifold.atlas.covering import SURVEY_GROWTH, is_survey_due
 from daskmm.manifold.atlas.engine import Atlas
 from daskmm.manifold.cloud.engine import Cloud
 from daskmm.manifold.following import take_over
@@ -16,9 +16,11 @@ from daskmm.manifold.geometry.scales import choose_scales
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.nearest_lists import without_self
 from daskmm.manifold.neighbors.search import Index
+from daskmm.manifold.neighbors.searchers import SCAN_POINTS, Found
 from daskmm.manifold.records import Event
 from daskmm.manifold.relaid import Relaid
 from daskmm.manifold.state.engine import Engine, KeptRows
+from daskmm.manifold.state.table import Table
 from daskmm.progress import announce
 
 ENGINES: tuple[type[Engine], ...] = (Atlas, Cloud, Relaid)
@@ -70,9 +72,9 @@ def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) ->
     settings, (count, width) = kept.settings, kept.points.shape
     atlas = present if isinstance(present, Atlas) else Atlas.empty(settings, kept.points[:0])
     cloud = present if isinstance(present, Cloud) else Cloud.empty(settings, kept.points)
-    due = count >= SURVEY_GROWTH * (cloud.n_surveyed if cloud is present else atlas.rows_surveyed)
-    if cloud is present and not due:
+    if cloud is present and not is_survey_due(count, cloud.n_surveyed):
         return cloud
+    due = cloud is present or count >= SURVEY_GROWTH * atlas.rows_surveyed
     if not settings.allows_cloud or width <= _MOST_ATLAS_COLUMNS or count < _FEWEST_IN_CLOUD:
         return atlas
     if due:
@@ -85,10 +87,10 @@ def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) ->
         rows = np.bincount(atlas.anchors.scale[some], atlas.anchors.size[some])
 
     def chained() -> bool:
-        if cloud is present and not kept.outweighs_old:
-            known, lists_of = len(cloud.rows), partial(_listed, cloud.rows.near)
+        if cloud is present and not kept.outweighs_old and count > SCAN_POINTS:
+            known, lists_of = len(cloud.rows), partial(_listed, cloud.rows)
         elif not due:
-            known, lists_of = len(atlas.anchors), partial(_listed, atlas.anchors.near)
+            known, lists_of = len(atlas.anchors), partial(_listed, atlas.anchors)
         else:
             announce("Finding neighbors")
             index = Index(settings.manhattan).grown(kept.points)
@@ -100,12 +102,12 @@ def _suited(present: Atlas | Cloud, kept: KeptRows, rng: np.random.Generator) ->
     return cloud if is_cloud(scales, rows, kept, chained, cloud is present) else atlas
 
 
-def _listed(near: Array, rows: Array, links: int) -> Array:
-    return near[rows, :links]
+def _listed(table: Table, rows: Array, links: int) -> Found:
+    return table.near[rows, :links], table.gap[rows, :links]
 
 
-def _searched(index: Index, rows: Array, links: int) -> Array:
-    return without_self(*tasks.nearest(index, index.points[rows], links + 1), rows)[0]
+def _searched(index: Index, rows: Array, links: int) -> Found:
+    return without_self(*tasks.nearest(index, index.points[rows], links + 1), rows)
 
 
 def _restored(engine: Engine, kept: KeptRows, rng: np.random.Generator) -> Cloud:

@@ -25,13 +25,16 @@ _SMALL_MODEL = 2000  # Up to this many rows, each decomposition of all comes wit
 _SERVED = 0.98  # The anchors stay if their scales still suit this share of the rows.
 
 
+def is_survey_due(count: int, n_surveyed: int) -> bool:
+    return count >= (SURVEY_GROWTH if count > _SMALL_MODEL else DECOMPOSE_GROWTH) * n_surveyed
+
+
 def survey(
     atlas: Tables, kept: KeptRows, rng: np.random.Generator
 ) -> tuple[list[Scale], Array] | None:
     """The scales to rebuild at, if a survey is due and finds that the present ones will not do."""
     count, anchors = len(atlas.rows), atlas.anchors
-    growth = SURVEY_GROWTH if count > _SMALL_MODEL else DECOMPOSE_GROWTH
-    due = atlas.provisional or count >= growth * atlas.rows_surveyed
+    due = atlas.provisional or is_survey_due(count, atlas.rows_surveyed)
     if count >= _REBUILD_GROWTH * max(atlas.rows_built, atlas.rows_surveyed):
         due |= any(group.n_rows >= 2 * group.rows_surveyed for group in atlas.groups.values())
     if not due:

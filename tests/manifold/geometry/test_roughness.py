@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
-from daskmm import IMMIsomap
+from daskmm import CIPCA, IMMIsomap
 from daskmm.manifold.geometry.roughness import is_chained
 
 
@@ -28,7 +29,29 @@ def test_the_variants_of_many_items_are_grouped_by_kind():
 
 
 @pytest.mark.parametrize("was_cloud", [False, True])
-def test_a_long_rough_curve_is_chained(was_cloud):
-    walk = np.random.default_rng(0).normal(size=(12_000, 8)).cumsum(axis=0)
-    near = NearestNeighbors(n_neighbors=20).fit(walk).kneighbors(return_distance=False)
-    assert is_chained(walk, len(walk), lambda rows, links: near[rows, :links], was_cloud)
+@pytest.mark.parametrize("count", [500, 12_000])
+def test_a_rough_curve_is_chained(count, was_cloud):
+    walk = np.random.default_rng(0).normal(size=(count, 8)).cumsum(axis=0)
+    gap, near = NearestNeighbors(n_neighbors=20).fit(walk).kneighbors()
+    assert is_chained(walk, count, lambda rows, k: (near[rows, :k], gap[rows, :k]), was_cloud)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_hundred_short_texts_are_a_cloud(seed):
+    rng = np.random.default_rng(seed)
+    topics, odds = rng.integers(8, size=450), 1 / np.arange(1, 41)
+    words = 20 * topics[:, None] + rng.choice(40, (450, 4), p=odds / odds.sum())
+    counts = np.array([np.bincount(own, minlength=180) for own in words], float)
+    model = IMMIsomap(metric="cosine").fit(CIPCA(30).fit_transform(normalize(counts)))
+    assert len(model.levels_) > 1
+    assert adjusted_mutual_info_score(topics, model.labels_) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_map_that_passes_through_the_cloud_ends_as_one_fit_does(seed):
+    rng = np.random.default_rng(seed)
+    items = rng.permutation(np.repeat(np.arange(40), 10))
+    X, model = rng.normal(rng.normal(size=(40, 32))[items], 0.8)[:280], IMMIsomap()
+    for batch in np.split(X, 7):
+        model.partial_fit(batch)
+    assert adjusted_rand_score(IMMIsomap().fit(X).labels_, model.labels_) > 0.95
