@@ -11,6 +11,7 @@ from daskmm.manifold.neighbors.searchers import closest
 from daskmm.manifold.state.model import Model, unsampled_code
 
 FEW_QUERIES = 256  # Comparing this many with every row costs less than building an index.
+_CARE = 3  # An index is tuned to its own rows, and misses more for others.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Finder:
         return cls(
             points,
             model.prepare,
-            Index(settings.manhattan, exact or settings.exact).grown(points).built(),
+            Index(settings.manhattan, exact or settings.exact).grown(points).widened(_CARE),
             np.searchsorted(codes[order], np.arange(points.shape[0] + 1)),
             numbers[order],
             _is_zero(points) if settings.metric == "cosine" else None,

@@ -32,6 +32,11 @@ class Cells:
     reach: float
     """The root mean square distance of the points from their centers."""
 
+    def widened(self, factor: int) -> "Cells":
+        """With so many times the probes and the candidates."""
+        probes = min(factor * self.probes, len(self.centers))
+        return replace(self, candidates=factor * self.candidates, probes=probes)
+
     def file(self, points: Array, spread: Spread) -> "Filed | None":
         """None if the points are of a kind that the centers do not suit."""
         coordinates, off = transformed(self.axes, points, spread)
@@ -52,8 +57,7 @@ class Cells:
         self, points: Array, filed: Sequence[tuple[int, Lists]], k: int, queries: Array
     ) -> Found:
         """With more cells and candidates, and for a query that is still in doubt, by a scan."""
-        probes = min(_WIDER * self.probes, len(self.centers))
-        wider = replace(self, candidates=_WIDER * self.candidates, probes=probes)
+        wider = self.widened(_WIDER)
         near, gap, doubtful = wider.look(points, filed, k, queries, *self.axes(queries))
         if doubtful.any():
             rows = np.concatenate([first + np.arange(len(own.members)) for first, own in filed])

@@ -63,6 +63,15 @@ class Index:
             run.searcher = run.searcher or self._searcher(self.points[start:stop], spread)
         return self
 
+    def widened(self, factor: int) -> "Index":
+        """Built, and looking so many times as far where it goes through cells."""
+        searchers = (run.searcher for run in self.built().runs)
+        wider = (
+            replace(own, cells=own.cells.widened(factor)) if isinstance(own, Filed) else own
+            for own in searchers
+        )
+        return replace(self, runs=tuple(map(_Run, wider)))
+
     @property
     def filed(self) -> Filed | None:
         """The first run's searcher, if that is built and is an inverted file."""

@@ -39,6 +39,15 @@ def test_an_index_of_wide_rows_recalls_the_true_ten():
     assert (found[:, :, None] == true[:, None]).sum() >= 0.95 * true.size
 
 
+def test_rows_between_the_learnt_ones_get_their_true_ten_too():
+    rng = np.random.default_rng(1)
+    rows = rng.normal(rng.normal(size=(200, 64))[rng.integers(200, size=9000)])
+    between = (rows[:400] + rows[400:800]) / 2
+    found = IMMIsomap().fit(rows).kneighbors(between, return_distance=False)
+    true = pairwise_distances(between, rows).argsort(axis=1)[:, :10]
+    assert (found[:, :, None] == true[:, None]).sum() >= 0.95 * true.size
+
+
 def test_every_copy_is_a_neighbor():
     rows = X[RNG.integers(60, size=200)]
     model, true = IMMIsomap().fit(rows), pairwise_distances(QUERIES[:20], rows)
