@@ -26,6 +26,7 @@ RULES = {
     "cluster.borders._FEW": 0,
     "cluster.evidence._AGAINST_WEIGHT": 0,
     "cluster.evidence._CREASE": 0,
+    "cluster.evidence._FADE": 1 / NEVER,
     "cluster.evidence._FULL": NEVER,
     "cluster.evidence._LENGTH_PENALTY": 0,
     "cluster.evidence._PATH_HORIZONS": 1,

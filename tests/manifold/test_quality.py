@@ -164,6 +164,11 @@ def test_many_small_groups():
     assert accuracy(shape.groups, IMMIsomap().fit_predict(shape.rows)) >= 0.99
 
 
+def test_long_links_do_not_join_sparse_sheets():
+    shape = shapes.tiles(200, each=15, seed=1)
+    assert accuracy(shape.groups, IMMIsomap().fit_predict(shape.rows)) == 1
+
+
 @pytest.mark.parametrize("count", [1000, 10_000])
 def test_one_column_parts_only_at_a_real_gap(count):
     rng = np.random.default_rng(0)

@@ -32,6 +32,9 @@ _AGAINST_WEIGHT = 0.2
 _SMOOTH_CONTACT = 20.0
 # Between anchors of this many rows each, a stretch of this many radii is not empty by chance.
 _FULL, _EMPTY = 8, 6.0
+# The share of its support that a link has lost at the horizon. With less, long links join small,
+# sparse sheets. With more, thin sheets tear.
+_FADE = 0.6
 _PATH_HORIZONS = 1.5  # Paths take somewhat longer links, which makes geodesics straighter.
 _CREASE = 0.5  # On noisy bends tangents form facets, and a misfit this large is no crossing.
 
@@ -103,7 +106,7 @@ def _by_tangents(
     outward[is_noise(anchors, first) | is_noise(anchors, second)] = np.inf
     doubt = _CREASE * anchors.scale_of("averaged", first)
     evidence = np.zeros((len(first), 3))
-    evidence[:, SUPPORT] = np.maximum(fit, 0) * (outward <= 1)
+    evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - _FADE * outward**2, 0)
     evidence[:, AGAINST] = (
         _AGAINST_WEIGHT
         * np.maximum(-fit - doubt, 0)
