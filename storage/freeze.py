@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_digits
+from sklearn.metrics import pairwise_distances
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -115,7 +116,13 @@ def digits():
     return load_digits().data[:800].astype(np.float32)
 
 
-MAPS = {"rough-map": {}, "sampled-map": {"sample_size": 400}}
+# The first two were frozen with version 1 of the map's state, and the others with version 2.
+MAPS = {
+    "rough-map": {},
+    "sampled-map": {"sample_size": 400},
+    "cloud-map": {},
+    "sampled-cloud-map": {"sample_size": 400, "metric": "cosine"},
+}
 
 
 def rough_map(path):
@@ -124,6 +131,14 @@ def rough_map(path):
         daskmm.save(estimator.partial_fit(X[rows]), path)
     record = {"labels": estimator.labels_, "embedding": estimator.embedding_, "X": X[700:]}
     np.savez_compressed(path.with_suffix(".npz"), **record)
+
+
+def precomputed_map(path):
+    distances = pairwise_distances(digits()[:220])[:, :200]
+    estimator = daskmm.IMMIsomap(metric="precomputed").fit(distances[:200])
+    daskmm.save(estimator, path)
+    record = {f"before_{name}": got for name, got in results(estimator, distances[200:]).items()}
+    np.savez_compressed(path.with_suffix(".npz"), probe=distances[200:], **record)
 
 
 def table_night(night):
@@ -156,21 +171,20 @@ reduce = {{ method = "cipca", input = "first", options = {{ n_components = 3 }} 
 map = {{ method = "imm-isomap", input = "reduce" }}
 classify = {{ method = "ihce", input = "reduce" }}
 """
+_TEXT_WORKFLOW = _WORKFLOW.format(
+    first="text", read=', text = "note"', options=", options = { n_features = 512 }"
+)
 WORKFLOWS = {
     "workflow": (_WORKFLOW.format(first="scale", read="", options=""), table_night),
-    "damaged-text-workflow": (
-        _WORKFLOW.format(
-            first="text", read=', text = "note"', options=", options = { n_features = 512 }"
-        ),
-        text_night,
-    ),
+    "damaged-text-workflow": (_TEXT_WORKFLOW, text_night),
+    "text-workflow": (_TEXT_WORKFLOW, text_night),
 }
 
 
 def workflow(path):
     """Four nights, and a file set aside.
 
-    The frozen text workflow lacks a word, for which its fourth night was appended but not learnt.
+    The damaged one lacks a word, for which its fourth night was appended but not learnt.
     """
     text, rows_of = WORKFLOWS[path.name]
     (path / "incoming").mkdir(parents=True)
@@ -229,6 +243,7 @@ STORES = {
     "sparse-stream": sparse_stream,
     "text-stream": text_stream,
     "pipeline": pipeline,
+    "precomputed-map": precomputed_map,
     **dict.fromkeys(MODELS, model),
     **dict.fromkeys(MAPS, rough_map),
     **dict.fromkeys(WORKFLOWS, workflow),
