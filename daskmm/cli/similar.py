@@ -94,8 +94,8 @@ def _note_sample(stored: "StoredMap") -> None:
     past = int((stored.view.model._model.arrivals.row < 0).sum())
     if past and stored.view.rows is None:
         note(
-            f"This map does not keep the {past:,} rows past its sample, so they cannot be found. "
-            "A workflow reads them from its stream."
+            f"This map does not keep {past:,} rows (near-copies, rows of zeros or rows past its "
+            "sample), so they cannot be found. A workflow reads them from its stream."
         )
 
 

@@ -51,7 +51,8 @@ class Answers:
         """The learnt rows that lie nearest to each row of ``X``, in the map's metric.
 
         Up to 256 rows get exact answers. More go through an index, which may miss a few neighbors
-        of wide rows. Rows past ``sample_size`` are not kept, and so are not found.
+        of wide rows. Rows past ``sample_size`` are not kept, and so are not found. Nor are
+        near-copies, or rows of zeros under the cosine or among wide sparse rows.
 
         Parameters
         ----------
@@ -244,8 +245,9 @@ def _require_kept(model: Model) -> None:
 def _learnt_points(model: Model) -> Rows:
     if (model.arrivals.row < 0).any():
         raise InputError(
-            "This map keeps only a sample of its rows, so it cannot list the neighbors of each. "
-            "Pass the rows as X, or fit with sample_size='all'."
+            "This map keeps only a sample of its rows, or has left out near-copies or rows of "
+            "zeros, so it cannot list the neighbors of each. Pass the rows as X. A fit with "
+            "sample_size='all' keeps all other rows."
         )
     return Rows(model.rows.point[model.arrivals.row], None, "memory")
 

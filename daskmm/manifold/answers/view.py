@@ -82,7 +82,10 @@ class MapView:
         if (code := model.arrivals.row[place]) >= 0:
             return model.rows.point[[code]]
         if self.rows is None:
-            raise InputError("That row lies past the map's sample, so its values are not kept.")
+            raise InputError(
+                "The map does not keep that row's values: it is a near-copy, a row of zeros or "
+                "past the map's sample."
+            )
         return self.prepared(self.rows.take(np.array([place])))
 
     def nearest(self, prepared: Matrix, k: int) -> tuple[Array, Array]:

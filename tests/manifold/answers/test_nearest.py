@@ -103,3 +103,13 @@ def test_a_bad_count_is_named(model, count):
 def test_a_map_must_be_fitted(method):
     with pytest.raises(NotFittedError):
         getattr(IMMIsomap(), method)(X)
+
+
+def test_a_row_of_zeros_is_named_as_the_reason_to_pass_the_rows():
+    rows = X[:50] * (np.arange(50) != 3)[:, None]
+    model = IMMIsomap(metric="cosine").fit(rows)
+    with pytest.raises(InputError, match=r"rows of zeros.*Pass the rows as X"):
+        model.kneighbors()
+    distances, numbers = model.kneighbors(rows, 4)
+    assert distances[3].tolist() == [1] * 4
+    assert 3 not in numbers
