@@ -10,6 +10,7 @@ from daskmm.manifold import tasks
 from daskmm.manifold.atlas.covering import SURVEY_GROWTH, is_survey_due
 from daskmm.manifold.atlas.engine import Atlas
 from daskmm.manifold.cloud.engine import Cloud
+from daskmm.manifold.cluster.communities import Levels
 from daskmm.manifold.following import take_over
 from daskmm.manifold.geometry.roughness import is_chained, is_cloud
 from daskmm.manifold.geometry.scales import choose_scales
@@ -119,4 +120,8 @@ def _restored(engine: Engine, kept: KeptRows, rng: np.random.Generator) -> Cloud
     cloud.n_surveyed = kept.points.shape[0]
     if kept.settings.layout != "stored" and not isinstance(engine, Relaid):
         cloud.layout = None
+    # An atlas may make one group of rows that are too few to tell, and no review would split it.
+    undivided = len(engine.ids) == 1 and kept.n_old < SURVEY_GROWTH * _FEWEST_IN_CLOUD
+    if undivided and kept.settings.layout != "stored":
+        cloud.level, cloud.n_reviewed = Levels(cloud.level.chosen), 0
     return cloud

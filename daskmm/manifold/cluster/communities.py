@@ -36,6 +36,7 @@ class Levels:
 
     chosen: int = 0
     stability: tuple[float, ...] = ()
+    """Empty if the groups are yet to be found."""
     n_rows: int = 0
     allowance: float = 0.0
     """Old rows that may change their id without stricter tests."""
@@ -65,7 +66,7 @@ def revise(
     if count := kept.settings.n_manifolds:
         labels, chosen = with_count(network, swept.draws[0], former, count, kept.smallest, rng)
         level = replace(level, chosen=chosen)
-    elif kept.outweighs_old or (former == UNPLACED).all():
+    elif kept.outweighs_old or not known.level.stability or (former == UNPLACED).all():
         found = levels.consensus(swept, level.chosen, rng)
         found = revision.fuse(network, level.resolution, found, rng)
         labels = revision.move_rows(network, level.resolution, found, 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
@@ -55,3 +56,15 @@ def test_a_small_map_that_passes_through_the_cloud_ends_as_one_fit_does(seed):
     for batch in np.split(X, 7):
         model.partial_fit(batch)
     assert adjusted_rand_score(IMMIsomap().fit(X).labels_, model.labels_) > 0.95
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_cloud_that_began_as_one_group_is_divided_as_in_one_fit(seed):
+    X, kinds = make_blobs(400, 12, centers=8, cluster_std=5, random_state=seed)
+    model = IMMIsomap().fit(X[:190])
+    assert model.n_manifolds_ == 1
+    for batch in np.split(X[190:], 21):
+        model.partial_fit(batch)
+    whole = adjusted_mutual_info_score(kinds, IMMIsomap().fit(X).labels_)
+    assert adjusted_mutual_info_score(kinds, model.labels_) > whole - 0.03
+    assert any(event.kind == "split" and event.sources == (0,) for event in model.events_)
