@@ -101,6 +101,12 @@ class Rows:
             return list(compute(*(task(_count, block) for block in self.blocks())))
         return [stop - start for start, stop in pairwise([*starts, self.data.shape[0]])]
 
+    def is_sparse(self) -> bool:
+        """Whether the rows are sparse, judged by their first block."""
+        if self.in_memory:
+            return bool(sparse.issparse(self.data))
+        return bool(task(sparse.issparse, self.blocks()[0]).compute())
+
     def collect(self) -> Matrix:
         """All rows as one matrix, which may be a view of the caller's array."""
         if self.in_memory:

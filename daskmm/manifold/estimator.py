@@ -296,7 +296,7 @@ class IMMIsomap(
             rows = as_rows(coordinates)
         if rows.n_rows == 0:
             return 0
-        keep_sparse = rows.n_columns > _DENSE_COLUMNS and tasks.is_sparse(rows)
+        keep_sparse = rows.n_columns > _DENSE_COLUMNS and rows.is_sparse()
         if keep_sparse and settings.needs_tangents:
             raise InputError(
                 f"neighborhood='growth' and max_angle need tangents, which sparse rows of over "
@@ -385,7 +385,7 @@ class IMMIsomap(
         if rows.in_memory and rows.data.shape[0] <= _FEWEST_FOR_TASKS:
             return _ask(question, model, rows.collect()).astype(dtype, copy=False)
         model.known_rows(in_segments=True).build()
-        shared, sizes = (question, slim(model, with_positions)), tasks.block_sizes(rows)
+        shared, sizes = (question, slim(model, with_positions)), rows.sizes()
         with tasks.for_batch(sum(sizes), len(model.sampled)):
             answers = tasks.map_blocks(_ask, shared, rows, sizes)
         return np.concatenate(answers, dtype=dtype)

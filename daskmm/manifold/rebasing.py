@@ -29,7 +29,7 @@ def rebase(model: MapState, rows: Rows) -> None:
     The sample stays the same rows, so the others keep their supports. Only the sampled rows'
     values reach this process. On any failure the model is left as it was.
     """
-    sizes = tasks.block_sizes(rows)
+    sizes = rows.sizes()
     if (count := sum(sizes)) != len(model.arrivals):
         raise InputError(f"The map has {len(model.arrivals):,} rows, but X has {count:,}.")
     if not count:

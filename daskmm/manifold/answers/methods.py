@@ -225,7 +225,7 @@ def _each_block(rows: Rows, answer: Callable[[Matrix], Array], width: int, dtype
         return tasks.map_rows(call, (answer,), rows.collect()).astype(dtype, copy=False)
     if rows.source == "dask":
         return lazy.answered(answer, rows, width, dtype)
-    answers = tasks.map_blocks(call, (answer,), rows, tasks.block_sizes(rows))
+    answers = tasks.map_blocks(call, (answer,), rows, rows.sizes())
     return np.concatenate(answers, dtype=dtype)
 
 

@@ -67,7 +67,7 @@ class Batch:
     """Rows to learn. If they are more than the sample takes, they are never gathered."""
 
     def __init__(self, model: MapState, rows: Rows) -> None:
-        self._model, self._rows, self._sizes = model, rows, tasks.block_sizes(rows)
+        self._model, self._rows, self._sizes = model, rows, rows.sizes()
         self.count = int(sum(self._sizes))
         total = len(model.sampled) + model.n_unsampled + self.count
         self.is_past_sample = not _keeps_all(model.settings) and total > sample_size(model.settings)
