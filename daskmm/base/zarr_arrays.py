@@ -2,7 +2,6 @@
 
 import base64
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from daskmm.base.arrays import Array
 
 
 def is_zarr(X: Any) -> bool:
-    """Whether `X` is a Zarr array. Zarr is slow to import, and whoever made one has done so."""
-    return isinstance(X, getattr(sys.modules.get("zarr"), "Array", ()))
+    """Whether `X` has the interface of a Zarr array."""
+    return all(hasattr(type(X), name) for name in ("__getitem__", "chunks", "shards", "store_path"))
 
 
 def absent_chunks(array: Any) -> str | None:

@@ -6,7 +6,6 @@ import typer
 
 from daskmm.cli.console import note, showing_progress
 from daskmm.cli.flags import Inputs, Reading, reads_files
-from daskmm.cli.start import importing
 from daskmm.readers.names import counted
 from daskmm.readers.options import ReadOptions
 
@@ -26,9 +25,8 @@ def append(
     reading: Reading,
 ) -> None:
     """Add the rows of files to a stream: all of them, or none."""
-    with importing():
-        from daskmm.readers.appending import append_files
-        from daskmm.store.stream import Stream
+    from daskmm.readers.appending import append_files
+    from daskmm.store.stream import Stream
 
     options, target = ReadOptions(**reading), Stream(stream)
     with showing_progress():

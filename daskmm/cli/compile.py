@@ -3,7 +3,6 @@
 from typing import Any
 
 from daskmm.cli.console import showing_progress
-from daskmm.cli.start import importing
 from daskmm.parallel.progress import announce
 
 _LARGE = 12_000  # Rows from which the map thins its anchors and searches approximately.
@@ -12,15 +11,14 @@ _COLUMNS = 40  # Too many for a k-d tree.
 
 def compile() -> None:
     """Compile the kernels now, so that no later run waits for them."""
-    with importing():
-        import numpy as np
-        from scipy import sparse
-        from sklearn.neighbors import kneighbors_graph
+    import numpy as np
+    from scipy import sparse
+    from sklearn.neighbors import kneighbors_graph
 
-        from daskmm.cli.demo import swiss_roll
-        from daskmm.ensemble.estimator import IHCEClassifier
-        from daskmm.manifold.estimator import IMMIsomap
-        from daskmm.pca.estimator import CIPCA
+    from daskmm.cli.demo import swiss_roll
+    from daskmm.ensemble.estimator import IHCEClassifier
+    from daskmm.manifold.estimator import IMMIsomap
+    from daskmm.pca.estimator import CIPCA
 
     rng, roll = np.random.default_rng(0), swiss_roll()[0]
     noisy = roll[rng.integers(len(roll), size=_LARGE)] + rng.normal(0, 0.3, (_LARGE, 3))

@@ -9,7 +9,6 @@ import typer
 
 from daskmm.cli.console import note, showing_progress
 from daskmm.cli.flags import Inputs, Reading, StorePath, reads_files
-from daskmm.cli.start import importing
 from daskmm.errors import InputError
 from daskmm.readers.names import counted
 from daskmm.readers.options import ReadOptions
@@ -47,10 +46,9 @@ def delete(
         raise InputError("Give one of --id, --ids, --before and --undo.")
     if more_ids and not id:
         raise InputError(f"{more_ids[0]!r} belongs to no option. Only --id takes several values.")
-    with importing():
-        from daskmm.readers.labels import read_ids
-        from daskmm.results.store import locate
-        from daskmm.store import editing
+    from daskmm.readers.labels import read_ids
+    from daskmm.results.store import locate
+    from daskmm.store import editing
 
     stream = locate(path, may_be_new=True).rows()
     location, store = stream.log.files.location, shlex.quote(path)
@@ -73,10 +71,9 @@ def delete(
 @reads_files
 def label(path: StorePath, inputs: Inputs, dry_run: DryRun = False, *, reading: Reading) -> None:
     """Add or correct the labels of a stream's rows, from tables of ids and labels."""
-    with importing():
-        from daskmm.readers.labels import read_labels
-        from daskmm.results.store import locate
-        from daskmm.store import editing
+    from daskmm.readers.labels import read_labels
+    from daskmm.results.store import locate
+    from daskmm.store import editing
 
     stream, options = locate(path, may_be_new=True).rows(), ReadOptions(**reading)
     names = {key: extra["name"] for key, extra in stream.schema["extras"].items()}

@@ -8,7 +8,6 @@ import typer
 
 from daskmm.cli.encoder import Encoder, Precision, Prefix, encoder_options
 from daskmm.cli.flags import Guided, Inputs, Reading, Scheduler, Standardize, reads_files
-from daskmm.cli.start import importing
 from daskmm.errors import InputError
 from daskmm.readers.messages import Option
 
@@ -80,8 +79,7 @@ def embed(
         raise InputError(
             "Say where the map goes: --out map.csv, --report map.html or --save STORE."
         )
-    with importing():
-        from daskmm.cli.new_map import Destinations, map_files
+    from daskmm.cli.new_map import Destinations, map_files
 
     options = {
         "n_components": n_components,
@@ -105,8 +103,7 @@ def demo(
     ),
 ) -> None:
     """Map digits and a Swiss roll, add a batch, and write a report."""
-    with importing():
-        from daskmm.cli.demo import write_demo
+    from daskmm.cli.demo import write_demo
 
     write_demo(out)
 

@@ -1,9 +1,11 @@
 """The entry point: which commands exist, and how their failures become exit statuses.
 
 `--help` imports every module that declares a command. So those modules import nothing slow at the
-top, and each command imports what it needs as it starts, within `importing`.
+top, and each command imports what it needs as it starts.
 """
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -17,7 +19,6 @@ from daskmm.cli.compile import compile
 from daskmm.cli.embed import demo, embed
 from daskmm.cli.encoder import with_default_model
 from daskmm.cli.questions import apply, groups, report, similar
-from daskmm.cli.start import owning_process
 from daskmm.cli.trends import trends
 from daskmm.errors import InputError
 from daskmm.version import __version__
@@ -83,15 +84,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     any other failure. A failure of the disk or the network (`OSError`) is one line; an error
     that nobody foresaw keeps its traceback.
 
-    Without `arguments`, it runs the process's own command line, and the process should then end.
+    Without `arguments`, it runs the process's own command line.
     """
-    if arguments is not None:
-        return _status_of(arguments)
-    with owning_process():
-        return _status_of(sys.argv[1:])
-
-
-def _status_of(arguments: Sequence[str]) -> int:
+    if arguments is None:
+        # Python would end by searching the libraries' 300,000 objects for garbage, several times.
+        atexit.register(gc.freeze)
+        arguments = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -20,7 +20,6 @@ from daskmm.cli.flags import (
     Version,
     reads_files,
 )
-from daskmm.cli.start import importing
 from daskmm.errors import InputError
 from daskmm.readers.names import counted
 
@@ -44,10 +43,10 @@ def apply(
 
     The files are read with the options that the model's own rows were, unless you give others.
     """
-    with importing():
-        from daskmm.cli.answers import apply_to_files
+    from daskmm.cli.answers import apply_to_files
+    from daskmm.cli.schedulers import using_scheduler
 
-    with showing_progress():
+    with using_scheduler(), showing_progress():
         n_rows = apply_to_files(store, version, step, inputs, reading, out)
     print(f"Wrote {counted(n_rows, 'row')} to {out}.")
 
@@ -88,18 +87,19 @@ def groups(
     as_json: AsJson = False,
 ) -> None:
     """List a map's groups, with their names and what sets each apart, or correct them."""
-    with importing():
-        from daskmm.api.model import Model
-        from daskmm.cli import answers, corrections
+    from daskmm.api.model import Model
+    from daskmm.cli import answers, corrections
+    from daskmm.cli.schedulers import using_scheduler
 
     request = corrections.CorrectionFlags(rename, merge, split, move, to, release, encoding)
     request.check(level, version)
-    model = Model(answers.locate_for(path, out), version)
-    lines = request.carry_out(model, step)
-    if lines and not (out or as_json):
-        print(*lines, sep="\n")
-    else:
-        answers.show_groups(model.groups(level, step=step), out, as_json)
+    with using_scheduler():
+        model = Model(answers.locate_for(path, out), version)
+        lines = request.carry_out(model, step)
+        if lines and not (out or as_json):
+            print(*lines, sep="\n")
+        else:
+            answers.show_groups(model.groups(level, step=step), out, as_json)
 
 
 @reads_files
@@ -126,10 +126,10 @@ def similar(
     Without INPUT, --id is a learnt row's id, or its number if the rows have none. With INPUT it is
     the column of ids, as in other commands.
     """
-    with importing():
-        from daskmm.cli import answers
-        from daskmm.results.opener import open_version
-        from daskmm.results.similar import Search
+    from daskmm.cli import answers
+    from daskmm.cli.schedulers import using_scheduler
+    from daskmm.results.opener import open_version
+    from daskmm.results.similar import Search
 
     if bool(inputs) + (query is not None) + ("id" in reading and not inputs) != 1:
         raise InputError("Say what to look for, with one of: --id ID, --query TEXT, or a file.")
@@ -137,7 +137,7 @@ def similar(
         raise InputError(
             f"--{flags[0].replace('_', '-')} says how to read a file, and none is given."
         )
-    with showing_progress():
+    with using_scheduler(), showing_progress():
         opened = open_version(answers.locate_for(path, out), version)
         search = Search(opened, step, count)
         search.note_unsearched(note)
@@ -165,16 +165,16 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page that shows what a store holds."""
-    with importing():
-        from daskmm.report.page import check_page_destination
-        from daskmm.report.stores import store_report
-        from daskmm.results.store import check_outside, locate
+    from daskmm.cli.schedulers import using_scheduler
+    from daskmm.report.page import check_page_destination
+    from daskmm.report.stores import store_report
+    from daskmm.results.store import check_outside, locate
 
     check_page_destination(out)
     check_outside(out, path, stream)
     store = locate(path)
     store.check_outside(out)
-    with showing_progress():
+    with using_scheduler(), showing_progress():
         page = store.log.attempt(lambda _: store_report(store, version, note, stream, image_size))
         page.save(out)
     print(f"Wrote {out}.")

@@ -19,8 +19,12 @@ def check_scheduler(scheduler: str) -> None:
         )
 
 
-def using_scheduler(scheduler: str) -> AbstractContextManager[Any]:
-    """Send Dask work to threads, to new worker processes, or to a running cluster."""
+def using_scheduler(scheduler: str = "threads") -> AbstractContextManager[Any]:
+    """Send Dask work to threads, to new worker processes, or to a running cluster.
+
+    Commands without the option name threads too, or Dask would import `distributed` to look for
+    a cluster.
+    """
     check_scheduler(scheduler)
     if scheduler == "threads":
         return config.set(scheduler=threaded.get)

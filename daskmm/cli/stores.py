@@ -16,7 +16,6 @@ from daskmm.cli.flags import (
     StorePath,
     Version,
 )
-from daskmm.cli.start import importing
 from daskmm.errors import InputError
 from daskmm.readers.names import counted
 
@@ -32,11 +31,10 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show what a store holds, and how a workflow and its job stand."""
-    with importing():
-        from daskmm.cli.status_lines import status_lines
-        from daskmm.jobs.state.status import follow as wait_for_job
-        from daskmm.results import inspection
-        from daskmm.results.store import locate
+    from daskmm.cli.status_lines import status_lines
+    from daskmm.jobs.state.status import follow as wait_for_job
+    from daskmm.results import inspection
+    from daskmm.results.store import locate
 
     store, job = locate(path, may_be_new=True), None
     if follow:
@@ -58,10 +56,9 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List the versions of a store, or the runs of a workflow, oldest first."""
-    with importing():
-        from daskmm.cli.status_lines import history_lines
-        from daskmm.results import inspection
-        from daskmm.results.store import locate
+    from daskmm.cli.status_lines import history_lines
+    from daskmm.results import inspection
+    from daskmm.results.store import locate
 
     commits, runs = inspection.history(locate(path), last)
     if as_json:
@@ -72,9 +69,8 @@ def history(
 
 def verify(path: StorePath) -> None:
     """Check a store's files against their hashes, and load its models. Damage gives status 1."""
-    with importing():
-        from daskmm.results import inspection
-        from daskmm.results.store import locate
+    from daskmm.results import inspection
+    from daskmm.results.store import locate
 
     verdict = inspection.verify(locate(path))
     for problem in verdict.problems:
@@ -115,10 +111,9 @@ def compact(
     ] = False,
 ) -> None:
     """Free the space of old versions. With --purge, erase deleted rows for good."""
-    with importing():
-        from daskmm.cli import compaction, runs
-        from daskmm.cli.purge import purge as purge_store
-        from daskmm.results.store import locate
+    from daskmm.cli import compaction, runs
+    from daskmm.cli.purge import purge as purge_store
+    from daskmm.results.store import locate
 
     if purge:
         if keep not in (None, 1, KEPT_VERSIONS) or grace not in (0, GRACE_SECONDS):
@@ -136,9 +131,8 @@ def rollback(
     version: Annotated[int, typer.Argument(help="The version to return to: see history.")],
 ) -> None:
     """Return to an earlier version, as a new one, so that this too can be undone."""
-    with importing():
-        from daskmm.results.store import locate
-        from daskmm.store import upkeep
+    from daskmm.results.store import locate
+    from daskmm.store import upkeep
 
     commit = upkeep.rollback(locate(path).log, version)
     print(f"Version {commit.version} now holds what version {version} did.")
@@ -159,10 +153,9 @@ def export(
     scheduler: Scheduler = "threads",
 ) -> None:
     """Write out a stream's rows, or what a map or a workflow says of each row learnt."""
-    with importing():
-        from daskmm.cli.schedulers import using_scheduler
-        from daskmm.results.exports import export_store
-        from daskmm.results.store import locate
+    from daskmm.cli.schedulers import using_scheduler
+    from daskmm.results.exports import export_store
+    from daskmm.results.store import locate
 
     store = locate(path)
     with using_scheduler(scheduler):

@@ -7,7 +7,6 @@ import typer
 
 from daskmm.cli.console import json_text, one_line
 from daskmm.cli.flags import AsJson, Level, MapPath, MapStep, TableOut, Version
-from daskmm.cli.start import importing
 from daskmm.readers.names import counted
 
 
@@ -27,14 +26,15 @@ def trends(
 
     If the rows have no times, each batch is a period.
     """
-    with importing():
-        import pyarrow as pa
+    import pyarrow as pa
 
-        from daskmm.api.model import Model
-        from daskmm.cli.answers import locate_for
-        from daskmm.readers.writing import write_table
+    from daskmm.api.model import Model
+    from daskmm.cli.answers import locate_for
+    from daskmm.cli.schedulers import using_scheduler
+    from daskmm.readers.writing import write_table
 
-    table = Model(locate_for(path, out), version).trends(every, level=level, step=step)
+    with using_scheduler():
+        table = Model(locate_for(path, out), version).trends(every, level=level, step=step)
     if out:
         write_table(out, [{heading: pa.array(table[heading]) for heading in table}])
     if as_json:

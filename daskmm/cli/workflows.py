@@ -8,7 +8,6 @@ import typer
 from daskmm.cli.console import note
 from daskmm.cli.encoder import BY_WORDS, Encoder, Precision, Prefix, encoder_options, require_text
 from daskmm.cli.flags import Guided, Reading, Scheduler, Standardize, reads_files
-from daskmm.cli.start import importing
 from daskmm.errors import InputError
 from daskmm.readers.options import ReadOptions
 
@@ -36,8 +35,7 @@ def init(
     reading: Reading,
 ) -> None:
     """Write a workflow file to start from, and make its inbox. --label adds a classifier."""
-    with importing():
-        from daskmm.jobs.config.starter import INBOX, starter
+    from daskmm.jobs.config.starter import INBOX, starter
 
     ReadOptions(**reading)
     require_text(encoder, reading)
@@ -92,12 +90,11 @@ def run(
     as_json: JsonLines = False,
 ) -> None:
     """Learn the new files in a workflow's inbox, and say what changed."""
-    with importing():
-        from daskmm.cli.runner import Runner
-        from daskmm.cli.runs import showing_runs
-        from daskmm.cli.schedulers import check_scheduler
-        from daskmm.jobs.config.workflow import Workflow
-        from daskmm.jobs.engine import watcher
+    from daskmm.cli.runner import Runner
+    from daskmm.cli.runs import showing_runs
+    from daskmm.cli.schedulers import check_scheduler
+    from daskmm.jobs.config.workflow import Workflow
+    from daskmm.jobs.engine import watcher
 
     check_scheduler(scheduler)
     if watch and rebuild:
@@ -123,9 +120,8 @@ def submit(
     as_json: JsonLines = False,
 ) -> None:
     """Hand a run to a cluster and return. `daskmm status` follows it."""
-    with importing():
-        from daskmm.api import clusters
-        from daskmm.cli.runs import print_submitted, showing_runs
+    from daskmm.api import clusters
+    from daskmm.cli.runs import print_submitted, showing_runs
 
     with showing_runs(as_json):
         print_submitted(clusters.submit(path, scheduler, rebuild=rebuild), path, as_json)

@@ -91,7 +91,7 @@ def _described(value: Any) -> str:
     It is taken from what this process has imported, since an upgrade may have replaced the files.
     """
     if hasattr(value, "numba_options"):  # A kernel or an intrinsic.
-        return _described((value.numba_options, value.__wrapped__))
+        return _described_kernel(value)
     if inspect.isfunction(value):
         return _described((value.__code__, value.__defaults__, *_named_by(value)))
     if isinstance(value, CodeType):
@@ -106,6 +106,11 @@ def _described(value: Any) -> str:
         return f"{value.__module__}.{value.__name__}{getattr(value, '_fields', '')}"
     is_constant = isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype)
     return repr(value) if is_constant else ""
+
+
+@cache  # Many kernels call the same ones.
+def _described_kernel(kernel: Any) -> str:
+    return _described((kernel.numba_options, kernel.__wrapped__))
 
 
 def _named_by(function: Callable[..., Any]) -> list[Any]:

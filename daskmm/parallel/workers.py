@@ -1,10 +1,6 @@
-"""The cluster that tasks go to, if there is one, and what becomes of work that it loses.
-
-`distributed` is slow to import, and threads do not need it. Whoever makes a client imports it.
-"""
+"""The cluster that tasks go to, if there is one, and what becomes of work that it loses."""
 
 import logging
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -12,6 +8,7 @@ from math import inf
 from typing import Any, TypeVar
 
 from dask import config
+from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
 T = TypeVar("T")
@@ -28,17 +25,8 @@ class LostWorkError(ConnectionError):
 
 def current_client() -> Any:
     """The client that Dask work goes to, or None for threads."""
-    scheduler = config.get("scheduler", None) or "distributed"
-    if hasattr(scheduler, "scatter"):
-        return scheduler
-    if scheduler not in ("distributed", "dask.distributed") or "distributed" not in sys.modules:
-        return None
-    from distributed import get_client
-
-    try:
-        return get_client()
-    except ValueError:
-        return None
+    owner = getattr(get_scheduler(), "__self__", None)  # A cluster's scheduler is `Client.get`.
+    return owner if hasattr(owner, "scatter") else None
 
 
 def least_worker_memory() -> float:
@@ -88,6 +76,7 @@ def explaining_losses(advice: str = "") -> Iterator[None]:
     if (client := current_client()) is None:
         yield
         return
+    # Imported here, since `distributed` takes 0.2 s, and a run on threads does not need it.
     from distributed import KilledWorker
     from distributed.comm.core import CommClosedError
 

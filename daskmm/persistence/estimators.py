@@ -2,30 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from sklearn import clone, config_context
 
 from daskmm.base.outputs import in_container
+from daskmm.encoder.estimator import TextEncoder
+from daskmm.ensemble.estimator import IHCEClassifier
 from daskmm.errors import InputError
+from daskmm.manifold.estimator import IMMIsomap
+from daskmm.pca.estimator import CIPCA
+from daskmm.pca.text import TextVectorizer
 from daskmm.persistence import preprocessing
+from daskmm.scaling.estimator import ColumnScaler
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint, Step
 
 # A store names a method, never a class, so that it cannot choose what gets imported.
-# A class is imported when it is first needed, so a process loads only the methods that it uses.
-_CLASSES = {
-    "cipca": "daskmm.pca.estimator:CIPCA",
-    "column-scaler": "daskmm.scaling.estimator:ColumnScaler",
-    "encode": "daskmm.encoder.estimator:TextEncoder",
-    "ihce": "daskmm.ensemble.estimator:IHCEClassifier",
-    "imm-isomap": "daskmm.manifold.estimator:IMMIsomap",
-    "text": "daskmm.pca.text:TextVectorizer",
-    **preprocessing.CLASSES,
+_CLASSES: dict[str, Any] = {
+    "cipca": CIPCA,
+    "column-scaler": ColumnScaler,
+    "encode": TextEncoder,
+    "ihce": IHCEClassifier,
+    "imm-isomap": IMMIsomap,
+    "text": TextVectorizer,
+    **{method: form.estimator_class for method, form in preprocessing.FORMS.items()},
 }
-_METHODS = {path.partition(":")[2]: method for method, path in _CLASSES.items()}
+_METHODS = {estimator_class: method for method, estimator_class in _CLASSES.items()}
 # The methods of the steps that hold data: a map's names, the ids and texts of a saved map's rows,
 # and a workflow's forgotten rows, embeddings, past predictions and news.
 _DATA_METHODS = ("names", "excerpts", "row-sets", "vectors", "predictions", "news")
@@ -34,17 +38,15 @@ _OUTPUT = "set_output"
 
 def to_step(estimator: Any) -> Step:
     """An estimator's state, with the name of its method."""
-    method = _METHODS.get(type(estimator).__name__)
-    if method is None or type(estimator) is not class_of(method):
-        known = ", ".join(_METHODS)
+    method = _METHODS.get(type(estimator))
+    if method is None:
+        known = ", ".join(estimator_class.__name__ for estimator_class in _METHODS)
         raise InputError(
             f"Cannot save a {type(estimator).__name__}. save(model, path) takes {known}, "
             "or a Pipeline of those."
         )
-    if method in preprocessing.CLASSES:
-        state = preprocessing.to_state(method, estimator)
-    else:
-        state = estimator._to_state()
+    form = preprocessing.FORMS.get(method)
+    state = form.to_state(estimator) if form else estimator._to_state()
     if output := _chosen_output(estimator):
         state = replace(state, meta=state.meta | {_OUTPUT: {"transform": output}})
     return Step(method, state)
@@ -68,13 +70,10 @@ def from_step(step: Step) -> Any:
     """The estimator whose state `to_step` gave."""
     meta = dict(step.state.meta)
     output, state = meta.pop(_OUTPUT, None), replace(step.state, meta=meta)
-    is_sklearn = step.method in preprocessing.CLASSES
-    if step.method not in _CLASSES or (is_sklearn and state.version != preprocessing.VERSION):
+    form = preprocessing.FORMS.get(step.method)
+    if step.method not in _CLASSES or (form and state.version != preprocessing.VERSION):
         raise StoreError(f"A newer daskmm stored this {step.method!r} step. Upgrade to load it.")
-    if is_sklearn:
-        estimator = preprocessing.from_state(step.method, state)
-    else:
-        estimator = class_of(step.method)._from_state(state)
+    estimator = form.from_state(state) if form else class_of(step.method)._from_state(state)
     return estimator.set_output(**output) if output else estimator
 
 
@@ -91,7 +90,7 @@ def loading_problems(checkpoint: Checkpoint) -> Iterator[str]:
 
 def class_of(method: str) -> Any:
     """The estimator's class for a method's name."""
-    return resolve_name(_CLASSES[method])
+    return _CLASSES[method]
 
 
 def estimator_steps(checkpoint: Checkpoint) -> list[str]:

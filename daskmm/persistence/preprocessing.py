@@ -1,57 +1,64 @@
 """How scikit-learn's StandardScaler, SimpleImputer and Normalizer are stored."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from numbers import Real
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import Normalizer, StandardScaler
 
 from daskmm.base.arrays import Array
 from daskmm.base.state import State
 from daskmm.errors import InputError
 
-CLASSES = {
-    "scale": "sklearn.preprocessing:StandardScaler",
-    "impute": "sklearn.impute:SimpleImputer",
-    "normalize": "sklearn.preprocessing:Normalizer",
-}
 VERSION = 1
 
-_SCALE_ARRAYS = ("mean_", "var_", "scale_", "n_samples_seen_")
+_SCALER_ARRAYS = ("mean_", "var_", "scale_", "n_samples_seen_")
 
 
-def to_state(method: str, step: Any) -> State:
-    """A transformer's options and columns as JSON, and what it has learnt as arrays."""
-    names = getattr(step, "feature_names_in_", None)
-    meta = {
-        "options": step.get_params(),
-        "n_features": getattr(step, "n_features_in_", None),
-        "names": None if names is None else list(names),
-    }
-    if method == "impute" and meta["n_features"] is not None:
-        return State(VERSION, meta, _imputer_arrays(step))
-    learnt = {name: getattr(step, name, None) for name in _SCALE_ARRAYS}
-    arrays = {name: np.asarray(value) for name, value in learnt.items() if value is not None}
-    return State(VERSION, meta, arrays)
+@dataclass(frozen=True)
+class StoredForm:
+    """How to take what one class of transformer has learnt as arrays, and how to put it back."""
+
+    estimator_class: Any
+    get_arrays: Callable[[Any], dict[str, Array]] = lambda transformer: {}
+    set_arrays: Callable[[Any, State], None] = lambda transformer, state: None
+
+    def to_state(self, transformer: Any) -> State:
+        """Its options and columns as JSON, and its arrays if it is fitted."""
+        n_features = getattr(transformer, "n_features_in_", None)
+        names = getattr(transformer, "feature_names_in_", None)
+        meta = {
+            "options": transformer.get_params(),
+            "n_features": n_features,
+            "names": None if names is None else list(names),
+        }
+        return State(VERSION, meta, {} if n_features is None else self.get_arrays(transformer))
+
+    def from_state(self, state: State) -> Any:
+        """The transformer whose state `to_state` gave."""
+        transformer = self.estimator_class(**state.meta["options"])
+        if state.meta["n_features"] is not None:
+            self.set_arrays(transformer, state)
+            transformer.n_features_in_ = state.meta["n_features"]
+            if state.meta["names"] is not None:
+                transformer.feature_names_in_ = np.array(state.meta["names"], dtype=object)
+        return transformer
 
 
-def from_state(method: str, state: State) -> Any:
-    """The transformer whose state `to_state` gave."""
-    step, names = resolve_name(CLASSES[method])(**state.meta["options"]), state.meta["names"]
-    if state.meta["n_features"] is None:
-        return step
-    if method == "impute":
-        _refit(step, state)
-    if method == "scale":
-        for name in _SCALE_ARRAYS:
-            setattr(step, name, state.arrays[name][()] if name in state.arrays else None)
-    step.n_features_in_ = state.meta["n_features"]
-    if names is not None:
-        step.feature_names_in_ = np.array(names, dtype=object)
-    return step
+def _scaler_arrays(scaler: Any) -> dict[str, Array]:
+    learnt = {name: getattr(scaler, name, None) for name in _SCALER_ARRAYS}
+    return {name: np.asarray(value) for name, value in learnt.items() if value is not None}
+
+
+def _restore_scaler(scaler: Any, state: State) -> None:
+    for name in _SCALER_ARRAYS:
+        setattr(scaler, name, state.arrays[name][()] if name in state.arrays else None)
 
 
 def _imputer_arrays(imputer: Any) -> dict[str, Any]:
@@ -88,10 +95,18 @@ def _input_type(imputer: Any, values: Array, filled: Array) -> Any:
     return next((own for own in floats if np.array_equal(values.astype(own), filled)), float)
 
 
-def _refit(imputer: Any, state: State) -> None:
+def _restore_imputer(imputer: Any, state: State) -> None:
     """Restore an imputer by fitting it to two made-up rows, which sets its private attributes."""
     missing, arrays = imputer.missing_values, state.arrays
     rows = np.full((2, state.meta["n_features"]), missing == 0, arrays["example"].dtype)
     if arrays["flagged"].any():
         rows[0, arrays["flagged"]] = missing
     imputer.fit(rows).statistics_ = arrays["statistics"]
+
+
+FORMS = {
+    "scale": StoredForm(StandardScaler, _scaler_arrays, _restore_scaler),
+    "impute": StoredForm(SimpleImputer, _imputer_arrays, _restore_imputer),
+    "normalize": StoredForm(Normalizer),
+}
+"""Each class's form, by the name of its method in a store."""

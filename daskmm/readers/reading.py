@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby, islice
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,21 @@ from daskmm.errors import InputError
 from daskmm.readers.categories import categorical_among, commonest_values, encoded, loose_spelling
 from daskmm.readers.chunks import ROLES, Chunk, Request
 from daskmm.readers.finding import Input, find_inputs
+from daskmm.readers.formats.anndata import read_h5ad
 from daskmm.readers.formats.arff import read_arff
+from daskmm.readers.formats.arrays import (
+    read_mat,
+    read_matrix_market,
+    read_npy,
+    read_npz,
+    read_zarr,
+)
 from daskmm.readers.formats.delimited import read_delimited
+from daskmm.readers.formats.documents import read_documents
+from daskmm.readers.formats.images import read_images
 from daskmm.readers.formats.items import Item
 from daskmm.readers.formats.json_lines import read_json_lines
+from daskmm.readers.formats.libsvm import read_libsvm
 from daskmm.readers.formats.parquet import read_parquet
 from daskmm.readers.formats.spreadsheets import read_spreadsheet
 from daskmm.readers.formats.streams import read_stream
@@ -39,17 +49,16 @@ _TABLES: dict[str, Callable[..., Any]] = {
     "json": read_json_lines,
     "parquet": read_parquet,
 }
-# These readers are imported when a file needs them, since their libraries are slow to load.
-_OTHERS = {
-    "npy": "arrays:read_npy",
-    "npz": "arrays:read_npz",
-    "mat": "arrays:read_mat",
-    "mtx": "arrays:read_matrix_market",
-    "zarr": "arrays:read_zarr",
-    "h5ad": "anndata:read_h5ad",
-    "libsvm": "libsvm:read_libsvm",
-    "image": "images:read_images",
-    "document": "documents:read_documents",
+_OTHERS: dict[str, Callable[..., Any]] = {
+    "npy": read_npy,
+    "npz": read_npz,
+    "mat": read_mat,
+    "mtx": read_matrix_market,
+    "zarr": read_zarr,
+    "h5ad": read_h5ad,
+    "libsvm": read_libsvm,
+    "image": read_images,
+    "document": read_documents,
 }
 _ITEMS = ("image", "document")
 _USUAL_ROLES = {"id": "id", "index": "id", "label": "label", "class": "label", "target": "label"}
@@ -133,7 +142,7 @@ def _read_batch(inputs: list[Input], request: Request) -> Iterator[Chunk]:
     if name == "stream":  # A store reports its own damage.
         yield from read_stream(path, request)
         return
-    reader = _TABLES.get(name) or resolve_name(f"daskmm.readers.formats.{_OTHERS[name]}")
+    reader = _TABLES.get(name) or _OTHERS[name]
     try:
         if name in _ITEMS:
             folders = {found.within for found in inputs}

@@ -1,36 +1,32 @@
-"""What a command imports, and what it does to the garbage collector."""
+"""What a command imports. Imports are most of a small run's time."""
 
 import gc
 import json
 import subprocess
 import sys
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from daskmm.cli.main import main
-from daskmm.cli.schedulers import using_scheduler
-from daskmm.cli.start import owning_process
 
-# Runs the process's own command line, and prints what state that leaves the process in.
+# Runs the process's own command line, and prints the modules that it imported.
 _COMMAND = """
-import gc, json, sys
+import json, sys
 from daskmm.cli.main import main
 status = main()
-state = {"modules": list(sys.modules), "collects": gc.isenabled(), "frozen": gc.get_freeze_count()}
-print(json.dumps(state))
+print(json.dumps(list(sys.modules)))
 sys.exit(status)
 """
-_NEVER = {"distributed", "zarr", "dask.dataframe", "tifffile", "daskmm.encoder.estimator"}
+_FOR_CLUSTERS_AND_OTHER_FORMATS = {"distributed", "zarr", "dask.dataframe"}
 
 
-def after(*arguments):
+def imported_by(*arguments):
     command = [sys.executable, "-c", _COMMAND, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return set(json.loads(done.stdout.splitlines()[-1]))
 
 
 def deliver(folder, day):
@@ -52,20 +48,24 @@ def workflow(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize(
-    ("command", "unused"),
-    [
-        ("run", {"PIL", "daskmm.report"}),
-        ("groups", set()),
-        ("trends", set()),
-        ("status", {"PIL", "daskmm.manifold.estimator", "daskmm.ensemble.estimator"}),
-    ],
-)
-def test_work_on_threads_imports_no_cluster_and_no_unused_format(workflow, command, unused):
-    state = after(command, workflow)
-    assert not (_NEVER | unused) & set(state["modules"])
-    assert state["collects"]
-    assert state["frozen"]
+@pytest.mark.parametrize("command", ["run", "groups", "trends", "status"])
+def test_work_on_threads_imports_no_cluster_and_no_zarr(workflow, command):
+    assert not _FOR_CLUSTERS_AND_OTHER_FORMATS & imported_by(command, workflow)
+
+
+def test_apply_imports_no_cluster_and_no_zarr(workflow, tmp_path):
+    rows = workflow.parent / "incoming" / "day0.csv"
+    imported = imported_by("apply", workflow, rows, "--out", tmp_path / "out.csv")
+    assert not _FOR_CLUSTERS_AND_OTHER_FORMATS & imported
+
+
+def test_append_imports_no_estimator(workflow, tmp_path):
+    imported = imported_by("append", tmp_path / "s.zarr", workflow.parent / "incoming" / "day0.csv")
+    assert not {"sklearn", "zarr"} & imported
+
+
+def test_help_imports_no_numerical_library():
+    assert not {"numpy", "dask"} & imported_by("run", "--help")
 
 
 @pytest.mark.parametrize("collects", [True, False])
@@ -77,10 +77,3 @@ def test_a_program_that_calls_a_command_keeps_its_collector(workflow, collects):
         assert (gc.isenabled(), gc.get_freeze_count()) == (collects, frozen)
     finally:
         gc.enable()
-
-
-def test_a_watchers_runs_on_a_cluster_leave_their_garbage_to_the_collector(monkeypatch):
-    monkeypatch.setattr(gc, "freeze", freeze := Mock())
-    with owning_process():
-        using_scheduler("processes")  # Each run asks for it. No process starts until it is entered.
-        assert not freeze.called

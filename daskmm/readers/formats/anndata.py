@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse
-import zarr
 
 from daskmm.base.anndata import import_anndata, index_names, stored_rows
 from daskmm.base.arrays import Matrix
-from daskmm.base.zarr_arrays import absent_chunks
+from daskmm.base.zarr_arrays import absent_chunks, is_zarr
 from daskmm.errors import InputError
 from daskmm.readers import limits
 from daskmm.readers.chunks import Chunk, Request, by_row, refuse_options
@@ -111,7 +110,7 @@ def _open_matrix(source: str, group: Any, key: str, request: Request) -> _Matrix
     if not (is_sparse or encoding == "array") or len(X.shape) != 2 or X.dtype.kind not in "biuf":
         raise InputError(f"{source}: {key} is not a matrix of numbers.")
     limits.check_shape(source, X.shape, is_sparse)
-    if isinstance(values, zarr.Array) and (absent := absent_chunks(values)):
+    if is_zarr(values) and (absent := absent_chunks(values)):
         request.note(f"{source}: {absent}")
     if encoding == "csc_matrix":  # Any slice of its rows would read all of it.
         read = scipy.sparse.csr_matrix(X.to_memory()).__getitem__

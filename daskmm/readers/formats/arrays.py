@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
-import zarr
 from scipy.io import loadmat, mminfo, mmread, whosmat
 from scipy.io.matlab import MatReadError
 
@@ -84,6 +83,8 @@ def read_matrix_market(path: Path, request: Request) -> Iterator[Chunk]:
 
 def read_zarr(path: Path, request: Request) -> Iterator[Chunk]:
     """An array, a group of them, or AnnData. The option ``array`` may be a path in the group."""
+    import zarr  # It takes 0.2 s, which every run of a workflow would pay.
+
     node = zarr.open(path, mode="r")
     arrays: dict[str, Any] = {"X": node}
     if isinstance(node, zarr.Group):

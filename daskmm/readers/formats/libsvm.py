@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
-from sklearn.datasets import load_svmlight_file
 
 from daskmm.base.arrays import Array, Matrix
 from daskmm.errors import InputError
@@ -49,6 +48,9 @@ def read_libsvm(paths: Sequence[Path], request: Request) -> Iterator[Chunk]:
 
 
 def _load(text: str) -> tuple[Matrix, Array]:
+    # scikit-learn takes over a second to import, which `append` would pay for every other format.
+    from sklearn.datasets import load_svmlight_file
+
     X, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     return X, labels
 
