@@ -115,6 +115,8 @@ def event_words(event: ManifoldEvent) -> str:
     source = f" with {listed_files([event.file])}" if event.file else ""
     if event.kind in ("birth", "end"):
         return f"{event.kind} of {sources or results}{source}"
+    if set(event.sources) == set(event.results):  # Stored as a split, though no group is new.
+        return f"move of rows between {sources}{source}"
     return f"{event.kind} of {sources} into {results or 'no group'}{source}"
 
 

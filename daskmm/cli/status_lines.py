@@ -35,14 +35,28 @@ def history_lines(commits: list[dict[str, Any]], done: list[Run]) -> Iterator[st
             yield f"{start}  {' '.join([runs.summary(run), *gone])}"
             yield from (" " * 7 + line for line in runs.step_lines(run))
         elif commit["kind"] not in KINDS:
-            yield f"{start}  {' '.join(_details(commit['record']) + gone)}".rstrip()
+            yield f"{start}  {' '.join(_details(commit) + gone)}".rstrip()
 
 
-def _details(record: dict[str, Any]) -> list[str]:
+def _details(commit: dict[str, Any]) -> list[str]:
     """A commit's record as ``key=value``, and then the events of a correction in words."""
+    record = commit["record"]
     pairs = [f"{key}={own!r}" for key, own in record.items() if own is not None and key != "events"]
     events = [ManifoldEvent(**event) for event in record.get("events", ())]
-    return [*pairs, f"({', '.join(map(runs.event_words, events))})"] if events else pairs
+    words = [
+        _move_words(event, record["group"])
+        if commit["kind"] == "move" and event.sources and record["group"] in event.results
+        else runs.event_words(event)
+        for event in events
+    ]
+    return [*pairs, f"({', '.join(words)})"] if words else pairs
+
+
+def _move_words(event: ManifoldEvent, target: int) -> str:
+    """The split or fusion that a move is stored as, in the words "move from 3+7 to 4"."""
+    sources = "+".join(str(group) for group in event.sources if group != target)
+    ends = [f"end of {group}" for group in event.sources if group not in event.results]
+    return ", ".join([f"move from {sources} to {target}", *ends])
 
 
 def _store_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:

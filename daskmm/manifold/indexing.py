@@ -58,3 +58,8 @@ def commonest(values: Array, labels: Array) -> Array:
     table = np.full(labels.max(initial=0) + 2, -1)
     table[pairs // width - 1] = pairs % width - 1  # Of several writes to a place, the last counts.
     return table
+
+
+def share_changed(before: Array, after: Array) -> float:
+    """The share of rows whose label differs, or 0 if there are no rows."""
+    return int(np.count_nonzero(before != after)) / max(len(before), 1)

@@ -13,7 +13,7 @@ from daskmm.manifold.embed.diagnostics import movement
 from daskmm.manifold.embed.mds import procrustes
 from daskmm.manifold.extend.lookup import labels_of, positions_of
 from daskmm.manifold.extend.recording import rewrite
-from daskmm.manifold.indexing import evenly, relabeled
+from daskmm.manifold.indexing import evenly, relabeled, share_changed
 from daskmm.manifold.records import UNPLACED, Event, Update
 from daskmm.manifold.state.arrivals import Block
 from daskmm.manifold.state.model import MapState
@@ -47,8 +47,7 @@ def follow(model: MapState, old: MapState, places: Array) -> None:
         model.rename(ids)
     model.note(events)
     was_placed = former != UNPLACED
-    n_regrouped = int((relabeled(labels, ids) != former)[was_placed].sum())
-    regrouped = n_regrouped / max(int(was_placed.sum()), 1)
+    regrouped = share_changed(former[was_placed], relabeled(labels, ids)[was_placed])
 
     moved = 1.0  # With other axes or no row in common, nothing is where it was.
     if len(shared) and old.settings.n_components == model.settings.n_components:

@@ -22,6 +22,7 @@ from daskmm.manifold.embed.diagnostics import movement
 from daskmm.manifold.extend.lookup import VOID_NOVELTY, classify, slim
 from daskmm.manifold.extend.recording import record, seal_settled, writer_for
 from daskmm.manifold.extend.sampling import Batch, Drawn, sample_size
+from daskmm.manifold.indexing import share_changed
 from daskmm.manifold.memory import require_memory
 from daskmm.manifold.neighbors.duplicates import fingerprints
 from daskmm.manifold.records import UNPLACED, Update
@@ -163,10 +164,8 @@ class _WatchedRows:
     def change(self, model: MapState) -> tuple[float, float, float]:
         """Their `movement` since then, and the shares whose own and whose shown group changed."""
         moved = movement(self.positions, model.layout.positions(model.sampled.point, self.rows))
-        n_changed = int((self.groups != model.rules.grouper.labels(self.rows)).sum())
-        n_regrouped = int((self.shown != model.grouper.labels(self.rows)).sum())
-        count = max(len(self.rows), 1)
-        return moved, n_changed / count, n_regrouped / count
+        changed = share_changed(self.groups, model.rules.grouper.labels(self.rows))
+        return moved, changed, share_changed(self.shown, model.grouper.labels(self.rows))
 
 
 def _take_whole(model: MapState, batch: Batch, is_first: bool, rng: np.random.Generator) -> int:

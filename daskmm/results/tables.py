@@ -146,9 +146,10 @@ def with_identifiers(chunk: Chunk, options: ReadOptions, results: Columns) -> Co
         results = results | {"row": chunk.rows}
     labels = chunk.labels if options.label is not None or chunk.from_folders else None
     times = chunk.times if options.time is not None else None
-    roles = [(chunk.id_name, chunk.ids), (chunk.time_name, times), (chunk.label_name, labels)]
+    roles = [(chunk.id_name, chunk.ids), (chunk.time_name, times)]
+    roles = [(heading, values) for heading, values in roles if heading not in chunk.kept]
     table: Columns = {}
-    for heading, values in (*roles, *chunk.kept.items()):
+    for heading, values in (*roles, (chunk.label_name, labels), *chunk.kept.items()):
         if values is not None:
             table[_unused(heading, [*results, *table])] = values
     return table | results

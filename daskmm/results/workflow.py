@@ -34,8 +34,7 @@ class WorkflowVersion(Version):
         super().__init__(store, checkpoint)
         self.progress, self._steps = progress, steps or Cache()
         self.inputs = {name: spec.input for name, spec in progress.plan.items()}
-        # New rows need have no label, id or time, and those that they have are not asked for.
-        self.read_options = replace(read_options(progress.read), label=None, id=None, time=None)
+        self.read_options = replace(read_options(progress.read), label=None)  # No step reads it.
         self.stream = _stream_of(progress)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -135,7 +135,11 @@ def test_each_command_is_one_commit_that_rollback_undoes(night, command):
     assert "; corrected" in command("groups w.toml")
     history = daskmm.open("w.toml").history()
     assert history.kind.tolist() == ["run", "merge", "split", "move", "move", "move", "release"]
-    assert "fusion of 0+1 into 0" in command("history w.toml")
+    lines = command("history w.toml").splitlines()
+    assert "fusion of 0+1 into 0" in lines[-6]
+    assert "split of 0 into 0+" in lines[-5]
+    assert f"move from {odd} to 2" in lines[-2]
+    assert all("(move from " in line and "split" not in line for line in lines[-4:-1])
     assert daskmm.open("w.toml").status()["workflow"]["news"] == news
     assert not night(2, 30).steps["map"].events
     command("report w.toml --out r.html")

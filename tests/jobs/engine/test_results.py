@@ -139,3 +139,20 @@ def test_following_a_job_until_it_fails(toml, drop, cli):
     assert "cause     No room." in cli("status", toml, "--follow", status=1).out
     ending.join()
     cli("status", toml)
+
+
+@pytest.mark.parametrize("flags", [(), ("--keep", "day,key")])
+def test_apply_gives_the_ids_and_times_of_rows_that_have_them(toml, cli, tmp_path, flags):
+    toml.write_text(toml.read_text() + '\n[read]\nid = "key"\ntime = "day"\n')
+    rows = pd.DataFrame(np.random.default_rng(0).random((10, 3)), columns=list("abc"))
+    rows = rows.assign(key=list("ABCDEFGHIJ"), day=pd.date_range("2024-01-01", periods=10))
+    rows.to_csv(dated := toml.parent / "incoming/dated.csv", index=False)
+    rows[list("abc")].to_csv(bare := tmp_path / "bare.csv", index=False)
+    run(toml)
+    cli("apply", toml, dated, "--out", out := tmp_path / "out.csv", *flags)
+    table = pd.read_csv(out)
+    assert sorted(table) == ["day", "key", "x0", "x1"]
+    assert_array_equal(table["key"], rows["key"])
+    assert_array_equal(pd.to_datetime(table["day"]).dt.date, rows["day"].dt.date)
+    cli("apply", toml, bare, "--out", out)
+    assert list(pd.read_csv(out)) == ["x0", "x1"]
