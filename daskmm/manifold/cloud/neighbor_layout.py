@@ -58,6 +58,8 @@ class NeighborLayout(Undoable):
 
     def place_by(self, neighbors: Array, distances: Array) -> Array:
         """The positions of points that have these nearest rows."""
+        if self.repulsion is None:  # A loaded map waits until now, as most questions place no row.
+            self._measure_repulsion()
         assert self.repulsion is not None
         return settle(neighbors, self.rows.position, self.zoom, self.repulsion)
 
@@ -125,7 +127,9 @@ class NeighborLayout(Undoable):
 
     @classmethod
     def unpack(cls, packed: Packed, graph: KnnGraph, positions: Array) -> Self:
-        return cls.of(graph, positions, **packed[0])
+        layout = cls(graph, Table(position=positions), **packed[0])
+        layout.rows.reserve(1)
+        return layout
 
 
 def _radius(positions: Array) -> float:
