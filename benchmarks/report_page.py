@@ -54,11 +54,11 @@ def rows_of(n, with_text):
 
 def write_ours(path, rows):
     from daskmm.report.maps import map_section
-    from daskmm.report.page import write_page
+    from daskmm.report.page import Report
     from daskmm.report.rows import LevelGroups, MapRows
 
     level = LevelGroups(rows.pop("groups"))
-    write_page(path, "", [map_section("", MapRows(level=level, **rows))])
+    Report("", [map_section("", MapRows(level=level, **rows))]).save(path)
 
 
 def write_before(path, rows, source):

@@ -1,4 +1,4 @@
-"""Type names shared by the array code, and two helpers for rows of any form."""
+"""Type names shared by the array code, and a few helpers for rows of any form."""
 
 from typing import Any, TypeAlias
 
@@ -14,6 +14,13 @@ Matrix: TypeAlias = Any
 def dense(rows: Any) -> Array:
     """The rows as a NumPy array, copied only if they are sparse."""
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
+
+
+def as_objects(values: Any) -> Array:
+    """An array's values as Python's own objects, with None for each that is masked."""
+    objects: Array = np.ma.getdata(values).astype(object)
+    objects[np.ma.getmaskarray(values)] = None
+    return objects
 
 
 def is_text(rows: Matrix) -> bool:

@@ -32,6 +32,7 @@ from daskmm.base.validation import (
 )
 from daskmm.base.zarr_arrays import absent_chunks, is_zarr, unpacked
 from daskmm.errors import InputError
+from daskmm.parallel.blas import one_blas_thread_for
 
 # A block this large takes far longer than scheduling its task, and a few per core fit in memory.
 BLOCK_BYTES = 32 * 2**20
@@ -121,6 +122,8 @@ class Rows:
 
         It returns ``width`` columns per row, or one value if that is None. Bind a model to it with
         `functools.partial`. Dask input gives a lazy Dask array, any other a NumPy array.
+        The model is then part of that array's graph, so any scheduler can compute it later, and it
+        must not change meanwhile.
         """
         empty = np.empty((0,) if width is None else (0, width), dtype)
         apply = partial(_apply, function, empty)
@@ -139,7 +142,7 @@ class Rows:
         )
 
     def lazily(self) -> "Rows":
-        """Stored rows as Dask input, so that `map` computes nothing."""
+        """The same stored rows, marked so that `map` gives a lazy Dask array."""
         return replace(self, source="dask")
 
     def _block_rows(self) -> int:
@@ -317,7 +320,10 @@ def _as_float(block: Matrix) -> Matrix:
 
 
 def _apply(function: Callable[[Matrix], Array], empty: Array, block: Matrix) -> Array:
-    return np.asarray(function(block), empty.dtype) if block.shape[0] else empty
+    if not block.shape[0]:
+        return empty
+    with one_blas_thread_for(block.shape[0]):
+        return np.asarray(function(block), empty.dtype)
 
 
 def _call(block: Any, function: Callable[..., Any]) -> Any:

@@ -1,5 +1,6 @@
 """The work of `daskmm demo`: two maps that need no download, each learnt in two batches."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from daskmm.manifold.answers.view import MapView
 from daskmm.manifold.estimator import IMMIsomap
 from daskmm.parallel.progress import announce, listen
 from daskmm.report.maps import model_section
-from daskmm.report.page import write_page
+from daskmm.report.page import Report
 
 _ROLL = (
     "A rolled-up sheet in three dimensions, cut across into five pieces. daskmm is not told how "
@@ -57,9 +58,9 @@ def write_demo(out: Path) -> None:
             known: dict[str, Any] = {"labels": labels[order]}
             if pictures is not None:
                 known["pictures"] = pictures[order]
-            sections.append(model_section(title, MapView(model), caption, **known))
+            sections.append(replace(model_section(title, MapView(model), **known), caption=caption))
     page = out / "report.html"
-    write_page(page, "Two maps, each learnt in two batches", sections)
+    Report("Two maps, each learnt in two batches", sections).save(page)
     print(*lines, f"The report is at {page.resolve()}", sep="\n")
 
 

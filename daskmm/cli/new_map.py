@@ -34,7 +34,7 @@ from daskmm.readers.reading import read
 from daskmm.readers.writing import check_table_destination, write_table
 from daskmm.report.fields import headings_in
 from daskmm.report.maps import model_section
-from daskmm.report.page import check_page_destination, write_page
+from daskmm.report.page import Report, check_page_destination
 from daskmm.report.stores import command_on
 from daskmm.report.thumbnails import Shaped
 from daskmm.results.excerpts import excerpts_step
@@ -202,7 +202,7 @@ def _write_report(
         pictures=pictures,
         texts=rows.X if rows.X.ndim == 1 else None,
     )
-    write_page(path, title, [section])
+    Report(title, [section]).save(path)
 
 
 def _print_groups(view: MapView) -> None:

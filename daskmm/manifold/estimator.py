@@ -23,7 +23,7 @@ from daskmm.base.inputs import (
 from daskmm.base.outputs import LazyTransformerMixin
 from daskmm.base.state import State
 from daskmm.errors import InputError
-from daskmm.manifold import forgetting, lazy, tasks
+from daskmm.manifold import forgetting, tasks
 from daskmm.manifold.answers.methods import Answers
 from daskmm.manifold.attributes import FittedAttributes
 from daskmm.manifold.choice import RULES
@@ -381,7 +381,7 @@ class IMMIsomap(
         if rows.source == "dask":  # It is about the map as it is now, whatever is learnt later.
             take = partial(snapshot, with_positions=with_positions)
             now = self._view(f"snapshot, positions: {with_positions}", take)
-            return lazy.answered(partial(_ask, question, now), rows, width, dtype)
+            return rows.map(partial(_ask, question, now), width, dtype)
         if rows.in_memory and rows.data.shape[0] <= _FEWEST_FOR_TASKS:
             return _ask(question, model, rows.collect()).astype(dtype, copy=False)
         model.known_rows(in_segments=True).build()

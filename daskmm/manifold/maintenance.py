@@ -33,9 +33,10 @@ def label_learnt_rows(estimator: IMMIsomap, rows: Any, y: Any) -> None:
 
 @changes
 def make_labels_last(estimator: IMMIsomap) -> None:
-    """Let each label go on naming its group, even if the next `forget` takes all rows that have it.
+    """Keep the groups' labels through the next `forget`, even if it takes all rows that have one.
 
-    That is for rows that leave a window. Deleted rows must take their labels with them.
+    A workflow calls this before rows leave its window. It does not before a deletion, since deleted
+    rows must take their labels with them.
     """
     if holds := estimator._model_to_change().holds:
         holds.lasting_labels = tuple(text for text, _ in holds.labels)

@@ -17,7 +17,6 @@ from daskmm.manifold.records import UNPLACED
 from daskmm.news.evidence import Evidence, Finding
 from daskmm.news.memory import Told
 from daskmm.news.timeline import Timeline
-from daskmm.news.trends import count_table
 from daskmm.store.rowsets import RowSet
 
 _SPANS = (1, 3)  # The last period is tested, and for a slower rise the last three together.
@@ -46,9 +45,9 @@ class Comparison:
     Attributes
     ----------
     recent, earlier : ndarray of shape (n_groups,)
-        The rows.
+        The group's count of rows in the recent periods, and in the earlier ones.
     ordinary : ndarray of shape (n_groups,)
-        As ``earlier``, but in a steady stream without the excess of the group's earlier bursts.
+        As ``earlier``, but with the group's past bursts cut down to size if ``is_steady``.
     busiest : ndarray of shape (n_groups,)
         The share of a period's rows that the group has at its busiest, bursts aside.
     peak : ndarray of shape (n_groups,)
@@ -191,7 +190,7 @@ class BurstFinder:
 
     @property
     def told(self) -> Told:
-        """What the next batch must know, once `findings` is done."""
+        """What has been reported so far, for the next batch. Read it after `findings`."""
         periods, numbers = self._timeline.periods, self._timeline.numbers
         is_recent = periods > np.median(periods[self._timeline.is_new]) - 2 * max(_SPANS)
         return Told(
@@ -290,9 +289,11 @@ class BurstFinder:
 
 
 def _counts(periods: Array, labels: Array) -> tuple[Array, Array]:
-    """The groups' ids, and their rows in each period."""
+    """The groups' ids, and their counts of rows, of shape (n_periods, n_groups)."""
     groups, group_of_row = np.unique(labels, return_inverse=True)
-    return groups, count_table(periods, periods.max() + 1, group_of_row, len(groups))
+    n_cells = (periods.max() + 1) * len(groups)
+    counts = np.bincount(periods * len(groups) + group_of_row, minlength=n_cells)
+    return groups, counts.reshape(-1, len(groups))
 
 
 def _spans(counts: Array) -> list[int]:

@@ -1,4 +1,4 @@
-"""Drift: whether rows change slowly or suddenly, and what made a step pin anew."""
+"""Drift: whether rows change slowly or suddenly, and why a step was brought up to date."""
 
 from itertools import pairwise
 

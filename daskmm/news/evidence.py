@@ -112,5 +112,4 @@ def _range(values: Array) -> str:
 def _name(source: Source, own: Array, others: Array) -> tuple[str, ...]:
     """The name that the rows at the positions `own` would get as a group beside the `others`."""
     both = np.union1d(own, others)
-    part = Source(lambda at: source.take(both[at]), source.columns)
-    return choose(traits_of(np.isin(both, own).astype(int), [1], part), {})[1]
+    return choose(traits_of(np.isin(both, own).astype(int), [1], source.among(both)), {})[1]

@@ -45,12 +45,6 @@ def trend_table(tally: GroupTally, names: Mapping[int, str], every: str) -> pd.D
     )
 
 
-def count_table(periods: Array, n_periods: int, groups: Array, n_groups: int) -> Array:
-    """Count rows, given each one's period and group from 0. Shape (n_periods, n_groups)."""
-    counts = np.bincount(periods * n_groups + groups, minlength=n_periods * n_groups)
-    return counts.reshape(n_periods, n_groups)
-
-
 def check_period(every: str) -> None:
     if every != BY_BATCH:
         _unit(every)

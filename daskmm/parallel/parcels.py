@@ -48,9 +48,10 @@ class Parcel:
 
 
 def sent(values: Iterable[Any]) -> list[Any]:
-    """A task's argument for each value, which `opened` reads. Each is for one task.
+    """Wrap each value for the one task that takes it, which unwraps it with `opened`.
 
-    They go in the graph if they all fit, so that the scheduler has them when a worker dies.
+    Small values travel in the graph, so that the scheduler still has them when a worker dies.
+    Large ones are scattered. Without a cluster, the values stay as they are.
     """
     if current_client() is None:
         return list(values)

@@ -73,7 +73,7 @@ def map_rows(rows: Rows, function: Callable[[Matrix], Any], width: int | None) -
 
 
 def _map_block(function: Callable[[Matrix], Any], block: Matrix) -> Any:
-    with one_blas_thread_for(block.shape[0]), np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         return function(block)
 
 

@@ -16,8 +16,10 @@ _INBOX = "inbox:"
 
 @dataclass(frozen=True)
 class Batches:
-    """``stops`` has the number of the first row after each batch. ``sources`` has its file,
-    id or date, or is empty.
+    """The batches in which a stream's rows came.
+
+    ``stops`` has the number of the first row after each batch. ``sources`` has each batch's file,
+    id or date, or "" if it has none.
     """
 
     stops: Array

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from daskmm.base.arrays import Array
-from daskmm.manifold.answers.tallies import GroupTally, concatenated
+from daskmm.manifold.answers.tallies import GroupTally, concatenated, factorized_texts
 from daskmm.readers.options import ReadOptions
 from daskmm.report.page import packed
 from daskmm.report.panels import clipped
@@ -65,7 +65,7 @@ class ColumnField:
     def encoded(self, chosen: Array) -> dict[str, Any]:
         """The JSON for the rows at `chosen`. A gap is the empty text, sorted first."""
         used, codes = np.unique(self.codes[chosen], return_inverse=True)
-        merged, values = _factorized_texts(self.values[used])
+        merged, values = factorized_texts(self.values[used])
         kind, order = _ordered(values)
         rank = np.argsort(order)[merged]
         content = {
@@ -121,16 +121,9 @@ def factorized(column: Any) -> tuple[Array, Array]:
         values = np.where(gaps, gap, values)
     # Objects are told apart by their text: 1 equals True, and a list has no hash.
     if values.dtype.kind in "OU":
-        return _factorized_texts(_as_text(values))
+        return factorized_texts(_as_text(values))
     codes, found = pd.factorize(values, use_na_sentinel=False)
     return codes, _as_text(found)
-
-
-def _factorized_texts(texts: Array) -> tuple[Array, Array]:
-    """As `pandas.factorize`, which before pandas 3 compares texts only up to a NUL."""
-    code_of: dict[str, int] = {}
-    codes = [code_of.setdefault(text, len(code_of)) for text in texts]
-    return np.array(codes, int), np.array(list(code_of), object)
 
 
 def _as_text(values: Array) -> Array:

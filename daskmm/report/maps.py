@@ -22,16 +22,11 @@ from daskmm.report.trends import Trends
 
 
 def model_section(
-    title: str,
-    view: MapView,
-    caption: str = "",
-    run: RunNews | None = None,
-    step: str = "the map",
-    **known: Any,
+    title: str, view: MapView, run: RunNews | None = None, step: str = "the map", **known: Any
 ) -> Section:
     """The section for a fitted `IMMIsomap`. `known` holds further fields of `MapRows`.
 
-    Without the news that a workflow stored, it shows the last batch's, which calls the map `step`.
+    If `known` has no ``news``, the last batch's is worked out here, and calls the map `step`.
     """
     model = view.model
     if not len(view.labels):
@@ -53,12 +48,10 @@ def model_section(
     rows = MapRows(**own | known)
     if "news" not in known:
         rows = replace(rows, news=last_batch_news(step, view, rows.times))
-    return map_section(title, described(rows, view), caption, run)
+    return map_section(title, described(rows, view), run)
 
 
-def map_section(
-    title: str, rows: MapRows, caption: str = "", run: RunNews | None = None
-) -> Section:
+def map_section(title: str, rows: MapRows, run: RunNews | None = None) -> Section:
     """The section for a map, or a sample of a large one. It opens with the news of a `run`."""
     ranked = ranked_rows(rows)
     counts = Counts.of(rows, np.sort(ranked))
@@ -105,4 +98,4 @@ def map_section(
         data["news"] = news_panel(run, rows)
     if rows.pictures is not None:
         data["thumbnails"] = thumbnail_sheet(rows.pictures[shown])
-    return Section("map", title, data, caption)
+    return Section("map", title, data)

@@ -101,9 +101,7 @@ class ReportedChain:
         if isinstance(step, IMMIsomap):
             run = self.run if name == next(iter(self.maps())) else None
             view, known = self.views[name], self.known[name]
-            return model_section(
-                title, view, "", run, name or "the map", batches=self.batches, **known
-            )
+            return model_section(title, view, run, name or "the map", batches=self.batches, **known)
         if isinstance(step, IHCEClassifier):
             return accuracy_section(title, step, self.batches, self.labels, self.arrivals)
         if isinstance(step, TextVectorizer):

@@ -61,7 +61,8 @@ class Report:
     def save(self, path: str | Path) -> None:
         """Write one HTML file, which needs no network."""
         check_page_destination(Path(path))
-        write_page(Path(path), self._title, self._sections)
+        with replacing(Path(path)) as scratch:
+            scratch.write_bytes(render(self._title, self._sections).encode())
 
 
 def packed(values: Array) -> dict[str, str]:
@@ -76,12 +77,6 @@ def check_page_destination(path: Path) -> None:
     check_destination(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page. End {path} in .html.")
-
-
-def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
-    """Write the page whole, or not at all."""
-    with replacing(path) as scratch:
-        scratch.write_bytes(render(title, sections).encode())
 
 
 def render(title: str, sections: Sequence[Section]) -> str:

@@ -41,7 +41,10 @@ class History:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, whole: StreamSummary | None, news: Run | None) -> Self:
-        """`news` is that last run. `whole` is None if the version's rows cannot be found."""
+        """Read the commits up to `checkpoint`, and divide them at the start of the run `news`.
+
+        `whole` is None if the stream no longer has the version's rows.
+        """
         commits = list(_backwards(checkpoint, whole.stream if whole else None))[::-1]
         ids, stops = [own.run.id for own in commits], [own.stop for own in commits]
         first = ids.index(news.id if news and news.id in ids else ids[-1])

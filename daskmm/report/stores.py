@@ -42,7 +42,7 @@ _MOST_LATE = 0.1
 def store_report(
     store: Store, number: int | None, note: Note, stream: str | None, image_size: str | None
 ) -> Report:
-    """The report of `daskmm report`, whose options the last two are."""
+    """The report on a store. `stream` and `image_size` are the options of `daskmm report`."""
     title = _name(store) if number is None else f"{_name(store)}, version {number}"
     if store.log.kind == "stream":
         if stream or image_size:

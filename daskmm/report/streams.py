@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
-from daskmm.base.arrays import Array
+from daskmm.base.arrays import Array, dense
 from daskmm.manifold.answers.tallies import GroupTally
 from daskmm.manifold.answers.traits import column_name, spread_runs
 from daskmm.readers.names import counted
@@ -100,8 +99,7 @@ def _columns(stream: Snapshot) -> Panel:
     blocks = at_places(
         stream, spread_runs(len(stream), _SAMPLED_RUNS, min(run, _RUN_ROWS))
     ).tables()
-    parts = (block.X[:, :MOST_LINES] for block in blocks)
-    sample = np.vstack([X.toarray() if scipy.sparse.issparse(X) else X.copy() for X in parts])
+    sample = np.vstack([dense(block.X[:, :MOST_LINES]).copy() for block in blocks])
     lines = [
         [column_name(stream.columns, at), *_spread(values.astype(float))]
         for at, values in enumerate(sample.T)

@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 class _Draft:
-    """The map of a version that nobody else has opened, to be changed and then committed.
+    """A private copy of the newest map, which is changed and then committed.
 
     ``given`` has the names that the user now gives, and ``record`` what `history` will show.
     """

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from daskmm.results.learnt_rows import as_objects
+from daskmm.base.arrays import as_objects
 from daskmm.results.version import Version
 from daskmm.results.workflow import WorkflowVersion
 

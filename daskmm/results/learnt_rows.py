@@ -93,13 +93,6 @@ class LearntRows:
         return {place: own for place, own in found.items() if present is None or present[place]}
 
 
-def as_objects(values: Any) -> Array:
-    """Some values of a column as Python's own objects, with None for each gap."""
-    objects: Array = np.ma.getdata(values).astype(object)
-    objects[np.ma.getmaskarray(values)] = None
-    return objects
-
-
 def _found_in_span(wanted: set[str], span: slice, ids: Any) -> dict[int, str]:
     values = np.ma.getdata(ids)
     may_match = ~np.ma.getmaskarray(ids) & pd.notna(values)

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from daskmm.base.arrays import Array, is_text
+from daskmm.base.arrays import Array, as_objects, is_text
 from daskmm.errors import InputError
 from daskmm.readers.chunks import Chunk
 from daskmm.readers.names import shown
 from daskmm.results.inputs import model_rows
-from daskmm.results.learnt_rows import as_objects
 from daskmm.results.tables import Columns
 from daskmm.results.version import Version
 

@@ -17,7 +17,7 @@ from daskmm.base.arrays import Array, Matrix, dense
 from daskmm.base.inputs import Rows, as_rows
 from daskmm.base.validation import require_memory
 from daskmm.errors import InputError
-from daskmm.manifold import lazy, tasks
+from daskmm.manifold import tasks
 from daskmm.manifold.answers.columns import RecordColumn, arrival_numbers
 from daskmm.manifold.answers.names import spelled
 from daskmm.manifold.answers.naming import choose, term_hashes
@@ -224,7 +224,7 @@ def _each_block(rows: Rows, answer: Callable[[Matrix], Array], width: int, dtype
     if rows.in_memory:
         return tasks.map_rows(call, (answer,), rows.collect()).astype(dtype, copy=False)
     if rows.source == "dask":
-        return lazy.answered(answer, rows, width, dtype)
+        return rows.map(answer, width, dtype)
     answers = tasks.map_blocks(call, (answer,), rows, rows.sizes())
     return np.concatenate(answers, dtype=dtype)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskmm.base.arrays import Array, is_text
+from daskmm.base.arrays import Array, as_objects, is_text
 from daskmm.manifold.answers.columns import Column, RecordColumn, arrival_numbers, map_spans
 from daskmm.manifold.answers.nearest import sampled_arrivals
 from daskmm.manifold.answers.tallies import GroupTally, joined, tallies
@@ -163,9 +163,7 @@ def _figures(
 
 def _commonest_labels(labels: GroupTally) -> dict[int, dict[Any, float]]:
     """For each group, the shares of its commonest labels among its rows that have one."""
-    values = np.ma.getdata(labels.values).astype(object)
-    values[np.ma.getmaskarray(labels.values)] = None
-    shares = {}
+    values, shares = as_objects(labels.values), {}
     for group, own in by_label(labels.groups):
         counts = pd.Series(labels.rows[own]).groupby(values[own], sort=False).sum()
         shares[group] = (counts.nlargest(_LABELS) / counts.sum()).to_dict()

@@ -40,7 +40,7 @@ def tallies(levels: Sequence[Array], values: Any) -> list[GroupTally]:
 
 
 def totals(values: Any) -> GroupTally:
-    """A tally in which all rows are one group."""
+    """Count the rows that have each value, whatever their group."""
     return tallies([np.zeros(len(values), int)], values)[0]
 
 
@@ -56,14 +56,18 @@ def concatenated(parts: Sequence[Any]) -> Any:
     return join(parts)
 
 
+def factorized_texts(texts: Sequence[str] | Array) -> tuple[Array, Array]:
+    """As `pandas.factorize`, which before pandas 3 compares texts only up to a NUL."""
+    code_of = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    codes = np.fromiter(map(code_of.__getitem__, texts), np.int64, len(texts))
+    return codes, np.array(list(code_of), object)
+
+
 def _factorized(column: Any) -> tuple[Array, Array]:
     """A code from 0 for each value, and the position of an example of each code."""
     values = np.ma.getdata(column)
     if values.dtype.kind in "OU":
-        # By their text, since 1 equals True, a list has no hash, and pandas 2 stops at a NUL.
-        texts = list(map(str, values))
-        code_of = {text: code for code, text in enumerate(dict.fromkeys(texts))}
-        codes = np.fromiter(map(code_of.__getitem__, texts), np.int64, len(texts))
+        codes = factorized_texts(list(map(str, values)))[0]  # 1 equals True, and lists do not hash.
         codes[pd.isna(values)] = -1
     else:
         codes = pd.factorize(values)[0]
