@@ -172,6 +172,26 @@ def test_a_file_with_more_labels_than_a_map_can_follow_is_set_aside(command):
     assert "up to 1,000 different labels, and these make 1,005" in command("status w.toml")
 
 
+def test_too_many_labels_in_the_stream_stop_no_run(command, caplog):
+    start(command, "--guided", 'labels = "labels/*"')
+    Path("labels").mkdir()
+    deliver(np.arange(1100), np.arange(50))
+    run("w.toml")
+    wrong = [f"order {row}" for row in range(60, 1100)]
+    Stream("data/w.zarr").label(ids_of(range(59, 1100)), ["digit 0", *wrong])
+    pd.DataFrame({"key": ["d58"], "kind": ["digit 1"]}).to_csv("labels/right.csv", index=False)
+    deliver(np.arange(1100, 1150))
+    for rebuild in False, True:
+        caplog.clear()
+        done = run("w.toml", rebuild=rebuild)
+        assert (done.total_rows, done.set_aside) == (1150, 0)
+        assert "up to 1,000 different labels, and these make 1,050" in caplog.text
+        names = shown("manifold_name")
+        assert names[["d58", "d59"]].tolist() == ["digit 1", "digit 0"]
+        assert set(NAMES) <= set(names)
+        assert not set(wrong) & set(names)
+
+
 def test_a_correction_that_cannot_be_made_changes_nothing(night, capsys):
     night(1)
     Path("ids.txt").write_text("r1-0\nr9-9\n")

@@ -125,11 +125,13 @@ class LabelInbox:
 
 
 def _require_followable(stream: Snapshot, y: Any) -> None:
-    """Refuse labels that a guided map would refuse. In the stream, they would stop each run."""
-    labels = list(y)
+    """Refuse new labels if they would make more than a guided map can follow."""
+    held = []
     for rows in stream.rows.pieces(stream.block_rows) if "y" in stream.schema["extras"] else ():
-        labels += list(pd.unique(stream.only(rows).extra("y").compressed()))
-    require_few_labels(set(label_texts(labels, len(labels))) - {None})
+        held += list(pd.unique(stream.only(rows).extra("y").compressed()))
+    known, given = (set(label_texts(labels, len(labels))) - {None} for labels in (held, list(y)))
+    if given - known:
+        require_few_labels(known | given)
 
 
 def _batch_id(file: Arrival, note: Note) -> str:

@@ -1,5 +1,7 @@
 """The ``imm-isomap`` step."""
 
+import logging
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,9 +9,11 @@ import numpy as np
 
 from daskmm.base.arrays import Array
 from daskmm.errors import InputError
+from daskmm.jobs.logs import tell
 from daskmm.jobs.steps.base import Plan, Removal, StepInput, WorkflowStep
 from daskmm.jobs.steps.buffer import RowBuffer
 from daskmm.jobs.steps.records import ManifoldEvent, StepRecord
+from daskmm.manifold.corrections.guidance import label_texts, require_few_labels
 from daskmm.manifold.extend.lookup import group_sizes_between
 from daskmm.manifold.maintenance import (
     inherit,
@@ -66,6 +70,7 @@ class Map(WorkflowStep):
     def label(self, labels: Any, places: Array) -> StepRecord:
         """Have a guided map follow new labels of the rows at these places."""
         n_events = len(self.model.events_)
+        labels = self._followable(labels, self._known_labels, beside=self._known_labels)
         label_learnt_rows(self.model, self._numbers(places), labels)
         return self._record(n_events)
 
@@ -88,6 +93,7 @@ class Map(WorkflowStep):
 
     def end_replay(self, old: Self | None) -> StepRecord:
         if old is None:
+            self._labels = self._followable(self._labels, known=set())
             self._learn(self._buffer.take())
             return self._record(0)
         n_events = len(old.model.events_)
@@ -95,12 +101,32 @@ class Map(WorkflowStep):
             self.model, self._labels = old.model, []
             replace_coordinates(self.model, self._buffer.take())
             return self._record(n_events)
+        self._labels = self._followable(self._labels, old._known_labels)
         inherit(self._learn(self._buffer.take()), old.model, old.new_places)
         return replace(self._record(n_events), redrawn=self.model.updates_[-1].redrawn)
 
     def _note_labels(self, batch: StepInput) -> None:
         if self.model.guided:
             self._labels += batch.read_labels().tolist()
+
+    @property
+    def _known_labels(self) -> set[str]:
+        holds = self.model._model.holds
+        return {text for text, _ in holds.labels} if holds else set()
+
+    def _followable(self, labels: Any, known: Set[str], beside: Set[str] = frozenset()) -> Any:
+        """The labels as text. If they and those `beside` are too many, only `known` ones are kept.
+
+        Late labels cannot be refused, since they are in the stream already, on rows that are good.
+        """
+        texts = label_texts(labels, len(labels)).tolist()
+        try:
+            require_few_labels({*texts, *beside} - {None})
+        except InputError as error:
+            message = f"steps.{self.name} follows none of the labels that are new to it. {error}"
+            tell("labels_ignored", message, level=logging.WARNING, step=self.name)
+            return [text if text in known else None for text in texts]
+        return texts
 
     def _learn(self, X: Any) -> Any:
         """Give the map these rows, with the labels that were noted for them."""
