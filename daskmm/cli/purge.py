@@ -10,7 +10,8 @@ from daskmm.readers.names import counted
 from daskmm.results.store import Store
 from daskmm.store import purging
 from daskmm.store.checked import DATA
-from daskmm.store.files import Files, open_files
+from daskmm.store.files import open_files
+from daskmm.store.protocol import Files
 from daskmm.store.purging import Purge
 
 # All in a workflow's store that may hold or quote a row: the steps, the job logs, the inbox notes.

@@ -15,7 +15,7 @@ def with_labels(X: Any, y: Any) -> tuple[Any, Any]:
     if y is not None or not hasattr(X, "_snapshot"):
         return X, y
     snapshot = X._snapshot()
-    return snapshot, snapshot.extras().get("y")
+    return snapshot, snapshot.extra("y")
 
 
 def as_labels(y: Any, name: str = "y") -> Array:

@@ -84,9 +84,9 @@ def latest_means(stream: Snapshot, stop: int) -> Means:
 
 
 def _start_of(batch_id: str | None, stream: Snapshot) -> int:
-    """Where a batch starts. One that is sent again must be filled as it was the first time."""
-    earlier = takewhile(lambda batch: batch_id is None or batch["id"] != batch_id, stream.batches())
-    return max((batch["stop"] for batch in earlier), default=0)
+    """How many rows come before a batch. If sent again, it must be filled as it was at first."""
+    earlier = takewhile(lambda batch: batch_id is None or batch["id"] != batch_id, stream.appends())
+    return len(stream.rows.within(0, max((batch["stop"] for batch in earlier), default=0)))
 
 
 def _checked_shape(chunk: Chunk, stream: Snapshot) -> Chunk:

@@ -73,7 +73,7 @@ def export_table(version: Version, step: str | None, level: int | None, rows: Ro
         return {"manifold": labels, **coordinates(positions), "manifold_name": names}
     stream = version.require_stream().only(rows)
     results = _learnt_columns(version, version.choose_steps(step), level, stream)
-    extras = stream.extras(kept=True)
+    extras = stream.extras()
     table = {} if "ids" in extras else {"row": 1 + stream.rows.numbers()}
     headings = extra_headings(stream, [*table, *results])
     return table | {heading: extras[key] for key, heading in headings.items()} | results

@@ -6,10 +6,9 @@ from dataclasses import replace
 from daskmm.base.anndata import index_names, is_anndata, matrix_of
 from daskmm.base.validation import Origin, from_polars, spread_vectors
 from daskmm.errors import InputError
-from daskmm.store.checked import Reference
 from daskmm.store.errors import StartOverError
 from daskmm.store.intake import AppendPart, checked_extras, checked_table, column_names, schema_of
-from daskmm.store.ledger import empty_ledger, extended, find
+from daskmm.store.ledger import extended, find
 from daskmm.store.log import LOG, Commit, Log
 from daskmm.store.rows import StreamRows, Written, placed, read_extras, read_features, write_rows
 from daskmm.store.rowsets import RowSet
@@ -85,27 +84,24 @@ class _PendingAppend:
         writer, stop = self._transaction.writer, stream.end + self.rows
         batch: BatchEntry = {"stop": stop, "version": head.version + 1, "id": self._batch_id}
         segments = placed(self._segments, stream.end)
-        return Change(
-            "append",
-            {
-                **content,
-                "rows": stop,
-                "schema": schema,
-                "columns": content.get("columns") if stream.end else self._written_columns(),
-                "segments": extended(content.get("segments", empty_ledger()), segments, writer),
-                "batches": extended(content.get("batches", empty_ledger()), [batch], writer),
-            },
-            {"rows": self.rows, "batch_id": self._batch_id, **self._image_record},
-        )
+        columns = content.get("columns")
+        if not stream.end and self._columns is not None:
+            columns = writer.document(self._columns)
+        parts = {
+            "rows": stop,
+            "schema": schema,
+            "columns": columns,
+            "segments": extended(stream.ledger("segments"), segments, writer),
+            "batches": extended(stream.ledger("batches"), [batch], writer),
+        }
+        record = {"rows": self.rows, "batch_id": self._batch_id, **self._image_record}
+        return Change("append", content | parts, record)
 
     def _add(self, schema: Schema, segments: list[Written]) -> None:
         if segments:
             self._schema = joined(self._schema, schema)
             self._segments += segments
             self.rows += sum(segment["rows"] for segment in segments)
-
-    def _written_columns(self) -> Reference | None:
-        return None if self._columns is None else self._transaction.writer.document(self._columns)
 
     def _check_order(self, stream: Snapshot) -> None:
         """Start over if another writer has just created the stream with another column order."""
@@ -117,7 +113,7 @@ class _PendingAppend:
 
     def _is_repeat(self, stream: Snapshot) -> bool:
         """Whether the stream already has this batch id. It must then have the same rows."""
-        ledger, wanted = stream.commit.content.get("batches", empty_ledger()), self._batch_id
+        ledger, wanted = stream.ledger("batches"), self._batch_id
         if wanted is None or not (found := find(ledger, stream.log.files, "id", wanted)):
             return False
         start, batch = found

@@ -8,8 +8,8 @@ since a file for each of hundreds of small arrays would cost more than their dat
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
-from itertools import compress
+from functools import lru_cache, partial
+from itertools import chain, compress, count, repeat
 from math import prod
 from typing import NamedTuple, NotRequired, TypedDict
 
@@ -110,22 +110,20 @@ def write_arrays(
     reader = _Reader(writer.files, previous)
     stored: dict[str, StoredArray] = {}
     with ThreadPoolExecutor(IO_THREADS) as pool:
-        packer = _Packer(writer, pool)
+        # Patches have packs of their own, since many blocks read each.
+        bases, patches = _PackWriter(writer, pool), _PackWriter(writer, pool)
         for name, array in arrays.items():
             before = previous["arrays"].get(name)
             old_blocks = before["blocks"] if before and before["dtype"] == array.dtype.name else []
-            jobs = [
-                (
-                    cells,
-                    old_blocks[index] if index < len(old_blocks) else None,
-                    _limit_factor(name, index),
-                )
-                for index, cells in enumerate(_blocks(array))
-            ]
-            plans = pool.map(lambda job: _plan(reader, *job), jobs)
-            blocks = [packer.store(plan) for plan in plans]
+            olds, factors = (
+                chain(old_blocks, repeat(None)),
+                map(_limit_factor, repeat(name), count()),
+            )
+            plans = pool.map(partial(_plan, reader), _blocks(array), olds, factors)
+            blocks = [_write_block(plan, bases, patches) for plan in plans]
             stored[name] = {"dtype": array.dtype.name, "shape": [*array.shape], "blocks": blocks}
-        hashes = previous["packs"] | packer.finish()
+        patches.flush()  # So that the last two packs are written at the same time.
+        hashes = previous["packs"] | bases.finish() | patches.finish()
     blocks = [block for array in stored.values() for block in array["blocks"]]
     used = {piece["pack"] for block in blocks for piece in _pieces(block)}
     return {"arrays": stored, "packs": {name: hashes[name] for name in sorted(used)}}
@@ -166,10 +164,8 @@ class _Reader:
     """Reads the blocks of one manifest."""
 
     def __init__(self, files: Files, manifest: Manifest) -> None:
-        references = {pack["name"]: pack for pack in packs_of(manifest)}
-
         def segment(pack: str) -> Segment:
-            return Segment(files, references[pack])
+            return Segment(files, {"name": pack, "hash": manifest["packs"][pack]})
 
         self._segment = segment
         self._words = lru_cache(_CACHED_PACKS)(lambda pack: segment(pack).read("words"))
@@ -213,8 +209,8 @@ class _Reader:
             out[np.cumsum(gaps, dtype=np.intp)] = values
         return out
 
-    def _slice(self, pack: str, at: int, count: int, dtype: np.dtype) -> Array:
-        return self._words(pack)[at:].view(dtype)[:count]
+    def _slice(self, pack: str, at: int, cells: int, dtype: np.dtype) -> Array:
+        return self._words(pack)[at:].view(dtype)[:cells]
 
 
 class _Plan(NamedTuple):
@@ -270,28 +266,6 @@ def _changed(old: Array, new: Array) -> Array:
     return np.flatnonzero(differs)
 
 
-class _Packer:
-    """Gathers pieces into packs. Patches have packs of their own, since many blocks read each."""
-
-    def __init__(self, writer: Writer, pool: ThreadPoolExecutor) -> None:
-        self._bases, self._patches = _PackWriter(writer, pool), _PackWriter(writer, pool)
-
-    def store(self, plan: _Plan) -> BlockEntry:
-        cells, hashed, kept, changed = plan
-        base, *patches = kept or [self._bases.add(cells)]
-        if changed is not None and len(changed):
-            gaps = np.diff(changed, prepend=0).astype(_GAP)
-            patches.append(self._patches.add(cells[changed], gaps))
-        block: BlockEntry = {"hash": hashed, "cells": len(cells), "base": base}
-        if patches:
-            block["patches"] = patches
-        return block
-
-    def finish(self) -> dict[str, str]:
-        self._patches.flush()  # So that the last two packs are written at the same time.
-        return self._bases.finish() | self._patches.finish()
-
-
 class _PackWriter:
     """Fills one pack after another with pieces, and writes each in the background when full."""
 
@@ -332,3 +306,15 @@ class _PackWriter:
         for piece in pieces:
             piece["pack"] = pack["name"]
         return pack
+
+
+def _write_block(plan: _Plan, bases: _PackWriter, patches: _PackWriter) -> BlockEntry:
+    """Queue the new piece that a plan calls for, if any, and give the block's entry."""
+    cells, hashed, kept, changed = plan
+    base, *own_patches = kept or [bases.add(cells)]
+    if changed is not None and len(changed):
+        own_patches.append(patches.add(cells[changed], np.diff(changed, prepend=0).astype(_GAP)))
+    block: BlockEntry = {"hash": hashed, "cells": len(cells), "base": base}
+    if own_patches:
+        block["patches"] = own_patches
+    return block

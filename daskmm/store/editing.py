@@ -16,7 +16,7 @@ from daskmm.store.intake import AppendPart, checked_extras
 from daskmm.store.ledger import empty_ledger, extended
 from daskmm.store.log import Commit, Log
 from daskmm.store.rowsets import RowSet
-from daskmm.store.schema import Schema, joined
+from daskmm.store.schema import Extra, joined
 from daskmm.store.snapshot import Snapshot
 from daskmm.store.transaction import Change, Transaction, Writer
 
@@ -80,7 +80,7 @@ def delete_chosen(
         entry: Deletion = {**write_row_set(writer, rows), "stop": count + 1, "version": version}
         parts = {
             "deleted": write_row_set(writer, stream.deleted | rows),
-            "deletions": extended(content.get("deletions", empty_ledger()), [entry], writer),
+            "deletions": extended(stream.ledger("deletions"), [entry], writer),
         }
         return edit, Change("delete", content | parts, {"rows": len(rows)}, format=_EDITED_FORMAT)
 
@@ -135,7 +135,10 @@ def label(
     def change(stream: Snapshot, writer: Writer) -> tuple[Edit, Change | None]:
         if batch_id is not None and any(own["id"] == batch_id for own in stream.labelings()):
             return Edit(), None
-        schema = _schema_with_labels(stream.schema, labels, name) if len(labels) else stream.schema
+        schema = stream.schema
+        if len(labels):
+            extra: Extra = {"dtype": labels.dtype.name, "name": name}
+            schema = joined(schema, {**schema, "extras": {"y": extra}})
         rows, which, unknown = _find_ids(stream, wanted)
         unknown += ("",) * bool((given["ids"].mask & ~given["y"].mask).any())
         new = labels[which]
@@ -153,7 +156,7 @@ def label(
         entry = with_labels(writer, entry, rows[is_new], new[is_new])
         parts = {
             "schema": schema if edit.rows else stream.schema,
-            "labelings": extended(content.get("labelings", empty_ledger()), [entry], writer),
+            "labelings": extended(stream.ledger("labelings"), [entry], writer),
         }
         record = {"rows": edit.rows, "unknown_ids": len(unknown), "batch_id": batch_id}
         return edit, Change("label", content | parts, record, format=_EDITED_FORMAT)
@@ -240,7 +243,3 @@ def _checked_classes(labels: Array) -> Array:
             f"The label {labels[bad.argmax()]} is no class. Use text, whole numbers or booleans."
         )
     return labels
-
-
-def _schema_with_labels(schema: Schema, labels: Array, name: str | None) -> Schema:
-    return joined(schema, {**schema, "extras": {"y": {"dtype": labels.dtype.name, "name": name}}})

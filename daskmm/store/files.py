@@ -14,7 +14,6 @@ from daskmm.store.protocol import Files
 if TYPE_CHECKING:
     from daskmm.store.s3 import S3Files
 
-__all__ = ["Files", "LocalFiles", "Location", "caching", "open_files"]
 
 Location: TypeAlias = str | os.PathLike[str]
 

@@ -143,7 +143,7 @@ def _stream_status(stream: Snapshot) -> Json:
         },
         "kept": list(kept_names(schema).values()),
         "batches": stream.n_appends,
-        "segments": length_of(stream.commit.content["segments"]),
+        "segments": length_of(stream.ledger("segments")),
     }
 
 

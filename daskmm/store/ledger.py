@@ -35,12 +35,6 @@ def empty_ledger() -> Ledger:
     return {"pages": [], "tail": []}
 
 
-def stop_of(ledger: Ledger) -> int:
-    """The ``stop`` of the last entry, or 0."""
-    entries = [*ledger["pages"], *ledger["tail"]]
-    return int(entries[-1]["stop"]) if entries else 0
-
-
 def length_of(ledger: Ledger) -> int:
     return sum(page["entries"] for page in ledger["pages"]) + len(ledger["tail"])
 
@@ -56,7 +50,7 @@ def extended(ledger: Ledger, entries: Sequence[Any], writer: Writer) -> Ledger:
     return {"pages": [*pages, page], "tail": []}
 
 
-def entries_from(ledger: Ledger, files: Files, start: int = 0) -> list[Any]:
+def entries_from(ledger: Ledger, files: Files, start: int) -> list[Any]:
     """Read the entries that hold row `start` and all later rows."""
     wanted = [page for page in ledger["pages"] if page["stop"] > start]
     pages = files.map(partial(read_document, files), wanted)

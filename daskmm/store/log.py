@@ -106,7 +106,7 @@ class Log:
             return known
         if not self._exists():
             return Commit()
-        head = self._cached_head()
+        head = self._head_copy()
         for commit in self.since(head):
             head = commit
         return head
@@ -230,7 +230,7 @@ class Log:
         return kind is not None
 
     def _unchanged_head(self) -> Commit | None:
-        """The head that this run saw last, if it still is the newest. It takes one wait for S3."""
+        """The head that this run saw last, if it still is the newest. Its reads go out together."""
         if (last := self.files.last_head()) is None:
             return None
         with suppress(DamagedStoreError):
@@ -241,7 +241,7 @@ class Log:
                 return known if known.version else Commit()
         return None
 
-    def _cached_head(self) -> Commit:
+    def _head_copy(self) -> Commit:
         """Read ``head.json``, a copy of a recent commit.
 
         It saves listing the log, and shows if the log has lost its last commits.

@@ -15,7 +15,7 @@ from daskmm.store.errors import StoreError
 from daskmm.store.log import HEAD
 from daskmm.store.protocol import OldVersions, R, T, Usage
 
-# A step's packs, or a month of small appends, are then fetched in one wait.
+# A step's packs, or a month of small appends, are then fetched all at once.
 _CALLS_AT_ONCE = 32
 
 

@@ -7,18 +7,17 @@ from functools import cached_property, partial
 from typing import Any, TypedDict, TypeVar
 
 import dask.array as da
-import numpy as np
 
 from daskmm.base.arrays import Array, Matrix
 from daskmm.store.checked import digest, read_document
 from daskmm.store.edits import Deletion, Labeling, put_late_labels, read_row_set
 from daskmm.store.errors import ConflictError, DamagedStoreError, StoreError
 from daskmm.store.id_search import IdSearch
-from daskmm.store.ledger import empty_ledger, entries_from, length_of, stop_of
+from daskmm.store.ledger import Ledger, empty_ledger, entries_from, length_of
 from daskmm.store.log import Commit, Log
 from daskmm.store.rows import Placed, StreamRows, read_extras, read_features, segment_rows
 from daskmm.store.rowsets import RowSet
-from daskmm.store.schema import EXTRAS, Schema
+from daskmm.store.schema import Schema
 from daskmm.store.tasks import lazy_rows
 
 T = TypeVar("T")
@@ -95,8 +94,8 @@ class Snapshot:
 
     def narrowed_to(self, ids: Array, search: IdSearch | None = None) -> "Snapshot":
         """Show those of its rows that have one of `ids`, and perhaps a few others."""
-        (reader,) = self._readers(0, None)
-        return replace(self, shown=reader.rows_with(ids, search or IdSearch()))
+        (reader,) = self._readers()
+        return replace(self, shown=reader.read(partial((search or IdSearch()).find, ids)))
 
     def as_appended(self, rows: RowSet | None = None) -> "Snapshot":
         """Show `rows`, by default all that are not purged, ignoring deletions and late labels."""
@@ -122,20 +121,18 @@ class Snapshot:
         shape = self.log.read(first[0]["version"]).record.get("image_shape") if first else None
         return tuple(shape) if shape else None
 
+    def ledger(self, name: str) -> Ledger:
+        """Its "segments", "batches", "deletions" or "labelings", without reading any page."""
+        ledger: Ledger = self.commit.content.get(name, empty_ledger())
+        return ledger
+
     def appends(self, start: int = 0) -> list[BatchEntry]:
         """The append that holds row number `start`, and all later ones."""
         return self._entries("batches", start, self.end)
 
     @property
     def n_appends(self) -> int:
-        return length_of(self.commit.content.get("batches", empty_ledger()))
-
-    def batches(self) -> list[BatchEntry]:
-        """As `appends`, but each ``stop`` counts only the rows that are shown."""
-        appends = self.appends(self.rows.start)
-        stops = self.rows.places(np.array([append["stop"] for append in appends], np.int64))
-        sizes = np.diff(stops, prepend=0)
-        return [{**appends[at], "stop": int(stops[at])} for at in np.flatnonzero(sizes)]
+        return length_of(self.ledger("batches"))
 
     def segments(self, start: int = 0) -> list[Placed]:
         """The segment that holds row number `start`, and all later ones."""
@@ -143,11 +140,11 @@ class Snapshot:
 
     def deletions(self) -> list[Deletion]:
         """The deletions that can still be undone, oldest first."""
-        return self._entries("deletions", 0, self._count("deletions"))
+        return self._entries("deletions", 0, length_of(self.ledger("deletions")))
 
     @property
     def n_labelings(self) -> int:
-        return self._count("labelings")
+        return length_of(self.ledger("labelings"))
 
     def labelings(self, start: int = 0) -> list[Labeling]:
         """The commits of late labels, after the first `start` of them."""
@@ -171,23 +168,23 @@ class Snapshot:
         (reader,) = self._readers(start, stop)
         return self._table(reader)
 
-    def extras(self, start: int = 0, stop: int | None = None, kept: bool = False) -> dict[str, Any]:
-        """Read only `StreamRows.extras`: labels, ids and times, and if asked the kept columns."""
-        (reader,) = self._readers(start, stop)
-        return self._extras(reader, reader.schema["extras"] if kept else EXTRAS)
+    def extras(self) -> dict[str, Any]:
+        """Read only `StreamRows.extras`: labels, ids, times and kept columns."""
+        (reader,) = self._readers()
+        return self._extras(reader, reader.schema["extras"])
 
-    def extra(self, key: str, start: int = 0, stop: int | None = None) -> Any:
+    def extra(self, key: str) -> Any:
         """The labels, ids or times alone, as a masked array. None if no row ever had one."""
-        (reader,) = self._readers(start, stop)
+        (reader,) = self._readers()
         return self._extras(reader, [key]).get(key)
 
-    def tables(self, start: int = 0, stop: int | None = None) -> Iterator[StreamRows]:
-        """Read a range of rows, a block at a time."""
-        return map(self._table, self._readers(start, stop, self.block_rows))
+    def tables(self) -> Iterator[StreamRows]:
+        """Read the rows, a block at a time."""
+        return map(self._table, self._readers(step=self.block_rows))
 
     def to_dask(self, block_rows: int = 0) -> da.Array:
         """X of all the rows shown. The blocks do not depend on how the rows are stored."""
-        readers = self._readers(0, None, step := block_rows or self.block_rows)
+        readers = self._readers(step=(step := block_rows or self.block_rows))
         name = f"stream-{self.commit.hash}-{step}-{digest(self.rows.edges)}"
         lengths = [len(reader.rows) for reader in readers]
         return lazy_rows(name, self.schema, [reader.features for reader in readers], lengths)
@@ -203,12 +200,14 @@ class Snapshot:
     def _extras(self, reader: "_RowReader", keys: Container[str]) -> dict[str, Any]:
         """Read the extras with these keys, with late labels applied."""
         wanted = {key: extra for key, extra in reader.schema["extras"].items() if key in keys}
-        extras = replace(reader, schema={**reader.schema, "extras": wanted}).extras()
+        extras = replace(reader, schema={**reader.schema, "extras": wanted}).read(read_extras)
         if "y" in extras:
             put_late_labels(self.log.files, self.labelings(), reader.rows, extras["y"])
         return extras
 
-    def _readers(self, start: int, stop: int | None, step: int | None = None) -> list["_RowReader"]:
+    def _readers(
+        self, start: int = 0, stop: int | None = None, step: int = 0
+    ) -> list["_RowReader"]:
         """Readers for a range of the rows shown: one for all, or one for each `step` rows."""
         schema, stop = self.schema, len(self) if stop is None else stop
         _check_range(start, stop, len(self))
@@ -223,15 +222,12 @@ class Snapshot:
             readers.append(_RowReader(self.log, origin, schema, own, piece))
         return readers
 
-    def _count(self, ledger: str) -> int:
-        return stop_of(self.commit.content.get(ledger, empty_ledger()))
-
     def _entries(self, ledger: str, start: int, stop: int) -> list[Any]:
         """A ledger's entries from the one that holds `start` to the one that reaches `stop`."""
         if not stop:
             return []
         try:
-            entries = entries_from(self.commit.content[ledger], self.log.files, start)
+            entries = entries_from(self.ledger(ledger), self.log.files, start)
         except DamagedStoreError as error:
             entries = _after_compaction(self.log, self.commit, error)._entries(ledger, start, stop)
         # A later version's list goes on past this one's rows, and so may its last segment.
@@ -249,22 +245,16 @@ class _RowReader:
     rows: RowSet
 
     def features(self) -> Matrix:
-        return self._read(read_features)
+        return self.read(read_features)
 
-    def extras(self) -> dict[str, Any]:
-        return self._read(read_extras)
-
-    def rows_with(self, ids: Array, search: IdSearch) -> RowSet:
-        return self._read(partial(search.find, ids))
-
-    def _read(self, read: Callable[..., T]) -> T:
+    def read(self, read: Callable[..., T]) -> T:
         """Call `read` on the segments. If a compaction has merged them, find the new ones."""
         try:
             return read(self.log.files, self.schema, self.segments, self.rows)
         except DamagedStoreError as error:
             later = _after_compaction(self.log, self.commit, error)
         segments = later.segments(self.rows.start)
-        return replace(self, commit=later.commit, segments=segments)._read(read)
+        return replace(self, commit=later.commit, segments=segments).read(read)
 
 
 def _check_range(start: int, stop: int, length: int) -> None:

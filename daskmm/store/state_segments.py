@@ -14,7 +14,7 @@ from daskmm.store.segments import Segment, segment_hash
 from daskmm.store.transaction import Writer, transaction_of
 
 FORMAT = 3
-"""That of a store with such segments, which an older release's compaction would delete."""
+"""The format of a store with such segments, which an older release's compaction would delete."""
 
 
 @dataclass(eq=False)
@@ -78,7 +78,7 @@ class StoreWriter:
 def references_to(
     wanted: Sequence[segments.Segment], writer: Writer, previous: Sequence[Reference]
 ) -> list[Reference]:
-    """What a commit must name. Segments are written unless tasks or the last version have them."""
+    """A reference to each segment. It is written now, unless a task or the last version did so."""
     known = {reference["hash"]: reference for reference in previous}
 
     def reference_to(segment: segments.Segment) -> Reference:

@@ -135,10 +135,9 @@ class Stream:
         """As `append`, in one commit, holding one chunk in memory at a time."""
         return append(self._log, self._log.head(), chunks, batch_id)
 
-    def _snapshot(self, version: int | None = None) -> Snapshot:
-        """Fix one version, by default the newest, for reading."""
-        head = self._log.head()
-        return Snapshot(self._log, head if version is None else self._log.resolve(version, head))
+    def _snapshot(self) -> Snapshot:
+        """The newest version, fixed for reading."""
+        return Snapshot(self._log, self._log.head())
 
 
 def _rows_changed(edit: editing.Edit) -> int:

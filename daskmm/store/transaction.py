@@ -22,7 +22,7 @@ _jitter = random.SystemRandom()
 
 
 def transaction_of(name: str) -> str:
-    """Say which transaction wrote something in the data folder."""
+    """The id of the transaction that wrote the segment or document of this name."""
     return name.partition("-")[0]
 
 

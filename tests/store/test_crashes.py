@@ -13,8 +13,8 @@ import pytest
 
 from daskmm import Stream
 from daskmm.store import local
-from daskmm.store.files import LocalFiles
 from daskmm.store.inspection import verify
+from daskmm.store.local import LocalFiles
 from daskmm.store.models import ModelStore
 from daskmm.store.upkeep import compact
 

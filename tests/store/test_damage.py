@@ -12,16 +12,16 @@ import pytest
 
 from daskmm import Stream
 from daskmm.store.errors import DamagedStoreError, StoreError
-from daskmm.store.files import LocalFiles
 from daskmm.store.inspection import history
 from daskmm.store.intake import AppendPart
+from daskmm.store.local import LocalFiles
 from daskmm.store.models import ModelStore
 
 
 def read_stream(path):
     stream = Stream(path)
     rows = stream._snapshot()
-    return rows.read(), rows.columns, rows.batches(), history(stream._log)
+    return rows.read(), rows.columns, rows.appends(), history(stream._log)
 
 
 def read_model(path):

@@ -71,7 +71,7 @@ def test_a_new_store_follows_the_schemas(tmp_path, name):
 def test_kept_columns_follow_the_schemas(tmp_path, command):
     (tmp_path / "t.csv").write_text("a,Customer\n1,007\n")
     command("append", tmp_path / "s", tmp_path / "t.csv", "--keep", "customer")
-    assert Stream(tmp_path / "s")._snapshot().extras(kept=True).popitem()[1].tolist() == ["007"]
+    assert Stream(tmp_path / "s")._snapshot().extras().popitem()[1].tolist() == ["007"]
     assert_follows_the_schemas(tmp_path / "s")
 
 

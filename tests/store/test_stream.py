@@ -254,7 +254,7 @@ def test_chunks_are_one_commit_and_are_not_held(stream):
         stream._append_chunks(chunks(fail=True))
     alive.clear()
     assert stream._append_chunks(chunks(fail=False), "file") == 40
-    assert stream._snapshot().batches() == [{"stop": 40, "version": 1, "id": "file"}]
+    assert stream._snapshot().appends() == [{"stop": 40, "version": 1, "id": "file"}]
     assert_array_equal(read(stream), X)
 
 

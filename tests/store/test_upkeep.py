@@ -13,15 +13,17 @@ from daskmm import Stream
 from daskmm.errors import InputError
 from daskmm.store import appending, upkeep
 from daskmm.store.errors import StartOverError, StoreError
-from daskmm.store.files import LocalFiles
 from daskmm.store.inspection import status, verify
 from daskmm.store.intake import AppendPart
+from daskmm.store.local import LocalFiles
 from daskmm.store.models import ModelStore
+from daskmm.store.snapshot import Snapshot
 from daskmm.store.upkeep import compact, rollback
 
 
 def values(stream, version=None):
-    return stream._snapshot(version).read().X[:, 0].tolist()
+    log = stream._log
+    return Snapshot(log, log.resolve(version, log.head())).read().X[:, 0].tolist()
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from daskmm.jobs.logs import tell
 from daskmm.jobs.state.alerts import Alert
 from daskmm.jobs.state.outbox import Entry, Outbox
 from daskmm.readers.names import counted
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 
 _TITLES = {"webhook": "The webhook", "mail": "The mail server"}
 _MOST_REFUSED = 10  # In one run. A server that refuses so many refuses all.

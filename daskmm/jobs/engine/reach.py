@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 
 
 def require_reach(client: Any, files: Files, key: str) -> None:

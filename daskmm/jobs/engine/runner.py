@@ -36,8 +36,10 @@ from daskmm.jobs.state.progress import open_stream
 from daskmm.jobs.state.runs import Run
 from daskmm.readers.names import counted
 from daskmm.store import upkeep
-from daskmm.store.files import Files, LocalFiles, caching, open_files
+from daskmm.store.files import caching, open_files
+from daskmm.store.local import LocalFiles
 from daskmm.store.models import ModelStore
+from daskmm.store.protocol import Files
 
 Workers = Callable[[], AbstractContextManager[Any]]
 

@@ -17,7 +17,7 @@ from typing import Literal
 from daskmm.jobs.logs import cause_of
 from daskmm.jobs.state.runs import Run
 from daskmm.store.checked import to_json
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 
 _FOLDER = "jobs"
 # Weeks of nights to look back on, yet few enough for `status` to list at once.

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from daskmm.store.checked import Json, digest, to_json
-from daskmm.store.files import Files
+from daskmm.store.protocol import Files
 
 _NOTES, LABEL_NOTES = "inbox.json", "labels.json"
 

@@ -17,9 +17,9 @@ from daskmm.jobs.state.notes import refusals, set_aside_files
 from daskmm.jobs.state.runs import KINDS, Run, from_commit
 from daskmm.news.items import key_of
 from daskmm.store.checked import to_json
-from daskmm.store.files import Files
 from daskmm.store.log import Log
 from daskmm.store.models import Checkpoint
+from daskmm.store.protocol import Files
 
 _FILE = "alerts.json"
 # Weeks of nights to look back on, and a backlog that a receiver can still work off.

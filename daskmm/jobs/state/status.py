@@ -15,9 +15,9 @@ from daskmm.jobs.state.outbox import told as told_alerts
 from daskmm.jobs.state.progress import Progress, open_stream
 from daskmm.jobs.state.runs import Run, runs
 from daskmm.news.items import NewsItem
-from daskmm.store.files import Files
 from daskmm.store.log import Log
 from daskmm.store.models import Checkpoint
+from daskmm.store.protocol import Files
 
 _POLL_SECONDS = 0.25
 _ALERTS_SHOWN = 10

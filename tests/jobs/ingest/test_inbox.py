@@ -210,7 +210,7 @@ def test_loose_images_are_one_append_a_run_and_each_goes_in_once(toml, inbox):
     pictures(inbox, range(12, 15))
     (toml.parent / "model.zarr/inbox.json").unlink()  # As if the last run had died before it.
     assert [run(workflow).appended for _ in range(2)] == [3, 0]
-    assert len(Stream(workflow.stream)._snapshot().batches()) == 2
+    assert len(Stream(workflow.stream)._snapshot().appends()) == 2
     assert rows(toml)[:, 0].tolist() == list(range(15))
 
 
