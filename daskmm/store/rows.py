@@ -1,6 +1,6 @@
 """A stream's rows in memory, and their form in segments."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -82,7 +82,7 @@ def blank(length: int, dtype: Any) -> Any:
     return np.ma.MaskedArray(values, np.ones(length, bool))
 
 
-def text_hashes(texts: Array) -> Array:
+def text_hashes(texts: Collection[str]) -> Array:
     """The XXH3-64 of each text's UTF-8."""
     encoded = (text.encode("utf-8", "surrogatepass") for text in texts)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(texts))

@@ -121,11 +121,8 @@ class Workflow:
     alerts: Mapping[str, Any] = field(default_factory=dict, repr=False)  # The webhook is a secret.
 
     def __post_init__(self) -> None:
-        for key in (
-            "stream",
-            "store",
-            *(key for key in _INBOXES if getattr(self, key) is not None),
-        ):
+        inboxes = [key for key in _INBOXES if getattr(self, key) is not None]
+        for key in ("stream", "store", *inboxes):
             object.__setattr__(self, key, _located(key, getattr(self, key), Path.cwd()))
         stream, store = Path(self.stream), Path(self.store)
         if stream.is_relative_to(store) or store.is_relative_to(stream):

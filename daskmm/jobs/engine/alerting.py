@@ -11,7 +11,7 @@ from daskmm.jobs.delivery.sender import deliver
 from daskmm.jobs.logs import cause_of, tell
 from daskmm.jobs.state.alerts import Alert
 from daskmm.jobs.state.journal import Job, latest_job, now
-from daskmm.jobs.state.outbox import Entry, Outbox, told, with_names
+from daskmm.jobs.state.outbox import Entry, Outbox, with_messages, with_names
 from daskmm.jobs.state.progress import Progress
 from daskmm.jobs.state.runs import Run
 from daskmm.news.items import key_of
@@ -27,16 +27,15 @@ def alerting(workflow: Workflow, job: Job, work: Callable[[], Run]) -> Run:
     except Exception as error:
         failure = Alert(kind="failure", key=key_of(job.id)).with_cause(cause_of(error))
         try:
-            _conclude(workflow, lost, job, failure)
+            _record_and_send(workflow, lost, job, failure)
         except (OSError, InputError):  # With no store to keep it in, it is sent once.
             if failure.kind in workflow._alerts.on:
-                deliver(
-                    workflow._alerts, str(workflow.store), [(Entry(failure, now(), True), failure)]
-                )
+                entry = Entry(failure, now(), due=True)
+                deliver(workflow._alerts, str(workflow.store), [(entry, failure)])
         raise
     try:
         (record,) = with_names([record], ModelStore(workflow.store).log)
-        alerts = _conclude(workflow, lost, job, None)
+        alerts = _record_and_send(workflow, lost, job, None)
     except (OSError, InputError) as error:
         message = f"The alerts wait for the next run: {error}"
         tell("alerts_waiting", message, level=logging.WARNING)
@@ -53,34 +52,37 @@ def _lost_job(workflow: Workflow) -> Job | None:
     return None
 
 
-def _conclude(workflow: Workflow, lost: Job | None, job: Job, failure: Alert | None) -> list[Alert]:
-    """Bring the outbox up to date and work it off. Return the alerts that are new to it."""
+def _record_and_send(
+    workflow: Workflow, lost: Job | None, job: Job, failure: Alert | None
+) -> list[Alert]:
+    """Add the new alerts to the outbox, send those that are due, and return the new ones."""
     log, options = ModelStore(workflow.store).log, workflow._alerts
-    if not _is_workflows(log):
+    if not _has_been_run(log):
         if failure:
             raise InputError(f"{workflow.store} is not a workflow's store yet.")
         return []
     due, before = bool(options.receivers), Outbox.read(log.files)
     # A run that fails as the last one did, as under --watch, is not news.
     failing = key_of(failure.cause) if failure else None
-    failures = (
-        [Entry(Alert(kind="failure", key=key_of(lost.id)), now(), due, lost.id)] if lost else []
-    )
+    failures = []
+    if lost:
+        failures.append(Entry(Alert(kind="failure", key=key_of(lost.id)), now(), due, lost.id))
     if failure and failing != before.failing:
         failures.append(Entry(failure, now(), due, job.id))
-    outbox = replace(before.gathered(log, options.on, due), failing=failing)
+    outbox = replace(before.with_new_alerts(log, options.on, due), failing=failing)
     outbox = outbox.with_entries(failures if "failure" in options.on else ())
     if outbox != before:
         outbox.write(log.files)
 
     known = {entry.alert.key for entry in before.entries}
     entries = [e for e in outbox.entries if e.alert.key not in known or (due and e.due)]
-    alerts = [failure if failure and a.key == failure.key else a for a in told(entries, log)]
+    alerts = with_messages(entries, log)
+    alerts = [failure if failure and own.key == failure.key else own for own in alerts]
     waiting = [pair for pair in zip(entries, alerts, strict=True) if pair[0].due]
     deliver(options, str(workflow.store), waiting, log.files)
     return [alert for alert in alerts if alert.key not in known]
 
 
-def _is_workflows(log: Log) -> bool:
+def _has_been_run(log: Log) -> bool:
     """Whether a run has ever had work there. A purge clears the jobs, but not the progress."""
     return latest_job(log.files) is not None or Progress.of(Checkpoint(log, log.head())) is not None

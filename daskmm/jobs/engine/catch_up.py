@@ -14,7 +14,7 @@ from daskmm.jobs.engine.group_names import names_after
 from daskmm.jobs.engine.predecessors import predecessors
 from daskmm.jobs.engine.reach import require_reach
 from daskmm.jobs.engine.window import expired
-from daskmm.jobs.ingest.inbox import file_of
+from daskmm.jobs.ingest.inbox import file_of, warn_of_set_aside
 from daskmm.jobs.logs import tell
 from daskmm.jobs.state.backlog import backlog, label_mark
 from daskmm.jobs.state.continuity import progress_of, require_continuable, require_times
@@ -33,7 +33,7 @@ from daskmm.parallel.workers import (
     current_client,
     explaining_losses,
 )
-from daskmm.readers.names import counted, listed_files
+from daskmm.readers.names import counted
 from daskmm.store.edits import Labeling, read_labels
 from daskmm.store.errors import ConflictError
 from daskmm.store.log import MARKER, commit_key
@@ -46,9 +46,10 @@ _NEW_REFUSALS_IN_REBUILD = 10
 
 
 class CatchUp:
-    """The part of a run that changes the model. `run` has its id and what the inbox brought.
+    """The part of a run that brings the model up to date with the stream.
 
-    A purge has it take in `only_deletions`. ``_last`` is the store's newest version, and
+    `run` is the record so far, with the run's id and what the inbox brought. With `only_deletions`,
+    which a purge asks for, no row is learnt. ``_last`` is the store's newest version, and
     ``_progress`` says which rows that has learnt.
     """
 
@@ -64,7 +65,7 @@ class CatchUp:
         self._batches: list[Run] = []
         self._causes: dict[Refusal, str] = {}
         self._predecessors: dict[str, Map] = {}  # In a rebuild, the maps that it replaces.
-        self._seeks_refusal = False  # A backlog that was refused is gone through batch by batch.
+        self._was_backlog_refused = False  # Then it is learnt batch by batch, to find the cause.
 
     def run(self) -> Run | None:
         """Learn all that the stream holds. None if another run has done so first."""
@@ -113,7 +114,7 @@ class CatchUp:
         return Progress(self._plan, {}, "", stream.position(0))
 
     def _take_backlog(self, stream: Snapshot) -> bool:
-        """Load the steps and take in the backlog. False if a batch has to be passed over."""
+        """Load the steps and take in the backlog. False if a step refused some rows."""
         taken, due = self._progress.labels.count, backlog(self._progress, stream)
         chain = Chain(self._plan, replace(stream, labelings_shown=taken), self._workflow.batch_rows)
         if self._last.version:
@@ -132,27 +133,21 @@ class CatchUp:
         at_once = len(batches) > 1 and len(due.new) > self._workflow.backlog_rows
         # Labels that came among those rows must be learnt before the next ones are predicted.
         at_once &= not any(due.new.start < own["offset"] < due.new.stop for own in waiting)
-        if at_once and not self._seeks_refusal:
-            while waiting and waiting[0]["offset"] <= due.new.start:
-                self._label(chain, waiting.pop(0))
-            announce(f"learning a backlog of {counted(len(due.new), 'row')} at once")
-            try:
-                steps = chain.learn(*batches)
-            except RefusedRowsError:
-                self._seeks_refusal = True
-                return False
-            self._commit(chain, steps, stream.position(due.new.stop), rows=len(due.new))
-            batches = []
-        for rows in batches:
+        at_once &= not self._was_backlog_refused
+        for rows in [due.new] if at_once else batches:
             while waiting and waiting[0]["offset"] <= rows.start:
                 self._label(chain, waiting.pop(0))
-            announce(f"learning rows {rows.start + 1:,} to {rows.stop:,} of {stream.end:,}")
+            if at_once:
+                announce(f"learning a backlog of {counted(len(rows), 'row')} at once")
+            else:
+                announce(f"learning rows {rows.start + 1:,} to {rows.stop:,} of {stream.end:,}")
             try:
-                steps = chain.learn(rows)
+                steps = chain.learn(*batches) if at_once else chain.learn(rows)
             except RefusedRowsError as error:
-                refusal = Refusal(rows.start, rows.stop, error.refusal.step)
-                self._pass_over(refusal, error, stream)
-                self._seeks_refusal = False
+                if not at_once:
+                    refusal = Refusal(rows.start, rows.stop, error.refusal.step)
+                    self._set_aside(refusal, error, stream)
+                self._was_backlog_refused = at_once
                 return False
             self._commit(chain, steps, stream.position(rows.stop), rows=len(rows))
         for labeling in waiting:
@@ -182,13 +177,13 @@ class CatchUp:
             except RefusedRowsError as error:
                 if len(self._progress.refusals) == most:
                     raise
-                self._pass_over(error.refusal, error, stream)
+                self._set_aside(error.refusal, error, stream)
             else:
                 self._progress = replace(self._progress, expired=too_old)
                 self._commit(chain, steps, stream.position(stream.end), rows=len(rows))
                 return
 
-    def _pass_over(self, refusal: Refusal, error: RefusedRowsError, stream: Snapshot) -> None:
+    def _set_aside(self, refusal: Refusal, error: RefusedRowsError, stream: Snapshot) -> None:
         """Note a refused batch, so that the next commit leaves it out for good.
 
         The stream's last batch fails the run instead. The user can still roll it back at no loss,
@@ -238,13 +233,10 @@ class CatchUp:
             **counts,
         )
         group_names = names_after(batch, self._last, chain, self._predecessors)
-        news, memory = batch_news(batch, chain, *self._told_so_far(stream))
+        news, memory = batch_news(batch, chain, *self._earlier_news(stream))
         batch = replace(batch, news=news)
-        batch = replace(
-            batch,
-            alerts=alerts_of(workflow, batch),
-            seconds=round(time.perf_counter() - self._began, 3),
-        )
+        seconds = round(time.perf_counter() - self._began, 3)
+        batch = replace(batch, alerts=alerts_of(workflow, batch), seconds=seconds)
         self._last = self._store.commit(
             chain.stored() | group_names | memory.steps() | progress.steps(),
             progress.info(str(workflow.store)),
@@ -254,30 +246,29 @@ class CatchUp:
         )
         self._run, self._progress, self._causes = run, progress, {}
         for name, reason in passed.items():
-            message = f"Set aside {listed_files([name])}: {reason}"
-            tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
+            warn_of_set_aside(name, reason)
         self._batches.append(batch := from_commit(self._last.commit))
         done = f"Learnt rows {before.position.offset + 1:,} to {position.offset:,}"
         done = done if batch.rows else deeds(batch) or "Changed no row"
         tell("batch", f"{done}, as version {batch.version}.", **asdict(batch))
 
-    def _told_so_far(self, stream: Snapshot) -> tuple[Memory, int]:
-        """The last version's memory and its number of rows, unless it learnt another stream."""
+    def _earlier_news(self, stream: Snapshot) -> tuple[Memory, int]:
+        """The news that the last version remembers, and its offset, if it learnt this stream."""
         last = progress_of(self._last)
         if last and stream.holds(last.position):
             return Memory.of(self._last), last.position.offset
         return Memory(), 0
 
     def _warn_of_no_labels(self, stream: Snapshot) -> None:
+        if "y" in stream.schema["extras"] or self._workflow.labels is not None:
+            return
         guided = [name for name, spec in self._plan.items() if spec.options.get("guided")]
         for name in (*steps_of(self._plan, Classifier), *guided):
-            awaited = "y" in stream.schema["extras"] or self._workflow.labels is not None
-            if not awaited:
-                message = (
-                    f"steps.{name} has nothing to learn yet, since no row has a label. "
-                    'Files need their column of labels named in [read]: label = "..."'
-                )
-                tell("no_labels", message, level=logging.WARNING, step=name)
+            message = (
+                f"steps.{name} has nothing to learn yet, since no row has a label. "
+                'Files need their column of labels named in [read]: label = "..."'
+            )
+            tell("no_labels", message, level=logging.WARNING, step=name)
 
 
 def _refused_name(refusal: Refusal, stream: Snapshot) -> str:

@@ -83,14 +83,14 @@ class Chain:
         return [*self.steps_before(source), self._all(Transform)[source].read_model]
 
     def learn(self, *batches: RowSet) -> Records:
-        """Learn the next batches. Steps below a new pin first get the earlier rows again."""
+        """Learn the next batches. If a transform is pinned anew, its readers are replayed first."""
         records: Records = {}
         outputs: dict[str, Any] = {}  # Of the last batch alone, so that a backlog is never held.
         before, count = self.held, sum(map(len, batches))
         for source, names in self._readers().items():
             self.held = before
             if source and (records[source].repinned or records[source].rebuilt):
-                records |= _unscored(self._replay(names, self._seen_by_users()))
+                records |= _unscored(self._replay(names, self._maps_and_classifiers()))
             for rows in batches:
                 is_last = rows is batches[-1]
                 batch = self._input(source, rows, outputs if is_last else {}, count)
@@ -169,8 +169,8 @@ class Chain:
         sources = (None, *self._plan)
         return {source: names for source in sources if (names := readers_of(self._plan, source))}
 
-    def _seen_by_users(self) -> dict[str, WorkflowStep]:
-        """The steps whose results must outlast a new pin: maps and classifiers."""
+    def _maps_and_classifiers(self) -> dict[str, WorkflowStep]:
+        """The steps whose results users have seen, and which must outlast a new pin."""
         return {name: own for name, own in self._steps.items() if not isinstance(own, Transform)}
 
     def _pin(self, names: list[str]) -> None:
@@ -179,6 +179,7 @@ class Chain:
                 step.pin()
 
     def _replace_stale(self) -> Records:
+        """Replay each step that could not follow a change."""
         records: Records = {}
         for names in self._readers().values():
             if stale := [name for name in names if self._steps[name].is_stale]:
@@ -192,7 +193,7 @@ class Chain:
             if isinstance(step := self._steps[name], Transform):
                 records[name] = step.review_pin()
                 if records[name].repinned:
-                    records |= _unscored(self._replay_below(name, self._seen_by_users()))
+                    records |= _unscored(self._replay_below(name, self._maps_and_classifiers()))
                 else:
                     records |= self._review_pins(name)
         return records

@@ -1,4 +1,4 @@
-"""Saying which file, and which day's rows, brought each of a map's events."""
+"""Finding which file, and which day's rows, brought each of a map's events."""
 
 from dataclasses import replace
 

@@ -74,7 +74,7 @@ def alerts_of(workflow: Workflow, batch: Run) -> tuple[Alert, ...]:
 
 
 def _regroupings_by_forgetting(batch: Run, held: HeldRows) -> tuple[NewsItem, ...]:
-    """They came with no batch, and so have no file or date."""
+    """The news of groups that changed as rows were forgotten. It has no file or date."""
     timeline = Timeline(held, 0, np.array([held.rows.stop]), salt=f"{batch.id} {batch.total_rows}")
     return tuple(
         item
@@ -84,7 +84,7 @@ def _regroupings_by_forgetting(batch: Run, held: HeldRows) -> tuple[NewsItem, ..
 
 
 def _timeline(batch: Run, chain: Chain, held: HeldRows, n_new: int) -> Timeline:
-    """If all rows are new, there is nothing to compare them with, and none counts as new."""
+    """The new rows, and the earlier ones to compare them with. With no earlier one, none is new."""
     stream, n_new = chain.stream, n_new if n_new < len(held.rows) else 0
     compared = chain.held[first_compared(len(held.rows), n_new) :]
     times = stream.only(compared).extra("times")

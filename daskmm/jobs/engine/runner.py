@@ -67,9 +67,9 @@ def run(workflow: Workflow | str | os.PathLike[str], *, rebuild: bool = False) -
     """
     if not isinstance(workflow, Workflow | str | os.PathLike):
         raise InputError(f"run takes a Workflow or its file's path, not {workflow!r:.60}.")
-    return execute(
-        workflow if isinstance(workflow, Workflow) else Workflow.from_file(workflow), rebuild
-    )
+    if not isinstance(workflow, Workflow):
+        workflow = Workflow.from_file(workflow)
+    return execute(workflow, rebuild)
 
 
 def execute(workflow: Workflow, rebuild: bool, workers: Workers = nullcontext) -> Run:
@@ -112,9 +112,9 @@ def check(workflow: Workflow, rebuild: bool) -> bool:
             f"stream: there is none at {workflow.stream}. "
             "Fill it with daskmm append, or give the workflow an inbox."
         )
-    news = workflow.inbox is not None and Inbox(workflow).has_changes
-    news |= workflow.labels is not None and LabelInbox(workflow).has_changes
-    has_work = news or _is_behind(workflow, rebuild) or _next_sample(workflow) is not None
+    has_files = workflow.inbox is not None and Inbox(workflow).has_changes
+    has_files |= workflow.labels is not None and LabelInbox(workflow).has_changes
+    has_work = has_files or _is_behind(workflow, rebuild) or _next_sample(workflow) is not None
     if has_work and progress is None:
         store.log.prepare()
     return has_work
@@ -180,7 +180,7 @@ def _nothing_learnt(workflow: Workflow, record: Run) -> Run:
     """The record of a run that made no commit."""
     checkpoint = ModelStore(workflow.store).checkpoint()
     progress = progress_of(checkpoint)
-    learnt = progress.n_rows if progress else 0
+    learnt = len(progress.learnt) if progress else 0
     return replace(record, total_rows=learnt, version=checkpoint.version)
 
 

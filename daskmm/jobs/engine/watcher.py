@@ -54,14 +54,10 @@ def watch(path: Path, run: Callable[[Workflow], None], schedule: str | None = No
             except Exception as error:
                 cause = cause_of(error)
                 tell("failed", f"The run failed: {cause}", level=logging.ERROR, error=cause)
-            due = Schedule(schedule or workflow.schedule, workflow.timezone).after(
-                datetime.now(UTC)
-            )
-            tell(
-                "sleeping",
-                f"The next run is at {due:%Y-%m-%d %H:%M:%S} UTC.",
-                until=due.isoformat(),
-            )
+            times = Schedule(schedule or workflow.schedule, workflow.timezone)
+            due = times.after(datetime.now(UTC))
+            message = f"The next run is at {due:%Y-%m-%d %H:%M:%S} UTC."
+            tell("sleeping", message, until=due.isoformat())
             while not stopped.is_set() and (left := due.timestamp() - time.time()) > 0:
                 time.sleep(min(left, _NAP_SECONDS))
     tell("stopped", "Stopped.")

@@ -9,7 +9,8 @@ from daskmm.base.arrays import Array
 from daskmm.store.rowsets import RowSet
 from daskmm.store.snapshot import Snapshot
 
-# Fewer rows than this that lie over a window ahead of the rest are typos, as of the year 2204.
+# If fewer rows than this are dated over a window later than the rest, they are taken for typos,
+# such as the year 2204, and do not move the window.
 _ROWS_FOR_LEAP = 10
 
 

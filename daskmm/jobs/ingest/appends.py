@@ -104,7 +104,7 @@ class _StreamOfNewRows(Stream):
 
         def new() -> Iterator[AppendPart]:
             stream = self._snapshot()
-            yield from self._known.sift(stream, chunks, found)
+            yield from self._known.new_rows(stream, chunks, found)
             # Before the append's commit, so that a kill loses none. An old export undoes no label.
             if found.resent_ids and stream.end and "ids" in stream.schema["extras"]:
                 editing.label(self._log, found.resent_ids, found.resent_labels, correct=False)

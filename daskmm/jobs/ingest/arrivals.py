@@ -110,7 +110,7 @@ def find_arrivals(pattern: str, reading: ReadOptions, key: str = "inbox") -> lis
 
 
 def in_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
-    """By name, with day2 before day10."""
+    """Sort by name, with day2 before day10."""
     return sorted(arrivals, key=lambda found: natural_order(found.path))
 
 

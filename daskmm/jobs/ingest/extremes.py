@@ -18,7 +18,7 @@ from daskmm.store.snapshot import Snapshot
 # Such a cell has the variance of 10¹² ordinary rows. Even a Cauchy column gets this far above its
 # tenth largest value only about once in 100,000 files.
 _LEAP = 1e6
-# This many different values at a size make it a level, and no slip.
+# A size that this many different values reach is a usual one, and not a typo.
 _VALUES_FOR_LEVEL = 10
 # The stream's newest rows, up to this many cells, say what is usual.
 _RECENT_CELLS = 1_000_000

@@ -76,23 +76,23 @@ class Inbox:
     def append_new(self) -> Intake:
         """Append what is new and complete. The store must exist."""
         stream = open_stream(self._workflow.stream)
-        taken = _taken(stream)
+        taken = _appended_hashes(stream)
 
-        def holds(name: str, note: Note) -> bool:
+        def is_still_true(name: str, note: Note) -> bool:
             if note.within:
                 return stream.holds(Position(**note.within))
             return self._refusals_hold if note.reason else taken.get(name) == note.hash
 
-        notes = {name: note for name, note in self._notes.items() if holds(name, note)}
+        notes = {name: note for name, note in self._notes.items() if is_still_true(name, note)}
         new = in_order(arrival for arrival in self._arrivals if arrival.name not in notes)
         before, n_loose = len(taken), 0
         ready = by_time(fully_written(new, self._workflow.settle), self._workflow._reading)
-        for kind, files in self._appends(ready, taken):
+        for kind, files in self._divide(ready, taken):
             if kind:
-                n_loose += self._take_loose(files, taken, notes)
+                n_loose += self._append_loose(files, taken, notes)
                 continue
             with suppress(StillChangingError):
-                notes[files[0].name] = self._take(files[0], taken)
+                notes[files[0].name] = self._append_file(files[0], taken)
         waiting = [arrival.name for arrival in new if arrival.name not in notes]
         refused = log_waiting_and_refused(waiting, notes, self._noted)
         write_notes(self._store, self._retry_hash(), notes)
@@ -105,7 +105,7 @@ class Inbox:
             differing_rows=sum(found.differing_rows for found in self._repeats),
         )
 
-    def _appends(
+    def _divide(
         self, arrivals: list[Arrival], taken: dict[str, str]
     ) -> list[tuple[str | None, list[Arrival]]]:
         """Divide the files into appends, each with its format if it is of loose files.
@@ -122,7 +122,7 @@ class Inbox:
             appends.setdefault((kind, arrival.name if is_alone else ""), []).append(arrival)
         return [(kind, files) for (kind, _), files in appends.items()]
 
-    def _take_loose(
+    def _append_loose(
         self, files: list[Arrival], taken: dict[str, str], notes: dict[str, Note]
     ) -> int:
         """Append files of one row each, add to `notes`, and count the new ones."""
@@ -145,7 +145,7 @@ class Inbox:
                 notes[file.name] = replace(fresh[file], within=outcome)
         return loose.appended
 
-    def _take(self, arrival: Arrival, taken: dict[str, str]) -> Note:
+    def _append_file(self, arrival: Arrival, taken: dict[str, str]) -> Note:
         """Append one file if it is new, and add it to `taken`, the hashes by name."""
         note = note_with_hash(arrival)
         if note.reason or taken.get(arrival.name) == note.hash:
@@ -158,7 +158,7 @@ class Inbox:
             raise  # No fault of the file's.
         except InputError as error:
             arrival.require_unchanged()
-            if _taken(open_stream(self._workflow.stream)).get(arrival.name) == note.hash:
+            if _appended_hashes(open_stream(self._workflow.stream)).get(arrival.name) == note.hash:
                 return note  # A run that overlaps this one has just appended it.
             return replace(note, reason=reason_of(error, arrival))
         self._repeats.append(repeats)
@@ -184,7 +184,7 @@ def file_of(batch_id: str | None) -> str | None:
     return match["name"] if match else None
 
 
-def _taken(stream: Snapshot) -> dict[str, str]:
+def _appended_hashes(stream: Snapshot) -> dict[str, str]:
     """The hash of each file that was appended, by its name."""
     matches = (_BATCH_ID.fullmatch(batch["id"] or "") for batch in stream.appends())
     return {match["name"]: match["hash"] for match in matches if match}
@@ -198,10 +198,13 @@ def log_waiting_and_refused(
         tell("waiting", f"{listed_files([name])} is still being written, {wait}.", file=name)
     refused = [name for name, note in notes.items() if note.reason and note != before.get(name)]
     for name in refused:
-        reason = notes[name].reason
-        message = f"Set aside {listed_files([name])}: {reason}"
-        tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
+        warn_of_set_aside(name, notes[name].reason)
     return refused
+
+
+def warn_of_set_aside(name: str, reason: str | None) -> None:
+    message = f"Set aside {listed_files([name])}: {reason}"
+    tell("set_aside", message, level=logging.WARNING, file=name, reason=reason)
 
 
 def _tell_repeats(name: str, found: Repeats) -> None:

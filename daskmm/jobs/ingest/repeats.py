@@ -25,7 +25,7 @@ _NONE = np.empty(0, np.uint64)
 class Repeats:
     """One file's rows that were left out, and those kept although their ids have other values.
 
-    The last two lists are of the rows left out that came with a label.
+    ``resent_ids`` and ``resent_labels`` are of those rows left out that came with a label.
     """
 
     resent_rows: int = 0
@@ -44,7 +44,7 @@ class StreamHashes:
         self._read = RowSet()
         self._hashes = np.empty((0, 2), np.uint64)  # Of the id and of the whole, for those rows.
 
-    def sift(
+    def new_rows(
         self, stream: Snapshot, chunks: Iterable[AppendPart], found: Repeats
     ) -> Iterator[AppendPart]:
         """Pass on the rows of one file that are new, and count the others in `found`."""
@@ -68,7 +68,7 @@ class StreamHashes:
             named = [*found.differing_ids, *map(str, extras["ids"].data[differing])]
             found.differing_ids = list(dict.fromkeys(named))[:_IDS_NAMED]
             if not resent.all():
-                yield _taken(chunk, np.flatnonzero(~resent)) if resent.any() else chunk
+                yield _rows_of(chunk, np.flatnonzero(~resent)) if resent.any() else chunk
 
     def _with_ids(self, stream: Snapshot, ids: Array) -> tuple[Array, Array]:
         """The id and row hashes of the stream's rows that have one of `ids`."""
@@ -127,7 +127,7 @@ def _row_bytes(X: Matrix) -> Iterator[bytes]:
     return (cells[start:stop].tobytes() for start, stop in pairwise(rows.indptr.tolist()))
 
 
-def _taken(chunk: AppendPart, rows: Array) -> AppendPart:
+def _rows_of(chunk: AppendPart, rows: Array) -> AppendPart:
     """Some rows of a chunk."""
     extras = {
         key: values.iloc[rows] if isinstance(values, pd.Series) else values[rows]

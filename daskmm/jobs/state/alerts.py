@@ -27,7 +27,7 @@ class Alert(NewsItem):
         return self.kind in KINDS
 
     def with_cause(self, cause: str | None) -> Self:
-        """One that is no news, with its message. A cause may quote a row, so it is never stored."""
+        """A failure or a refusal, with its message. The cause may quote a row, so is not stored."""
         what = f"Set aside {listed_files([self.file])}" if self.file else "The run failed"
         return replace(self, cause=cause, message=f"{what}: {cause}" if cause else f"{what}.")
 

@@ -38,7 +38,7 @@ def backlog(progress: Progress | None, stream: Snapshot) -> Backlog:
 
 
 def label_mark(stream: Snapshot, count: int) -> LabelMark:
-    """Name the stream's first `count` commits of late labels."""
+    """A bookmark after the stream's first `count` commits of late labels."""
     if not count:
         return LabelMark()
     return LabelMark(count, stream.log.read(stream.labelings(count - 1)[0]["version"]).hash)

@@ -1,4 +1,4 @@
-"""Reading a workflow's news back: which run's is the latest, and its names and examples today."""
+"""Reading a workflow's news back: the latest items, with today's group names and examples."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -47,27 +47,29 @@ class NewsReader:
         self._names: dict[str, dict[int, str]] = {}
 
     def latest(self) -> News:
-        """A run that brings no new rows leaves the news of the rows before it standing."""
+        """The news of the last run that learnt new rows, and of the runs since."""
         batches: list[Run] = []
-        night, first_row = None, 0
+        last_run_id, first_row = None, 0
         for commit, earlier in pairwise(chain(self._commits_backwards(), [None])):
             assert commit is not None
             batch = from_commit(commit)
-            if night is not None and batch.id != night:
+            if last_run_id is not None and batch.id != last_run_id:
                 first_row = position_of(commit).offset
                 break
             batches.insert(0, batch)
             went_on = earlier and position_of(commit).offset > position_of(earlier).offset
             if batch.rows and (batch.kind == "run" or went_on):
-                night = batch.id
-        items = self.told(in_order(item for batch in batches for item in batch.news))
-        run = total(batch for batch in batches if batch.id == night) if night else None
+                last_run_id = batch.id
+        items = self.completed(in_order(item for batch in batches for item in batch.news))
+        run = total(batch for batch in batches if batch.id == last_run_id) if last_run_id else None
         return News(run, items, first_row)
 
-    def told(self, items: Sequence[_Item]) -> tuple[_Item, ...]:
+    def completed(self, items: Sequence[_Item]) -> tuple[_Item, ...]:
         """The items with their groups' names, their terms and examples, and so their messages."""
         return tuple(
-            with_names(replace(item, **self._shown(item.key)), self._names_in(item.step or ""))
+            with_names(
+                replace(item, **self._evidence_fields(item.key)), self._names_in(item.step or "")
+            )
             for item in items
         )
 
@@ -88,7 +90,7 @@ class NewsReader:
             self._names[step] = (stored_names(self._checkpoint, step) or Names()).with_ended()
         return self._names[step]
 
-    def _shown(self, key: str) -> dict[str, Any]:
+    def _evidence_fields(self, key: str) -> dict[str, Any]:
         """The fields that an item's evidence fills, less any row that was deleted since."""
         if (evidence := self._memory.evidence.get(key)) is None:
             return {}

@@ -27,7 +27,7 @@ class Note:
 
 
 def read_notes(store: Files, key: str = _NOTES) -> tuple[str, dict[str, Note]]:
-    """The notes by file name, after a hash of the conditions under which they were made."""
+    """A hash of the conditions under which the notes were made, and the notes by file name."""
     try:
         stored = json.loads(store.read(key) or b"")
         return stored["basis"], {name: Note(**note) for name, note in stored["files"].items()}
@@ -64,5 +64,5 @@ def clear_notes(store: Files) -> None:
 
 
 def hashed_name(name: str) -> str:
-    """The hash that a note goes by after a purge, since a file's name may be a row's id."""
+    """A note's key after a purge. It is a hash, since a file's name may be a purged row's id."""
     return name if name.startswith("/") else f"/{digest(name.encode())}"

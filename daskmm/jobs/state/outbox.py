@@ -88,7 +88,7 @@ class Outbox:
         entries = [vars(entry) | {"alert": entry.alert.to_record()} for entry in self.entries]
         store.replace(_FILE, to_json(vars(self) | {"entries": entries}))
 
-    def gathered(self, log: Log, kinds: Sequence[str], due: bool) -> Self:
+    def with_new_alerts(self, log: Log, kinds: Sequence[str], due: bool) -> Self:
         """Add the alerts of the commits since ``version``, and of files set aside since then."""
         head, found = log.head().version, []
         for commit in map(log.read, range(self.version + 1, head + 1)):
@@ -136,14 +136,16 @@ def with_names(records: Sequence[Run], log: Log) -> list[Run]:
     """Fill in the names, examples and causes in the news and the alerts of these runs."""
     reader = NewsReader(Checkpoint(log, log.head()))
     entries = [Entry(alert, "", False) for run in records for alert in run.alerts]
-    alerts = iter(told(entries, log, reader))
+    alerts = iter(with_messages(entries, log, reader))
     return [
-        replace(run, news=reader.told(run.news), alerts=tuple(islice(alerts, len(run.alerts))))
+        replace(run, news=reader.completed(run.news), alerts=tuple(islice(alerts, len(run.alerts))))
         for run in records
     ]
 
 
-def told(entries: Sequence[Entry], log: Log, reader: NewsReader | None = None) -> list[Alert]:
+def with_messages(
+    entries: Sequence[Entry], log: Log, reader: NewsReader | None = None
+) -> list[Alert]:
     """Give each entry's alert its message, from the names and causes that the store has now."""
     if not entries:
         return []
@@ -151,7 +153,7 @@ def told(entries: Sequence[Entry], log: Log, reader: NewsReader | None = None) -
 
     def with_message(entry: Entry) -> Alert:
         if entry.alert.is_news:
-            return news.told([entry.alert])[0]
+            return news.completed([entry.alert])[0]
         job = read_job(log.files, entry.job) if entry.job else None
         return entry.alert.with_cause(job.error if job else reasons.get(entry.alert.file or ""))
 

@@ -79,10 +79,6 @@ class Progress:
         """The stream's rows that the steps hold. They hold them in that order."""
         return RowSet.between(0, self.position.offset) - self.refused - self.deleted - self.expired
 
-    @property
-    def n_rows(self) -> int:
-        return len(self.learnt)
-
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> Self | None:
         """None for a store that is empty, or was written by `save`."""

@@ -10,8 +10,7 @@ from daskmm.jobs.state.backlog import backlog
 from daskmm.jobs.state.journal import Job, latest_job, read_job
 from daskmm.jobs.state.news import NewsReader
 from daskmm.jobs.state.notes import set_aside_files
-from daskmm.jobs.state.outbox import Outbox, with_names
-from daskmm.jobs.state.outbox import told as told_alerts
+from daskmm.jobs.state.outbox import Outbox, with_messages, with_names
 from daskmm.jobs.state.progress import Progress, open_stream
 from daskmm.jobs.state.runs import Run, runs
 from daskmm.news.items import NewsItem
@@ -25,7 +24,10 @@ _ALERTS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Standing:
-    """``rows_behind`` is None if the stream cannot be compared, and ``problem`` then says why."""
+    """What `status` shows of a workflow.
+
+    ``rows_behind`` is None if the stream cannot be compared, and ``problem`` then says why.
+    """
 
     stream: str | None
     rows_learnt: int
@@ -38,17 +40,17 @@ class Standing:
     alerts: list[dict[str, Any]]
     """The last few, oldest first, each with its ``time`` and whether it is ``due`` to a webhook."""
     news: tuple[NewsItem, ...]
-    """That of the last run that learnt new rows."""
+    """The news of the last run that learnt new rows."""
 
 
 def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Standing | None:
-    """None if no workflow has used the store. By default it names the stream and the latest job."""
+    """The status of a store's workflow, by default for its own stream and latest job, or None."""
     job = job or latest_job(log.files)  # Read first: a job that is over has made all its commits.
     progress = Progress.of(head := Checkpoint(log, log.head()))
     if progress is None and job is None and stream is None:
         return None
     stream = stream or (progress.stream if progress else None)
-    learnt, to_forget = progress.n_rows if progress else 0, 0
+    learnt, to_forget = len(progress.learnt) if progress else 0, 0
     behind = problem = None
     try:
         if stream is not None:
@@ -67,7 +69,7 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
     entries = Outbox.read(log.files).entries[-_ALERTS_SHOWN:]
     alerts = [
         asdict(alert) | {"time": entry.time, "due": entry.due}
-        for entry, alert in zip(entries, told_alerts(entries, log, reader), strict=True)
+        for entry, alert in zip(entries, with_messages(entries, log, reader), strict=True)
     ]
     news = reader.latest().items
     return Standing(stream, learnt, behind, problem, job, last_run, aside, to_forget, alerts, news)
@@ -75,11 +77,11 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
 
 def follow(store: Files, changed: Callable[[Job], None] = lambda _: None) -> Job | None:
     """Wait for the latest job to end, telling `changed` of each state in which it is found."""
-    job, told = latest_job(store), None
+    job, last_state = latest_job(store), None
     while job is not None and not job.is_over:
-        if job.state != told:
+        if job.state != last_state:
             changed(job)
-            told = job.state
+            last_state = job.state
         time.sleep(_POLL_SECONDS)
         job = read_job(store, job.id) or latest_job(store)
     return job

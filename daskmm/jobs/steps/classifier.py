@@ -133,7 +133,7 @@ class Classifier(WorkflowStep):
 
     @property
     def _code_type(self) -> np.dtype:
-        """The smallest that holds all codes, since each run loads two for every row."""
+        """The smallest integer type that holds all codes. Each run loads two for every row."""
         return np.min_scalar_type(min(_UNRECORDED, -len(self._classes)))
 
     def _add_classes(self, labels: list[Any]) -> None:
@@ -179,7 +179,7 @@ class Classifier(WorkflowStep):
         return np.array([place.get(label, _NONE) for label in labels], self._code_type)
 
     def _record(self, known_blocks: int, keys: Array) -> StepRecord:
-        """The scores of the blocks after the first so many, which the rows `keys` completed."""
+        """The scores of the blocks after the first `known_blocks`. The rows `keys` filled them."""
         blocks = self.model.history_[known_blocks:] if self.is_ready else ()
         scored = sum(block.n_rows for block in blocks)
         right = sum(block.accuracy * block.n_rows for block in blocks)

@@ -23,7 +23,8 @@ from daskmm.manifold.maintenance import (
 )
 from daskmm.store.rowsets import RowSet
 
-# A group began once it had this share of its new rows. Any before that only resemble it.
+# A new group is dated to the batch that took it past this share of its rows. The few rows before
+# that only resemble it.
 _ONSET = 0.1
 
 

@@ -60,7 +60,7 @@ class Scaling(Transform):
         return squared_sine(deviations / self.model.scale_, deviations / self.pinned.scale_)
 
     def pin(self) -> None:
-        """Tell the user if the step has chosen to scale, and pin no values of single rows."""
+        """Pin a copy that holds no single row's values, and say if scaling has just begun."""
         is_chosen = self.spec.options.get("columns") == "unlike" and self.model.changes_rows
         if is_chosen and not (self.pinned and self.pinned.changes_rows):
             remedy = f"To use them as they are, take out steps.{self.name} and rebuild."

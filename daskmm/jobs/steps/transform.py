@@ -15,9 +15,9 @@ from daskmm.store.rowsets import RowSet
 
 # Rounding in the last digits would make records differ between machines.
 _DRIFT_DIGITS = 6
-# A transform learns its window afresh once this many windows of rows have left it. So one that
-# cannot subtract reads four rows for each that leaves, and in the others no rounding piles up.
-_TURNS_UNSUBTRACTED, _TURNS_SUBTRACTED = 0.25, 4.0
+# A transform is fitted afresh once the expired rows are this multiple of those that it holds. One
+# that cannot subtract rows needs that often. The others need it only to clear rounding errors.
+_REFIT_WITHOUT_SUBTRACTION, _REFIT_WITH_SUBTRACTION = 0.25, 4.0
 
 
 class Transform(WorkflowStep):
@@ -70,8 +70,8 @@ class Transform(WorkflowStep):
 
     def forget(self, removal: Removal) -> StepRecord:
         self.n_expired += len(removal.rows)
-        turns = _TURNS_SUBTRACTED if self.can_subtract else _TURNS_UNSUBTRACTED
-        self.is_stale = removal.is_deleted or self.n_expired >= turns * removal.n_left
+        multiple = _REFIT_WITH_SUBTRACTION if self.can_subtract else _REFIT_WITHOUT_SUBTRACTION
+        self.is_stale = removal.is_deleted or self.n_expired >= multiple * removal.n_left
         if self.can_subtract and not self.is_stale:
             self.is_stale = not all(map(self.subtract, removal.read()))
         return StepRecord()

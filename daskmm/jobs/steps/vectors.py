@@ -8,7 +8,6 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 import pandas as pd
-import xxhash
 from dask.base import compute
 
 from daskmm.base.arrays import Array
@@ -17,6 +16,7 @@ from daskmm.base.segments import Segment, SegmentWriter, segment_writer
 from daskmm.base.state import State
 from daskmm.store.errors import StoreError
 from daskmm.store.models import Checkpoint, Step
+from daskmm.store.rows import text_hashes
 
 _METHOD = "vectors"
 _VERSION = 2  # Version 1 had no segments: all its rows are in the tail.
@@ -86,13 +86,12 @@ class Vectors:
                 blocks.append(_lazy(_rows_of(self.tail, own)))
         return da.concatenate(blocks or [_lazy(self._no_rows)])
 
-    def with_texts(self, texts: Sequence[str], encoder: Any, known: Self | None = None) -> Self:
+    def with_texts(self, texts: Sequence[str], encoder: Any, known: Self | None) -> Self:
         """These and the embeddings of further texts. Tasks make them, and write full segments.
 
-        Each distinct text is encoded once, unless `known` has it. By default that is the tail.
+        Each distinct text is encoded once, unless `known` has it. If None, the tail is searched.
         """
-        hashes = (xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts)
-        keys = np.fromiter(hashes, np.uint64, len(texts))
+        keys = text_hashes(texts)
         known = known or replace(self, segments=(), sizes=())
         rows = da.concatenate([_lazy(self.tail["rows"]), known._embeddings(texts, keys, encoder)])
         keys = np.r_[self.tail["keys"], keys]
@@ -118,12 +117,11 @@ class Vectors:
         sizes = [size - len(lost.get(part, ())) for part, size in enumerate(self.sizes)]
         changed = [part for part in lost if sizes[part]]
         write = constant(segment_writer()) if changed else None
-        (rewritten,) = compute(
-            {
-                part: task(_without, write, constant(self.segments[part]), constant(lost[part]))
-                for part in changed
-            }
-        )
+        tasks = {
+            part: task(_without, write, constant(self.segments[part]), constant(lost[part]))
+            for part in changed
+        }
+        (rewritten,) = compute(tasks)
         left = [part for part, size in enumerate(sizes) if size]
         segments = tuple(rewritten.get(part, self.segments[part]) for part in left)
         return replace(self, tail=tail, segments=segments, sizes=tuple(filter(None, sizes)))
