@@ -148,7 +148,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEst
 
     @property
     def _fingerprint(self) -> str:
-        """Names all that a text's embedding depends on. Workflows store it beside embeddings."""
+        """Identifies all that an embedding depends on. Workflows store it beside embeddings."""
         basis = f"{self._pin.digest}:{self._options.max_tokens}"
         if self._pin.smoothing is not None:
             basis = f"int8:{xxhash.xxh3_64_hexdigest(self._pin.smoothing)}:{basis}"

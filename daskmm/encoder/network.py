@@ -74,9 +74,8 @@ class OnnxNetwork:
         for length, places in by_length.items():
             n_batches = min(len(places), 1 + length * len(places) // _TOKENS_AT_ONCE)
             for batch in np.array_split(places, n_batches):
-                rows[batch] = self._run(
-                    np.array([windows[at] for at in batch], np.int64), n_skipped
-                )
+                ids = np.array([windows[at] for at in batch], np.int64)
+                rows[batch] = self._run(ids, n_skipped)
         return rows
 
     def _run(self, ids: Array, n_skipped: int) -> Array:

@@ -4,9 +4,9 @@ Each weight column and each token gets its own scale, by which its values are ro
 integers from -127 to 127. No scale is shared between tokens, so a text's row does not depend on
 the other texts of its batch. All else, such as attention and normalisation, stays in float32.
 
-A few columns of a transformer's vectors are far larger than the rest, and would leave those few
-integers. So they are divided before rounding, and their weights multiplied to make up for it.
-This is the *smoothing* of SmoothQuant (Xiao and others, 2023).
+A few columns of a transformer's vectors are far larger than the rest, which would then round to
+nearly zero. So the large ones are divided before rounding, and their weights multiplied to make up
+for it. This is the *smoothing* of SmoothQuant (Xiao and others, 2023).
 
 This module needs the ``encoder`` extra, so it is imported only once a model is pinned.
 """

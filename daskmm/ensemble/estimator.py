@@ -184,9 +184,8 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
         X, y = with_labels(X, y)
         predicted = np.asarray(self.predict(X))
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        return float(
-            accuracy_score(_labels_of(len(predicted), y), predicted, sample_weight=weights)
-        )
+        labels = _labels_of(len(predicted), y)
+        return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     @reads
     def explain(self, X: Any) -> pd.DataFrame:
@@ -348,9 +347,8 @@ class IHCEClassifier(ClassifierMixin, BaseEstimator):
     @reads
     def _to_state(self) -> State:
         if self.__sklearn_is_fitted__():
-            meta, arrays = serialization.pack(
-                self._ensemble, self._waiting, self._options(self._seed)
-            )
+            options = self._options(self._seed)
+            meta, arrays = serialization.pack(self._ensemble, self._waiting, options)
             meta |= {"columns": columns_state(self), "n_samples_seen": self.n_samples_seen_}
         else:  # The seed is a placeholder: the real one is drawn when learning starts.
             meta, arrays = serialization.pack(None, None, self._options(seed=0))

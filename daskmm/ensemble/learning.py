@@ -25,7 +25,7 @@ from daskmm.ensemble.rare_classes import (
     rows_to_borrow,
 )
 from daskmm.ensemble.scaling import as_float_matrix, stack
-from daskmm.ensemble.sketch import NO_KEY, Sketch, update_sketch
+from daskmm.ensemble.sketch import Sketch, update_sketch
 from daskmm.ensemble.voting import (
     RIGHT,
     UNSCORED,
@@ -48,7 +48,7 @@ class Member:
     algorithm: str
     kind: MemberKind
     block: int
-    keys: tuple[int, int] = (NO_KEY, NO_KEY)
+    keys: tuple[int, int]
 
 
 @dataclass(frozen=True)

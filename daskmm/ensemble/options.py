@@ -85,7 +85,7 @@ class Options:
         """Whether the rule of `rare_classes` applies. The paper has no such rule."""
         return self.voting != "paper"
 
-    def capacity(self, block_rows: int, n_columns: int = 1, n_classes: int = 1) -> int:
+    def capacity(self, block_rows: int, n_columns: int, n_classes: int) -> int:
         """How many rows one bucket holds, when a block of ``block_rows`` rows is added."""
         if self.bucket_size == "auto":
             landmarks = landmark_count(min(n_columns, MAX_DENSE_COLUMNS), n_classes)

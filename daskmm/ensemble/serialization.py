@@ -125,14 +125,15 @@ def _pack_member(arrays: dict[str, Array], member: Member) -> dict[str, Any]:
         "algorithm": member.algorithm,
         "line": [*member.kind],
         "keys": [*member.keys],
+        "block": member.block,
     }
     _put(arrays, name, classifier, ("classes",))
     if isinstance(model, CustomModel):
         saved = _put_estimator(arrays, name, model.estimator)
-        return meta | {"block": member.block, "model": "skops", "saved": saved}
+        return meta | {"model": "skops", "saved": saved}
     _put(arrays, name, classifier.scaler, _names(Scaler))
     _put(arrays, name, model, _names(model))
-    return meta | {"block": member.block, "model": _MODEL_NAMES[type(model)]}
+    return meta | {"model": _MODEL_NAMES[type(model)]}
 
 
 def _unpack_member(state: State, meta: dict[str, Any], probe: Matrix) -> Member:

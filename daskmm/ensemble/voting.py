@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmm.base.arrays import Array, Matrix
-from daskmm.ensemble.members.paper import one_hot
+from daskmm.ensemble.members.ridge import one_hot
 from daskmm.ensemble.members.training import ScaledPredictor, with_mean_one
 from daskmm.ensemble.scaling import as_float_matrix, tile_slices
 from daskmm.ensemble.sketch import CosineHash, Sketch

@@ -98,24 +98,17 @@ def tally_and_uses(hasher: Hasher, documents: Documents) -> tuple[WordTally, Cou
     return total, counted
 
 
-def weigh(hasher: Hasher, idf: Array, documents: Documents) -> Any:
+def weigh(hasher: Hasher, idf: Array, X: Any) -> Any:
     """The ltc weights: a CSR array, or for Dask input a lazy Dask array of CSR blocks."""
+    is_flat = isinstance(X, list) or (isinstance(X, np.ndarray) and X.ndim == 1)
+    if is_flat and len(X) <= _BLOCK_TEXTS:  # A Dask graph would take longer than one text does.
+        return _weigh(hasher, idf, _checked(X, 0, 0))
+    documents = as_documents(X)
     shared = constant(hasher), constant(idf)
     blocks = [task(_weigh, *shared, block) for block in documents.blocks]
     if not documents.is_dask:
         return sparse.vstack(compute(*blocks), format="csr")
     return documents.lazy_array(blocks, hasher.n_features, sparse.csr_array((0, 0)))
-
-
-def is_one_block(X: Any) -> bool:
-    """Whether ``X`` is a list or a flat array that would make a single task."""
-    is_flat = isinstance(X, list) or (isinstance(X, np.ndarray) and X.ndim == 1)
-    return is_flat and len(X) <= _BLOCK_TEXTS
-
-
-def weigh_here(hasher: Hasher, idf: Array, texts: Any) -> Matrix:
-    """As `weigh` for one block in memory, without Dask."""
-    return _weigh(hasher, idf, _checked(texts, 0, 0))
 
 
 def _flat(texts: Any) -> list[Any]:

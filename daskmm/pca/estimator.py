@@ -178,8 +178,7 @@ class CIPCA(ClassNamePrefixFeaturesOutMixin, LazyTransformerMixin, BaseEstimator
     def _variance_kept_by(self, pinned: "CIPCA") -> float:
         """The variance that ``pinned``'s components keep, as a share of what this model's keep.
 
-        Both are measured on this model's summary, so no row is read. ``copy.copy`` pins a model:
-        an update replaces its arrays and never writes to them.
+        Both are measured on this model's summary, so no row is read.
         """
         solver, summary = self._solver(self.solver_), self._summary
         kept, best = (

@@ -53,7 +53,8 @@ def summarize(solver: Solver, summary: Summary, rows: Rows, sample_weight: Any =
     for at, block in enumerate(blocks[1:], start=1):
         position = summary.last + (starts[at] if starts else 0)
         parts.append(task(_summarize_block, shared, position, block, weights[at]))
-    result: Summary = compute(tree_reduce(partial(_combine, solver), parts))[0]
+    combine = partial(_on_one_thread, solver.combine)
+    result: Summary = compute(tree_reduce(combine, parts))[0]
     return result
 
 
@@ -123,7 +124,3 @@ def _update(
     """``summary`` updated by those rows of a block whose weight is not zero."""
     parts = (block,) if weights is None else (block[weights > 0], weights[weights > 0])
     return _on_one_thread(solver.update, summary, *parts) if parts[0].shape[0] else summary
-
-
-def _combine(solver: CovarianceSolver | FactorSolver, earlier: Summary, later: Summary) -> Any:
-    return _on_one_thread(solver.combine, earlier, later)

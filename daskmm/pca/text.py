@@ -107,9 +107,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def transform(self, X: Any) -> Any:
         """A CSR array of shape (n_samples, n_features), or for Dask input a lazy array of them."""
         check_is_fitted(self)
-        if documents.is_one_block(X):  # A Dask graph would take longer than one text does.
-            return documents.weigh_here(self._hasher, self.idf_, X)
-        return documents.weigh(self._hasher, self.idf_, as_documents(X))
+        return documents.weigh(self._hasher, self.idf_, X)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `transform`. Only Dask input is read twice."""
@@ -170,7 +168,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
 
     @changes
     def _adopt(self, hasher: Hasher, tally: WordTally) -> None:
-        """Take this as the state. Old arrays are replaced, so a shallow copy stays as it was."""
+        """Take this as the state, and set the public attributes from it."""
         require_rows(tally.n_texts)
         self.idf_ = inverse_frequencies(tally, hasher.n_features)
         self._hasher, self._tally, self.n_samples_seen_ = hasher, tally, tally.n_texts
@@ -237,7 +235,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             hasher = Hasher(n_features, stemmer, frozenset(stop_words), **reading)
             columns = state.arrays["columns"]
             words = np.array(state.arrays["words"].tobytes().decode().split(), dtype=object)
-            if len(words) != len(columns):  # Stores exist that lack the words of tied votes.
+            if len(words) != len(columns):  # An early release stored no word where a vote was tied.
                 words = hasher.name_columns(columns, words.tolist())
             model._adopt(
                 hasher, WordTally(state.meta["n_texts"], **{**state.arrays, "words": words})

@@ -101,7 +101,7 @@ def test_boosting_survives_rows_on_which_no_stump_beats_chance():
 def test_no_member_earns_credit_for_remembering_random_labels(algorithm, n_columns):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(120, n_columns)), rng.choice([3, 7], 120)
-    _, held_out = train_member(algorithm, X, y, rng)
+    _, held_out = train_member(algorithm, X, y, rng, np.ones(len(y)))
     assert set(held_out) <= {3, 7}
     assert 0.3 < np.mean(held_out == y) < 0.65
 
@@ -114,7 +114,7 @@ def test_a_block_beyond_the_caps_is_still_judged_whole(algorithm, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 2))
     y = (X[:, 0] > 0).astype(int)
-    _, held_out = train_member(algorithm, sparse.csr_array(X), y, rng)
+    _, held_out = train_member(algorithm, sparse.csr_array(X), y, rng, np.ones(len(y)))
     assert np.mean(held_out == y) > 0.95
 
 

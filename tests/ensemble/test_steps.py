@@ -57,7 +57,7 @@ def test_the_published_form_keeps_three_members_a_block_and_ten_small_buckets(st
     last = stages[0][-1]
     assert [member.algorithm for member in last.members] == ["tree", "svm", "adaboost"] * 4
     assert np.bincount(last.sketch.buckets).tolist() == [MIN_BUCKET_SIZE] * 10
-    assert IHCEClassifier.paper()._options(0).capacity(3000) == 30
+    assert IHCEClassifier.paper()._options(0).capacity(3000, 1, 1) == 30
 
 
 def test_alpha_moves_half_way_to_the_accuracy_on_each_block(stages):

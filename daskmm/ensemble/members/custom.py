@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from daskmm.base.arrays import Array, Matrix
-from daskmm.ensemble.members.paper import one_hot
+from daskmm.ensemble.members.ridge import one_hot
 from daskmm.errors import InputError
 
 TRUST_VARIABLE = "DASKMM_TRUSTED_TYPES"
@@ -50,7 +50,7 @@ class CustomModel:
 
 
 def fit_custom(
-    template: Any, rows: Matrix, labels: Array, seed: int, weights: Array | None = None
+    template: Any, rows: Matrix, labels: Array, seed: int, weights: Array | None
 ) -> CustomModel:
     """Fit a clone, seeding every ``random_state`` in it that the user left open."""
     estimator = clone(template)

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from daskmm.base.arrays import Array
 from daskmm.ensemble.members.forest import Forest
-from daskmm.ensemble.members.ridge import gaussian_kernel, rbf_gamma
+from daskmm.ensemble.members.ridge import gaussian_kernel, one_hot, rbf_gamma
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,6 @@ def fit_svm(rows: Array, labels: Array, seed: int, weights: Array | None = None)
         sign * machine.dual_coef_,
         sign * machine.intercept_,
     )
-
-
-def one_hot(labels: Array, n_classes: int) -> Array:
-    """A matrix (rows, classes) with 1 at each row's label, and 0 elsewhere."""
-    return np.asarray(labels[:, None] == np.arange(n_classes), float)
 
 
 def _flatten(trees: Sequence[Any], weights: Array) -> tuple[Array, Array, Array, Array, Array]:

@@ -82,9 +82,7 @@ def train_linear(
         n_older = max(0, n_rows - MAX_GRAM_ROWS)
         coefficients, held_out = solve_dual(rows[n_older:], targets[n_older:], penalty)
         held_out = np.concatenate([rows[:n_older] @ coefficients, held_out])
-    sharpness, held_out_classes = _calibrate(
-        _weighted(held_out, weights, -0.5) + prior, labels, weights, rng
-    )
+    sharpness, held_out_classes = _calibrate(held_out, prior, labels, weights, rng)
     intercept = prior + constant[0] * coefficients[-1]
     return Linear(sharpness * coefficients[:-1], sharpness * intercept), held_out_classes
 
@@ -103,9 +101,7 @@ def train_rbf(
     duals, held_out = solve_primal(
         _weighted(similarities, weights), _weighted(targets, weights), penalty
     )
-    sharpness, held_out_classes = _calibrate(
-        _weighted(held_out, weights, -0.5) + prior, labels, weights, rng
-    )
+    sharpness, held_out_classes = _calibrate(held_out, prior, labels, weights, rng)
     machine = RBF(rows[chosen], np.array([gamma]), sharpness * duals, sharpness * prior)
     return machine, held_out_classes
 
@@ -114,6 +110,11 @@ def landmark_count(n_columns: int, n_classes: int) -> int:
     """How many rows become landmarks: more for many classes in wide rows."""
     wanted = n_classes * n_columns // COLUMNS_PER_LANDMARK
     return min(max(wanted, MIN_LANDMARKS), MAX_LANDMARKS)
+
+
+def one_hot(labels: Array, n_classes: int) -> Array:
+    """A matrix (rows, classes) with 1 at each row's label, and 0 elsewhere."""
+    return np.asarray(labels[:, None] == np.arange(n_classes), float)
 
 
 def rbf_gamma(rows: Array) -> float:
@@ -189,18 +190,20 @@ def _weighted(rows: Matrix, weights: Array | None, power: float = 0.5) -> Matrix
 
 def _centered_indicators(labels: Array, weights: Array | None) -> tuple[Array, Array]:
     """One-hot labels (rows, classes) less their mean, and that mean: the classes' shares."""
-    indicators = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
+    indicators = one_hot(labels, labels.max() + 1)
     prior = np.average(indicators, axis=0, weights=weights)
     return indicators - prior, prior
 
 
 def _calibrate(
-    held_out: Array, labels: Array, weights: Array | None, rng: np.random.Generator
+    held_out: Array, prior: Array, labels: Array, weights: Array | None, rng: np.random.Generator
 ) -> tuple[float, Array]:
     """Choose the factor that turns held-out scores (rows, classes) into the best logits.
 
-    Returns the one of `SHARPNESSES` with the least log loss, and each row's held-out class.
+    The scores are as the solver gives them: weighted, and less the ``prior``. Returns the one of
+    `SHARPNESSES` with the least log loss, and each row's held-out class.
     """
+    held_out = _weighted(held_out, weights, -0.5) + prior
     sample = rng.choice(len(labels), min(CALIBRATION_ROWS, len(labels)), replace=False)
     margins = held_out[sample].T - held_out[sample, labels[sample]]
     losses = np.logaddexp.reduce(SHARPNESSES[:, None, None] * margins, axis=1)

@@ -71,17 +71,12 @@ class ScaledPredictor:
 
 
 def train_member(
-    algorithm: Any,
-    rows: Matrix,
-    labels: Array,
-    rng: np.random.Generator,
-    weights: Array | None = None,
+    algorithm: Any, rows: Matrix, labels: Array, rng: np.random.Generator, weights: Array
 ) -> tuple[ScaledPredictor, Array]:
     """Train a built-in algorithm, by name, or a clone of a scikit-learn classifier.
 
     Also returns each row's class according to a model that did not see it, or -1 if there is none.
     """
-    weights = np.ones(len(labels)) if weights is None else weights
     if isinstance(algorithm, str) and len(labels) > MAX_TRAINING_ROWS:
         used = np.sort(rng.choice(len(labels), MAX_TRAINING_ROWS, replace=False))
         classifier, of_used = train_member(algorithm, rows[used], labels[used], rng, weights[used])
@@ -119,9 +114,8 @@ def _fit(
         return ScaledPredictor(classes, no_columns, prior), commonest
     seed = int(rng.integers(2**31))
     if not isinstance(algorithm, str):
-        return ScaledPredictor(
-            classes, None, fit_custom(algorithm, rows, codes, seed, weights)
-        ), None
+        custom = fit_custom(algorithm, rows, codes, seed, weights)
+        return ScaledPredictor(classes, None, custom), None
     scaled = scaler.apply(rows) if algorithm == "linear" else dense(scaler.apply(rows))
     if algorithm in PAPER_ALGORITHMS:
         model = PAPER_ALGORITHMS[algorithm](scaled, codes, seed, weights)
