@@ -263,13 +263,11 @@ def _arrays_beside(
 
 
 def _arrays_kept(source: str, arrays: Mapping[str, Any], main: str, request: Request) -> list[str]:
-    """The arrays to carry along. Where there are no others, those to keep are columns."""
+    """The arrays that ``keep`` names. If the file has only one array, it names columns instead."""
     if not (others := [name for name in arrays if name != main]):
         return []
-    kept = [
-        others[at]
-        for at in ColumnFinder(source, others, "array").many(request.options.keep, "keep")
-    ]
+    names = ColumnFinder(source, others, "array")
+    kept = [others[at] for at in names.many(request.options.keep, "keep")]
     _check_lengths(source, arrays, main, kept)
     return kept
 

@@ -32,7 +32,7 @@ _PLAIN = re.compile(r"-?[0-9]+([.,][0-9]+)?").fullmatch
 
 
 class Heading(NamedTuple):
-    """The names, if any; how many records are titles; and the record that data starts at."""
+    """The column names, if any, the number of title records, and the index of the first data row."""
 
     names: list[str] | None
     titles: int

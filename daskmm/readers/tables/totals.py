@@ -28,7 +28,7 @@ def captioned_rows(block: TableBlock) -> int:
 
 
 class Sums:
-    """Each column's sum, and count of values and of nonzero ones, over the rows so far."""
+    """For each column over the rows so far: its sum, its count of values, and of nonzero values."""
 
     def __init__(self, X: Array, earlier: "Sums | None") -> None:
         with np.errstate(all="ignore"):
