@@ -21,7 +21,7 @@ from daskmm.readers.messages import Option, OptionError
 from daskmm.readers.names import counted, shown
 from daskmm.readers.options import ReadOptions
 from daskmm.readers.reading import read
-from daskmm.store import intake
+from daskmm.store.intake import AppendPart
 from daskmm.store.snapshot import Snapshot
 from daskmm.store.stream import Stream
 
@@ -43,11 +43,13 @@ def append_files(
     note: Callable[[str], None],
     base: Path | None = None,
     screen: Callable[[Iterator[Chunk]], Iterator[Chunk]] = iter,
+    select: Callable[[Iterator[AppendPart]], Iterator[AppendPart]] = iter,
 ) -> int:
     """Append in one commit, holding one chunk in memory at a time, and count the rows added.
 
     Labels and ids take the type that the stream has. Its first labels are numbers if all are
-    plain whole numbers, and otherwise text. The chunks pass through `screen`, which may refuse.
+    plain whole numbers, and otherwise text. The chunks pass through `screen`, which may refuse
+    them, and once typed through `select`, which may leave rows out.
     """
     snapshot = stream._snapshot()
     schema = snapshot.schema if snapshot.end else None
@@ -67,7 +69,7 @@ def append_files(
             means = latest_means(snapshot, _start_of(batch_id, snapshot))
         rows = read(paths, replace(request, means=means))
         chunks = (_checked_shape(chunk, snapshot) for chunk in rows)
-        return stream._append_chunks(_typed(screen(chunks), kinds), batch_id)
+        return stream._append_chunks(select(_typed(screen(chunks), kinds)), batch_id)
 
     try:
         return append(kinds)
@@ -101,7 +103,7 @@ def _checked_shape(chunk: Chunk, stream: Snapshot) -> Chunk:
     return chunk
 
 
-def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.AppendPart]:
+def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[AppendPart]:
     """The chunks as a stream takes them. `kinds` has NumPy's dtype kinds of its labels and ids."""
     rows = 0
     for chunk in chunks:
@@ -113,9 +115,7 @@ def _typed(chunks: Iterator[Chunk], kinds: dict[str, str]) -> Iterator[intake.Ap
             y = as_kind(chunk.labels, kinds.get("y", "i"), chunk, "label").rename(chunk.label_name)
         if chunk.ids is not None:
             ids = as_kind(chunk.ids, kinds.get("ids"), chunk, "id").rename(chunk.id_name)
-        yield intake.AppendPart(
-            chunk.X, y, ids, chunk.times, chunk.columns, chunk.image_shape, chunk.kept
-        )
+        yield AppendPart(chunk.X, y, ids, chunk.times, chunk.columns, chunk.image_shape, chunk.kept)
         rows += len(chunk)
         announce(f"read {counted(rows, 'row')}")
 

@@ -115,10 +115,8 @@ def write_arrays(
         for name, array in arrays.items():
             before = previous["arrays"].get(name)
             old_blocks = before["blocks"] if before and before["dtype"] == array.dtype.name else []
-            olds, factors = (
-                chain(old_blocks, repeat(None)),
-                map(_limit_factor, repeat(name), count()),
-            )
+            olds = chain(old_blocks, repeat(None))
+            factors = map(partial(_limit_factor, name), count())
             plans = pool.map(partial(_plan, reader), _blocks(array), olds, factors)
             blocks = [_write_block(plan, bases, patches) for plan in plans]
             stored[name] = {"dtype": array.dtype.name, "shape": [*array.shape], "blocks": blocks}

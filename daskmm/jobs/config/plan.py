@@ -19,7 +19,7 @@ _KEYS = ("method", "input", "options", "max_drift")
 
 
 def make_plan(steps: Mapping[str, Any]) -> Plan:
-    """Check the ``steps`` table and sort it. The estimators' options are left to `check_options`."""
+    """Check and sort the ``steps`` table. Estimators' options are left to `check_options`."""
     if not steps:
         raise mistake("steps", 'there are none. Add a [steps.map] with method = "imm-isomap".')
     plan = {name: _spec(name, table) for name, table in steps.items()}

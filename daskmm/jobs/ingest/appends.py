@@ -1,7 +1,7 @@
 """Adding inbox files, or one batch of a sample, to a workflow's stream."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -35,7 +35,7 @@ def append_arrivals(
 
     The rows of loose files have the files' names as ids, which must not come with other values.
     """
-    names = [arrival.name for arrival in arrivals]
+    names, stream, repeats = [own.name for own in arrivals], Stream(workflow.stream), Repeats()
 
     def note(message: str) -> None:
         tell("note", in_workflow_terms(message), file=names[0])
@@ -48,17 +48,24 @@ def append_arrivals(
         yield from chunks if is_allowed else refusing_extremes(open_stream(workflow.stream), chunks)
         for arrival in arrivals:
             arrival.require_unchanged()
-        if is_loose and stream.repeats.differing_rows:
+        if is_loose and repeats.differing_rows:
             raise InputError(NAME_TAKEN)
 
-    stream, inbox = _StreamOfNewRows(workflow, known), inbox_folder(str(workflow.inbox))
-    paths = [arrival.path for arrival in arrivals]
+    def only_new(parts: Iterator[AppendPart]) -> Iterator[AppendPart]:
+        nonlocal repeats
+        held, repeats = open_stream(workflow.stream), Repeats()
+        yield from known.new_rows(held, parts, repeats)
+        # Before the append's commit, so that a kill loses none. An old export undoes no label.
+        if repeats.resent_ids and held.end and "ids" in held.schema["extras"]:
+            editing.label(held.log, repeats.resent_ids, repeats.resent_labels, correct=False)
+
+    paths, inbox = [arrival.path for arrival in arrivals], inbox_folder(str(workflow.inbox))
 
     def append(reading: ReadOptions) -> tuple[int, Repeats]:
-        arguments = (stream, paths, reading, batch_id, note, inbox, screen)
+        arguments = (stream, paths, reading, batch_id, note, inbox, screen, only_new)
         with suppress(StartOverError):  # Another writer created or compacted the stream meanwhile.
-            return append_files(*arguments), stream.repeats
-        return append_files(*arguments), stream.repeats
+            return append_files(*arguments), repeats
+        return append_files(*arguments), repeats
 
     try:
         try:
@@ -90,23 +97,3 @@ def append_sample(workflow: Workflow, batch: int) -> None:
     rows = Stream(workflow.stream)._append_chunks([chunk], f"{name}-{batch}")
     message = f"Appended batch {batch + 1} of {SAMPLES[name].batches} of the sample {name}."
     tell("appended", message, rows=rows)
-
-
-class _StreamOfNewRows(Stream):
-    """A stream that leaves out rows which it has already. ``repeats`` tells of the last append."""
-
-    def __init__(self, workflow: Workflow, known: StreamHashes) -> None:
-        super().__init__(workflow.stream)
-        self._known, self.repeats = known, Repeats()
-
-    def _append_chunks(self, chunks: Iterable[AppendPart], batch_id: str | None = None) -> int:
-        self.repeats = found = Repeats()
-
-        def new() -> Iterator[AppendPart]:
-            stream = self._snapshot()
-            yield from self._known.new_rows(stream, chunks, found)
-            # Before the append's commit, so that a kill loses none. An old export undoes no label.
-            if found.resent_ids and stream.end and "ids" in stream.schema["extras"]:
-                editing.label(self._log, found.resent_ids, found.resent_labels, correct=False)
-
-        return super()._append_chunks(new(), batch_id)

@@ -32,7 +32,7 @@ _PLAIN = re.compile(r"-?[0-9]+([.,][0-9]+)?").fullmatch
 
 
 class Heading(NamedTuple):
-    """The column names, if any, the number of title records, and the index of the first data row."""
+    """The column names, if any, the number of title records, and the first data row's index."""
 
     names: list[str] | None
     titles: int
