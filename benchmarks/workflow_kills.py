@@ -21,7 +21,7 @@ import daskmm
 from benchmarks.timing import print_table
 from benchmarks.workflow_rig import DASKMM, Cluster, deliver, differences, kill, new_project
 from daskmm.cli.schedulers import using_scheduler
-from daskmm.jobs.state.status import standing
+from daskmm.jobs.state.status import workflow_status
 from daskmm.store.inspection import verify
 from daskmm.store.models import ModelStore
 
@@ -46,7 +46,7 @@ def broken_run(workflow: Path, cluster: Cluster, victim: str, chance: random.Ran
                 cluster.add_worker()
             else:
                 kill(client if victim == "client" else cluster.scheduler)
-            learnt = standing(ModelStore(workflow.parent / "model.zarr").log).rows_learnt
+            learnt = workflow_status(ModelStore(workflow.parent / "model.zarr").log).rows_learnt
             client.communicate(timeout=_PATIENCE_SECONDS)
         finally:
             kill(client)

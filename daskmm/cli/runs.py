@@ -17,7 +17,7 @@ from daskmm.cli.console import JSON_VERSION, note, showing_progress
 from daskmm.errors import InputError
 from daskmm.jobs.logs import LOGGER, cause_of, tell
 from daskmm.jobs.state.journal import Job
-from daskmm.jobs.state.runs import Run, deeds
+from daskmm.jobs.state.runs import Run, summary_of
 from daskmm.jobs.steps.records import ManifoldEvent, StepRecord
 from daskmm.parallel.progress import listen
 from daskmm.readers.names import counted, listed_files
@@ -68,7 +68,7 @@ def summary(run: Run) -> str:
     repeats = [f"{counted(count, 'row')} {fate}" for fate, count in rows.items() if count]
     unknown = counted(run.unknown_ids, "unknown id") if run.unknown_ids else ""
     inbox = ", ".join(filter(None, [inbox, *repeats, unknown]))
-    done = f"{deeds(run)} in {run.seconds:.1f} s" if deeds(run) else "Nothing new"
+    done = f"{summary_of(run)} in {run.seconds:.1f} s" if summary_of(run) else "Nothing new"
     held = f"Version {run.version} has {counted(run.total_rows, 'row')}."
     return f"{done}{f' ({inbox})' if inbox else ''}. {held if run.version else 'No rows yet.'}"
 

@@ -7,7 +7,7 @@ from rich.filesize import decimal
 
 from daskmm.cli import runs
 from daskmm.jobs.state.runs import KINDS, Run
-from daskmm.jobs.state.status import Standing
+from daskmm.jobs.state.status import WorkflowStatus
 from daskmm.jobs.steps.records import ManifoldEvent
 from daskmm.readers.names import counted, listed
 from daskmm.results.inspection import Status
@@ -72,7 +72,7 @@ def _store_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _workflow_lines(standing: Standing) -> list[tuple[str, str]]:
+def _workflow_lines(standing: WorkflowStatus) -> list[tuple[str, str]]:
     lines = [("stream", standing.stream)] if standing.stream else []
     left = "" if standing.rows_behind is None else f", {standing.rows_behind:,} left"
     left += f", {standing.rows_to_forget:,} to forget" if standing.rows_to_forget else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from daskmm.jobs.state.progress import Refusal, position_of
-from daskmm.jobs.state.runs import KINDS, Run, deeds, from_commit, total
+from daskmm.jobs.state.runs import KINDS, Run, from_commit, summary_of, total
 from daskmm.jobs.steps.records import ManifoldEvent
 from daskmm.news.items import NewsItem
 from daskmm.readers.names import counted
@@ -109,7 +109,7 @@ def _events_of(correction: Mapping[str, Any]) -> list[ManifoldEvent]:
 
 def _deeds(run: Run) -> str:
     """A sentence on the rows that a run learnt and forgot."""
-    done = deeds(replace(run, kind="run")).lower() or "changed no row"
+    done = summary_of(replace(run, kind="run")).lower() or "changed no row"
     rebuilt = "rebuilt every step, and " if run.kind == "rebuild" else ""
     return f"The run of {moment(run.started)} {rebuilt}{done}."
 

@@ -6,7 +6,7 @@ from typing import Any
 from daskmm.jobs.state.journal import Job
 from daskmm.jobs.state.outbox import with_names
 from daskmm.jobs.state.runs import Run, runs
-from daskmm.jobs.state.status import Standing, standing
+from daskmm.jobs.state.status import WorkflowStatus, workflow_status
 from daskmm.persistence.estimators import loading_problems
 from daskmm.results.store import Store
 from daskmm.store import inspection
@@ -18,7 +18,7 @@ class Status:
     """``facts`` describe the newest version, and ``workflow`` its runs, if a workflow made it."""
 
     facts: dict[str, Any]
-    workflow: Standing | None
+    workflow: WorkflowStatus | None
 
     def as_json(self) -> dict[str, Any]:
         return self.facts | ({"workflow": asdict(self.workflow)} if self.workflow else {})
@@ -27,7 +27,7 @@ class Status:
 def status(store: Store, job: Job | None = None) -> Status:
     """How a store stands. `job` is the one to tell of, by default the latest."""
     log = store.log
-    workflow = standing(log, store.stream, job) if log.kind == "model" else None
+    workflow = workflow_status(log, store.stream, job) if log.kind == "model" else None
     if workflow and not log.head().version:
         return Status({"path": store.location, "kind": log.kind, "version": 0}, workflow)
     return Status(inspection.status(log), workflow)

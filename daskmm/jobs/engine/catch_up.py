@@ -19,7 +19,7 @@ from daskmm.jobs.logs import tell
 from daskmm.jobs.state.backlog import backlog, label_mark
 from daskmm.jobs.state.continuity import progress_of, require_continuable, require_times
 from daskmm.jobs.state.progress import Progress, Refusal, open_stream
-from daskmm.jobs.state.runs import Run, deeds, from_commit, to_record, total
+from daskmm.jobs.state.runs import Run, from_commit, summary_of, to_record, total
 from daskmm.jobs.steps.classifier import Classifier
 from daskmm.jobs.steps.map import Map
 from daskmm.jobs.steps.records import joined_steps
@@ -249,7 +249,7 @@ class CatchUp:
             warn_of_set_aside(name, reason)
         self._batches.append(batch := from_commit(self._last.commit))
         done = f"Learnt rows {before.position.offset + 1:,} to {position.offset:,}"
-        done = done if batch.rows else deeds(batch) or "Changed no row"
+        done = done if batch.rows else summary_of(batch) or "Changed no row"
         tell("batch", f"{done}, as version {batch.version}.", **asdict(batch))
 
     def _earlier_news(self, stream: Snapshot) -> tuple[Memory, int]:

@@ -71,7 +71,7 @@ class Run:
     alerts: tuple[Alert, ...] = ()
 
 
-def deeds(run: Run) -> str:
+def summary_of(run: Run) -> str:
     """What a run learnt and forgot, as the start of a sentence. Empty if nothing."""
     learnt = {"row": run.rows, "late label": run.late_labels}
     forgot = {"deleted row": run.deleted_rows, "expired row": run.expired_rows}

@@ -23,7 +23,7 @@ _ALERTS_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Standing:
+class WorkflowStatus:
     """What `status` shows of a workflow.
 
     ``rows_behind`` is None if the stream cannot be compared, and ``problem`` then says why.
@@ -43,7 +43,9 @@ class Standing:
     """The news of the last run that learnt new rows."""
 
 
-def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Standing | None:
+def workflow_status(
+    log: Log, stream: str | None = None, job: Job | None = None
+) -> WorkflowStatus | None:
     """The status of a store's workflow, by default for its own stream and latest job, or None."""
     job = job or latest_job(log.files)  # Read first: a job that is over has made all its commits.
     progress = Progress.of(head := Checkpoint(log, log.head()))
@@ -72,7 +74,9 @@ def standing(log: Log, stream: str | None = None, job: Job | None = None) -> Sta
         for entry, alert in zip(entries, with_messages(entries, log, reader), strict=True)
     ]
     news = reader.latest().items
-    return Standing(stream, learnt, behind, problem, job, last_run, aside, to_forget, alerts, news)
+    return WorkflowStatus(
+        stream, learnt, behind, problem, job, last_run, aside, to_forget, alerts, news
+    )
 
 
 def follow(store: Files, changed: Callable[[Job], None] = lambda _: None) -> Job | None:
