@@ -25,6 +25,7 @@ def compile() -> None:
     labels = rng.integers(_COLUMNS, size=_LARGE) // 4
     clouds = rng.normal(size=(_LARGE, _COLUMNS)) + 6 * np.eye(_COLUMNS)[labels]
     words = sparse.random_array((2400, 2000), density=0.01, format="csr", rng=rng)
+    dated_words = sparse.hstack([words, np.full((2400, 1), 1e9)], format="csr")
     near_copies = np.repeat(clouds[:300], 4, axis=0) + rng.normal(0, 1e-3, (1200, _COLUMNS))
     runs = [
         (IMMIsomap(), roll),
@@ -36,6 +37,7 @@ def compile() -> None:
         (IMMIsomap(sample_size=1000), clouds[:2000]),
         (IMMIsomap(), near_copies),
         (IMMIsomap(metric="cosine"), words),
+        (IMMIsomap(), dated_words),
         (IMMIsomap(metric="manhattan"), clouds[:3000]),
         *((CIPCA(solver=s), x[:200]) for s in ("merge", "sequential") for x in (clouds, words)),
         (IHCEClassifier(200), clouds[:1000]),

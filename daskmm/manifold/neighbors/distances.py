@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
+from sklearn.utils.extmath import safe_sparse_dot
 
 from daskmm.base.arrays import Array, Matrix, dense
 from daskmm.compiled import sum_kernel
@@ -14,7 +15,11 @@ from daskmm.parallel.blocks import row_slices
 _LARGEST = {4: 1e38, 8: 1e70}  # By the size of a float: fourth powers must stay finite in float64.
 _WIDE = 128  # From this many columns, fetching a point costs more than measuring it.
 _FOR_MIDDLE = 9  # Rows whose median is hardly ever a glitch, and costs next to nothing.
-_RESOLVED = 1e-5  # Products give a distance of this share of the rows' lengths to six digits.
+# Products give a distance of this share of the rows' lengths to six digits.
+PRODUCT_RESOLUTION = 1e-5
+
+SparseRows = tuple[Array, Array, Array]
+"""A CSR matrix's ``indptr, indices, data``, with ascending indices."""
 
 
 def prepare(
@@ -66,9 +71,12 @@ def along_axes(points: Array, origin: Array, axes: Array, rows: Array) -> Array:
 def between(first: Matrix, second: Matrix, manhattan: bool) -> Array:
     """All distances from the rows of ``first`` to those of ``second``, to six digits or more."""
     distances: Array
-    if sparse.issparse(first):
-        metric = "manhattan" if manhattan else "euclidean"
-        distances = pairwise_distances(_plain(first), _plain(second), metric=metric)
+    if sparse.issparse(first) and manhattan:
+        distances = pairwise_distances(_plain(first), _plain(second), metric="manhattan")
+    elif sparse.issparse(first):
+        a, b = _plain(first), _plain(second)
+        distances = safe_sparse_dot(a, b.T, dense_output=True)
+        _from_sparse_products(sparse_rows(a), sparse_rows(b), distances)
     elif manhattan:
         distances = cdist(first, second, "cityblock")
     else:
@@ -93,12 +101,36 @@ def _from_products(a: Array, b: Array, first: Array, second: Array, products: Ar
         lengths[other] = squared(b[other], origin)
     for row in range(len(a)):
         length, own = squared(a[row], origin), products[row]
-        least = np.sqrt(length) * _RESOLVED
+        least = np.sqrt(length) * PRODUCT_RESOLUTION
         for other in range(len(b)):
             own[other] = np.sqrt(max(length + lengths[other] - 2 * own[other], 0.0))
         for other in range(len(b)):
             if own[other] < least:
                 own[other] = np.sqrt(squared(first[row], second[other]))
+
+
+@sum_kernel
+def _from_sparse_products(first: SparseRows, second: SparseRows, products: Array) -> None:
+    """As `_from_products`, for sparse rows, which are not centered."""
+    lengths, other_lengths = _sparse_squares(first), _sparse_squares(second)
+    for row, length in enumerate(lengths):
+        own, least = products[row], np.sqrt(length) * PRODUCT_RESOLUTION
+        for other in range(len(own)):
+            own[other] = np.sqrt(max(length + other_lengths[other] - 2 * own[other], 0.0))
+        for other in range(len(own)):
+            if own[other] < least:
+                own[other] = sparse_distance(first, row, second, other, False)
+
+
+@sum_kernel
+def _sparse_squares(rows: SparseRows) -> Array:
+    """Each row's squared length."""
+    starts, _, values = rows
+    squares = np.zeros(len(starts) - 1)
+    for row in range(len(squares)):
+        for at in range(starts[row], starts[row + 1]):
+            squares[row] += values[at] * values[at]
+    return squares
 
 
 def middle(points: Array) -> Array:
@@ -111,6 +143,27 @@ def _plain(rows: Matrix) -> Matrix:
     """Convert to float64 with the 32-bit indices that scikit-learn asks for."""
     index = sparse.safely_cast_index_arrays(rows)
     return sparse.csr_array((rows.data.astype(np.float64), *index), shape=rows.shape)
+
+
+def sparse_rows(rows: Matrix) -> SparseRows:
+    return rows.indptr, rows.indices, rows.data
+
+
+@sum_kernel
+def sparse_distance(
+    first: SparseRows, row: int, second: SparseRows, other: int, manhattan: bool
+) -> float:
+    """The exact distance from one row of ``first`` to one of ``second``, by a merge of columns."""
+    (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = first, second
+    a, a_end, b, b_end = a_starts[row], a_starts[row + 1], b_starts[other], b_starts[other + 1]
+    total = 0.0
+    while a < a_end or b < b_end:
+        in_a = b == b_end or (a < a_end and a_columns[a] <= b_columns[b])
+        in_b = a == a_end or (b < b_end and b_columns[b] <= a_columns[a])
+        step = np.float64(a_values[a] if in_a else 0) - (b_values[b] if in_b else 0)
+        total += abs(step) if manhattan else step * step
+        a, b = a + in_a, b + in_b
+    return total if manhattan else float(np.sqrt(total))
 
 
 @sum_kernel

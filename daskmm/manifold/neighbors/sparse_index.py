@@ -1,5 +1,11 @@
-"""A searcher for sparse rows: a query reads the rows with the largest values in its columns."""
+"""A searcher for sparse rows: a query reads the rows with the largest values in its columns.
 
+A *huge* value, such as a timestamp or a code for a missing one, would cancel in the products of two
+rows that have it, and the largest values of its column say nothing of which rows are near. For a
+query that has one, the columns with such values are measured apart, by their differences.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +14,12 @@ import numpy as np
 
 from daskmm.base.arrays import Array, Matrix
 from daskmm.compiled import kernel
+from daskmm.manifold.neighbors.distances import (
+    PRODUCT_RESOLUTION,
+    SparseRows,
+    sparse_distance,
+    sparse_rows,
+)
 from daskmm.manifold.neighbors.searchers import RECALL, TRIAL_NEIGHBORS, Neighbors, Searcher, insert
 from daskmm.parallel.blocks import ParallelMap
 
@@ -16,20 +28,32 @@ _SHALLOW, _DEEP = 128, 1024  # Rows read in each column: at least, and usually a
 # is needed where a few columns that most rows fill decide the distances.
 _LEAST_RECALL = 0.8
 _CANDIDATES = 4  # For each neighbor wanted, since a score from the rows read is only partial.
+# A value is huge if it dwarfs every value in this share of the columns.
+_SMALL_COLUMNS = 0.1
 
-_Rows = tuple[Array, Array, Array]
-"""A CSR matrix's ``indptr, indices, data``, with ascending indices."""
+
+@dataclass(frozen=True)
+class _HugeColumns:
+    """The columns that have a value over ``limit``."""
+
+    limit: float
+    columns: Array
+    points: Matrix
+    """The points, in these columns alone."""
+    other_norms: Array
+    """Their norms in all the other columns."""
 
 
 @dataclass(frozen=True)
 class SparseIndex(Searcher):
     columns: Array
     """The columns that have any entry, ascending."""
-    by_column: _Rows
+    by_column: SparseRows
     """For each of them, its rows and values, the largest first."""
     norms: Array
     shortest: Array
     """Rows in order of their norm. The first are the nearest that share no column with a query."""
+    huge: _HugeColumns | None
     manhattan: bool
     depth: int
 
@@ -40,8 +64,15 @@ class SparseIndex(Searcher):
         order = np.lexsort((-np.abs(values), points.indices))
         columns, starts = np.unique(points.indices[order], return_index=True)
         by_column = np.append(starts, len(order)), rows[order], values[order]
-        norms = np.bincount(rows, np.abs(values) if manhattan else values**2, points.shape[0])
-        return cls(columns, by_column, norms, np.argsort(norms, kind="stable"), manhattan, depth)
+        terms = np.abs(values) if manhattan else values**2
+        norms, huge = np.bincount(rows, terms, points.shape[0]), None
+        largest = np.abs(values[order[starts]])
+        usual = np.quantile(largest, _SMALL_COLUMNS, method="lower") if len(largest) else 0
+        if len(own := columns[largest > (limit := usual / PRODUCT_RESOLUTION)]):
+            others = np.bincount(rows, terms * ~np.isin(points.indices, own), points.shape[0])
+            huge = _HugeColumns(limit, own, points[:, own], others)
+        shortest = np.argsort(norms, kind="stable")
+        return cls(columns, by_column, norms, shortest, huge, manhattan, depth)
 
     def tuned(self, points: Matrix, queries: Matrix) -> "SparseIndex":
         """Return a copy with the least depth that finds the neighbors of ``queries``."""
@@ -65,39 +96,66 @@ class SparseIndex(Searcher):
         self, points: Matrix, segments: Sequence[tuple[slice, Any]], queries: Matrix, k: int
     ) -> Neighbors:
         """Read the segment in place, since slicing sparse points would copy them."""
-        first = segments[0][0].start
+        wanted = _CANDIDATES * k  # As many short rows too: entries of opposite sign rule some out.
+        candidates = np.full((queries.shape[0], wanted), -1)
+        plain = np.arange(len(candidates))
+        if self.huge:
+            plain = np.setdiff1d(plain, self._shortlist_huge(self.huge, queries, candidates))
+        options = self.norms, self.shortest[:wanted], self.manhattan, self.depth
+        _shortlist(self.by_column, self._asked(queries), plain, *options, candidates)
+        candidates[candidates >= 0] += segments[0][0].start
+        return _rerank(sparse_rows(queries), sparse_rows(points), candidates, self.manhattan, k)
+
+    def _asked(self, queries: Matrix) -> SparseRows:
+        """The queries, with each column given as its place in ``by_column``, or -1."""
         places = np.searchsorted(self.columns, queries.indices)
         places[np.append(self.columns, -1)[places] != queries.indices] = -1
-        asked = queries.indptr.astype(np.int64), places, queries.data.astype(np.float64)
-        wanted = _CANDIDATES * k  # As many short rows too: entries of opposite sign rule some out.
-        options = self.norms, self.shortest[:wanted], self.manhattan, self.depth, wanted
-        candidates = _shortlist(self.by_column, asked, *options)
-        candidates[candidates >= 0] += first
-        ours, theirs = ((rows.indptr, rows.indices, rows.data) for rows in (queries, points))
-        return _rerank(ours, theirs, candidates, self.manhattan, k)
+        return queries.indptr.astype(np.int64), places, queries.data.astype(np.float64)
+
+    def _shortlist_huge(self, huge: _HugeColumns, queries: Matrix, candidates: Array) -> Array:
+        """Fill in the ``candidates`` of the queries that have a huge value, and return which do.
+
+        A row's distance in the huge columns takes the place of its norm there. Queries that are
+        equal in those columns, as with a code, share that work.
+        """
+        asked, parts = self._asked(queries), queries[:, huge.columns]
+        asked[1][np.isin(queries.indices, huge.columns)] = -1
+        rows = np.flatnonzero(abs(parts).max(axis=1).toarray() > huge.limit)
+        alike = defaultdict(list)
+        for row in rows.tolist():
+            own = slice(*parts.indptr[row : row + 2])
+            alike[parts.indices[own].tobytes(), parts.data[own].tobytes()].append(row)
+        last = min(candidates.shape[1], len(self.norms)) - 1
+        for some in alike.values():
+            apart = _to_all(sparse_rows(parts), some[0], sparse_rows(huge.points), self.manhattan)
+            norms = huge.other_norms + (apart if self.manhattan else apart**2)
+            options = norms, np.argpartition(norms, last)[: last + 1], self.manhattan, self.depth
+            _shortlist(self.by_column, asked, np.array(some), *options, candidates)
+        return rows
 
 
 @kernel
 def _shortlist(
-    by_column: _Rows,
-    asked: _Rows,
+    by_column: SparseRows,
+    asked: SparseRows,
+    chosen: Array,
     norms: Array,
     shortest: Array,
     manhattan: bool,
     depth: int,
-    wanted: int,
-) -> Array:
-    """Return each query's ``wanted`` nearest rows (m, wanted), padded with -1.
+    neighbors: Array,
+) -> None:
+    """Write the nearest rows to the ``chosen`` queries over the -1s in ``neighbors`` (m, count).
 
-    ``asked`` has the queries, with each column given as its place in ``by_column``, or -1. A row's
-    distance is its norm minus its *overlap* with the query, up to a constant. The overlap is summed
-    over only the first ``depth`` rows of each column. The ``shortest`` rows are always candidates.
+    ``asked`` is from `SparseIndex._asked`. A row's distance is its norm minus its *overlap* with
+    the query, up to a constant. The overlap is summed over only the first ``depth`` rows of each
+    column. The ``shortest`` rows are always candidates.
     """
     (starts, rows, values), (bounds, places, entries) = by_column, asked
-    neighbors, scores = np.full((len(bounds) - 1, wanted), -1), np.empty((1, wanted))
+    scores = np.empty((1, neighbors.shape[1]))
     overlap, seen = np.zeros(len(norms)), np.zeros(len(norms), np.bool_)
     touched = np.empty(len(norms) + 1, np.int64)
-    for query in range(len(neighbors)):
+    for query in chosen:
         count = 0
         for row in shortest:
             touched[count], seen[row], count = row, True, count + 1
@@ -116,32 +174,28 @@ def _shortlist(
             if norms[row] - overlap[row] < scores[0, -1]:
                 insert(own, scores, 0, row, norms[row] - overlap[row])
             overlap[row], seen[row] = 0, False
-    return neighbors
 
 
 @kernel
-def _rerank(queries: _Rows, points: _Rows, candidates: Array, manhattan: bool, k: int) -> Neighbors:
-    """Measure each query's ``candidates`` (m, count) in full, and return the ``k`` nearest.
+def _to_all(queries: SparseRows, row: int, points: SparseRows, manhattan: bool) -> Array:
+    """The exact distances from one of the ``queries`` to all the ``points``."""
+    distances = np.empty(len(points[0]) - 1)
+    for other in range(len(distances)):
+        distances[other] = sparse_distance(queries, row, points, other, manhattan)
+    return distances
 
-    A query ``a`` and a point ``b`` are compared by merging their sorted columns.
-    """
-    (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = queries, points
+
+@kernel
+def _rerank(
+    queries: SparseRows, points: SparseRows, candidates: Array, manhattan: bool, k: int
+) -> Neighbors:
+    """Measure each query's ``candidates`` (m, count) in full, and return the ``k`` nearest."""
     neighbors, distances = np.full((len(candidates), k), -1), np.full((len(candidates), k), np.inf)
     for row in range(len(candidates)):
         for other in candidates[row]:
             if other < 0:
                 continue
-            a = a_starts[row]
-            a_end = a_starts[row + 1]
-            b = b_starts[other]
-            b_end = b_starts[other + 1]
-            total = 0.0
-            while a < a_end or b < b_end:
-                in_a = b == b_end or (a < a_end and a_columns[a] <= b_columns[b])
-                in_b = a == a_end or (b < b_end and b_columns[b] <= a_columns[a])
-                step = np.float64(a_values[a] if in_a else 0) - (b_values[b] if in_b else 0)
-                total += abs(step) if manhattan else step * step
-                a, b = a + in_a, b + in_b
-            if (distance := total if manhattan else np.sqrt(total)) < distances[row, -1]:
+            distance = sparse_distance(queries, row, points, other, manhattan)
+            if distance < distances[row, -1]:
                 insert(neighbors, distances, row, other, distance)
     return neighbors, distances

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
@@ -171,6 +172,37 @@ def test_a_huge_code_for_missing_values_spoils_no_neighbors(rank, count, code, w
     _, distances = Index().add(points).query(points[:200], 10)
     tenth = np.sort(cdist(points[:200], points), axis=1)[:, 9:10]
     assert (distances <= tenth * (1 + 1e-5)).mean() >= 0.97
+
+
+def with_huge_values(kind, count):
+    """Counts of words, and in two columns the huge values of this kind."""
+    rng = np.random.default_rng(0)
+    rows = rng.poisson(0.5 / np.arange(1, 1101) ** 0.7, (count, 1100)).astype(float)
+    is_hit, seconds = rng.random((count, 2)), rng.integers(count, size=(count, 2))
+    rows[:, [7, 600]] += {
+        "a constant": [1e9, 0],
+        "codes": np.where(is_hit < 0.3, [1e12, -1e20], 0),
+        "a rare code": np.where(is_hit < 0.001, 1e9, 0),
+        "timestamps": (1.7e9 + seconds) * [1, 0],
+        "some timestamps": np.where(is_hit < 0.1, 1.7e12 + 100 * seconds, 0),
+    }[kind]
+    return rows
+
+
+@pytest.mark.parametrize(
+    "kind", ["a constant", "codes", "a rare code", "timestamps", "some timestamps"]
+)
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize(("count", "least"), [(600, 1), (2600, 0.97)])
+def test_huge_values_spoil_no_neighbors_of_sparse_rows(kind, metric, count, least):
+    rows = with_huge_values(kind, count)
+    points, asked = sparse.csr_array(rows), np.r_[:80, np.argsort(rows[:, 7])[-20:]]
+    index = Index(metric == "cityblock").add(points[:-100]).add(points)
+    neighbors, distances = index.query(points[asked], 10)
+    exact = cdist(rows[asked], rows, metric)
+    np.testing.assert_allclose(distances, np.take_along_axis(exact, neighbors, 1), rtol=1e-5)
+    is_right = distances <= np.sort(exact)[:, 9:10] * (1 + 1e-5)
+    assert min(is_right[:80].mean(), is_right[80:].mean()) >= least
 
 
 @pytest.mark.parametrize("smooth", [False, True])
