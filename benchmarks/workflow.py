@@ -24,7 +24,7 @@ from daskmm import Stream, load
 from daskmm.cli.demo import swiss_roll
 
 _NOISE, _SMOOTH_COLUMNS, _ROUGH_COLUMNS = 0.02, 32, 24
-_LIBRARIES = "dask, numba, pandas, pyarrow.csv, scipy.linalg, scipy.sparse"
+_LIBRARIES = "dask.array, numba, pandas, pyarrow.csv, sklearn.base"
 _WORKFLOW = """
 stream = "stream.zarr"
 store = "model.zarr"
@@ -68,7 +68,7 @@ def measure(folder: Path, is_rough: bool, n_rows: int, nights: int) -> list[tupl
         growth.append(100 * (size(store) / before - 1))
     idle, updated = seconds_of_run(workflow), load(store).labels_
     rebuild, rebuilt = seconds_of_run(workflow, "--rebuild"), load(store).labels_
-    importing = [sys.executable, "-c", f"import gc; gc.disable(); import {_LIBRARIES}; gc.freeze()"]
+    importing = [sys.executable, "-c", f"import gc, {_LIBRARIES}; gc.freeze()"]
     return [
         ("nightly run, median (s)", median(seconds)),
         ("nightly run, slowest (s)", max(seconds)),
