@@ -119,7 +119,7 @@ def test_a_workflow_is_applied_to_rows_without_labels():
     assert list(out["manifold"]) == list(fitted.labels_[200:220])
     assert np.allclose(out[["x0", "x1"]], fitted.embedding_[200:220], atol=1e-4)
     assert call("apply model new.csv --step state --out out.csv") == 0
-    assert list(pd.read_csv("out.csv")) == ["prediction"]
+    assert list(pd.read_csv("out.csv")) == ["name", "prediction"]
 
 
 def test_a_text_workflow_shows_and_reads_its_text(sections):
