@@ -12,7 +12,6 @@ from daskmm.manifold import tasks
 from daskmm.manifold.cluster.leiden import Network
 from daskmm.manifold.neighbors.nearest_lists import by_locality
 
-_SPACING_RANK = 10  # A row's spacing is its mean distance to this many neighbors.
 # A row has no tie to a neighbor that lies this many times as far from it as from its own farthest
 # neighbor. Such a row is an outlier, or in a group too small to fill its list.
 _REMOTE = 2.0
@@ -22,35 +21,38 @@ _REMOTE = 2.0
 def affinities(neighbors: Array, distances: Array, lists: Array, listed_distances: Array) -> Array:
     """The weights (m, k) of the ties from m points to their nearest sampled rows.
 
-    ``lists`` and ``listed_distances`` (m, k) give those rows. A weight is the square root of the
-    share of neighbors that both ends have, divided by the neighbor's rank. Neighbors are ranked by
-    squared distance over their own spacing, which holds back hubs: the rows that, in many
-    dimensions, are near to almost everything.
+    ``lists`` and ``listed_distances`` (m, k) give those rows. Each squared distance is divided by
+    the spacings of both ends, as in Zelnik-Manor and Perona's local scaling. That holds back hubs:
+    the rows that, in many dimensions, are near to almost everything. A weight is ``exp(-scaled)``
+    over the neighbor's rank by this scaled distance.
     """
     k = lists.shape[1]
-    weights, keys = np.zeros(lists.shape, np.float32), np.empty(k)
-    listed = np.zeros(len(neighbors) + 1, np.uint8)  # Padding marks the last place, which stays 0.
+    weights, scaled = np.zeros(lists.shape, np.float32), np.empty(k)
     for row in range(len(lists)):
+        own_spacing = _spacing(lists[row], listed_distances[row])
         for slot in range(k):
-            listed[lists[row, slot]] = lists[row, slot] >= 0
-        for slot in range(k):
-            other, keys[slot] = lists[row, slot], np.inf
-            if other < 0 or listed_distances[row, slot] > _REMOTE * distances[other, -1]:
-                continue
-            common, spacing = 1, 1e-300
-            for at in range(neighbors.shape[1]):
-                common += listed[neighbors[other, at]]
-            for at in range(_SPACING_RANK):
-                spacing += distances[other, at] if neighbors[other, at] >= 0 else 0.0
-            keys[slot] = listed_distances[row, slot] * (listed_distances[row, slot] / spacing)
-            weights[row, slot] = np.sqrt(common / (k + 1))
+            other, distance = lists[row, slot], listed_distances[row, slot]
+            if other < 0 or distance > _REMOTE * distances[other, -1]:
+                scaled[slot] = np.inf
+            else:
+                other_spacing = _spacing(neighbors[other], distances[other])
+                scaled[slot] = (distance / own_spacing) * (distance / other_spacing)
         for slot in range(k):
             rank = 1
             for at in range(k):
-                rank += keys[at] < keys[slot]
-            weights[row, slot] /= rank
-            listed[lists[row, slot]] = 0
+                rank += scaled[at] < scaled[slot]
+            weights[row, slot] = np.exp(-scaled[slot]) / rank
     return weights
+
+
+@kernel
+def _spacing(neighbors: Array, distances: Array) -> float:
+    """A row's mean distance to the ``neighbors`` (k,) in its list. It is never quite 0."""
+    total, count = 1e-300, 0
+    for slot in range(len(neighbors)):
+        if neighbors[slot] >= 0:
+            total, count = total + distances[slot], count + 1
+    return total / max(count, 1)
 
 
 def is_tied_to_first(distances: Array, lists: Array, listed_distances: Array) -> Array:

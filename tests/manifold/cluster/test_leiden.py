@@ -36,19 +36,18 @@ def exact_modularity(ties, resolution, labels):
     return surplus[labels[:, None] == labels].sum() / volume.sum()
 
 
-def test_affinities_are_shared_neighbors_over_rank(rng):
+def test_affinities_are_a_locally_scaled_gaussian_over_rank(rng):
     rows = blobs(rng, 3)[0]
     rows[0] += 100
     near, gap = nearest_lists(rows)
     near[5, 15:], gap[5, 15:] = -1, np.inf
-    exact = np.zeros(near.shape)
+    exact, spacing = np.zeros(near.shape), gap.mean(axis=1, where=near >= 0)
     for row in range(len(rows)):
         tied = [s for s, other in enumerate(near[row]) if other >= 0]
         tied = [s for s in tied if gap[row, s] <= 2 * gap[near[row, s], -1]]
-        tied.sort(key=lambda s: gap[row, s] ** 2 / gap[near[row, s], :10].mean())
-        for rank, slot in enumerate(tied, 1):
-            common = set(near[row]) & set(near[near[row, slot]]) - {-1}
-            exact[row, slot] = np.sqrt((len(common) + 1) / 21) / rank
+        scaled = gap[row] ** 2 / (spacing[row] * spacing[near[row]])
+        for rank, slot in enumerate(sorted(tied, key=scaled.__getitem__), 1):
+            exact[row, slot] = np.exp(-scaled[slot]) / rank
     weights = affinities(near, gap, near, gap)
     assert_allclose(weights, exact, rtol=1e-6)
     assert not weights[0].any()
