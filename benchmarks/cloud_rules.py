@@ -31,7 +31,7 @@ NEVER = 1e9
 BY_RANK = 1 / np.arange(1, NEIGHBORS + 1, dtype=np.float32)
 RULES = {
     "affinities": ("ties.all_affinities", lambda lists, _: BY_RANK * (lists >= 0)),
-    "gaps": ("ties._GAP", NEVER),
+    "gaps": ("ties.GAP", NEVER),
     "consensus": ("levels.consensus", lambda found, level, _: found.draws[0][level]),
     "second round": ("levels._ROUNDS", 1),
     "clear necks": ("necks.split_at_necks", lambda _, __, groups, *___: groups),

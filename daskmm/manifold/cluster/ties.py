@@ -12,7 +12,7 @@ from daskmm.manifold.neighbors.index import Index
 from daskmm.manifold.state.sample import Sample
 from daskmm.manifold.state.settings import FEWEST_IN_GROUP
 
-_GAP = 2.0  # The 20th neighbor is twice as far as the 5th on a plane, and less in more columns.
+GAP = 2.0  # The 20th neighbor is twice as far as the 5th on a plane, and less in more columns.
 # A pile is tied only to rows within this share of the usual distance between rows. Adjacent answers
 # on a rating scale lie a third of it apart, and messages from unrelated templates all of it.
 _PILE_REACH = 0.7
@@ -33,7 +33,7 @@ def spans_gap(neighbors: Array, distances: Array) -> Array:
     A group of fewer than k rows must list rows of other groups as neighbors. These are the ties to
     those.
     """
-    reach = _GAP * distances[:, FEWEST_IN_GROUP - 2]
+    reach = GAP * distances[:, FEWEST_IN_GROUP - 2]
     is_long: Array = distances > np.maximum(reach[:, None], reach[neighbors])
     return is_long
 

@@ -187,7 +187,7 @@ def _distinct(drawn: Drawn) -> Drawn:
 
 def _needed(points: Matrix, coverage: Coverage, allowed: float) -> Array:
     """The rows of a block that would extend the map, or about as many as are ``allowed``."""
-    needed = np.flatnonzero((coverage.novelty > 1) | coverage.thin)
+    needed = np.flatnonzero((coverage.novelty > 1) | coverage.thin | coverage.outlying)
     quota = max(_LEAST_OFFERED, int(np.ceil(allowed)))
     if len(needed) <= quota:
         return needed

@@ -43,6 +43,17 @@ def test_groups_with_fewer_sampled_rows_than_a_list_stay_apart():
     assert adjusted_rand_score(kinds, IMMIsomap(sample_size=500).fit_predict(X)) > 0.99
 
 
+@pytest.mark.parametrize("columns", [6, 20])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_rare_groups_of_which_the_sample_draws_only_a_few_rows_are_kept(columns, seed):
+    X, kinds = make_blobs([5000] * 4 + [20, 40, 60, 80, 100, 140, 200], columns, random_state=seed)
+    labels = IMMIsomap(sample_size=1000, random_state=seed).fit_predict(X)
+    for kind in range(4, 11):
+        group = np.bincount(labels[kinds == kind] + 1).argmax() - 1
+        assert group >= 0
+        assert np.mean((labels == group) == (kinds == kind)) > 1 - 0.1 * np.mean(kinds == kind)
+
+
 def test_two_clouds_that_touch_are_two_groups():
     rng = np.random.default_rng(0)
     X, sides = rng.normal(size=(2000, 5)), np.arange(2000) % 2
