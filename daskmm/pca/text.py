@@ -32,14 +32,16 @@ from daskmm.pca.words import (
 )
 
 _STATE_VERSION = 2
+_READING = "pairs", "strips_markup", "skips_codes"  # The rules of a `Hasher` that no option sets.
 
 
 class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Texts as sparse rows of ltc weights, with hashed columns, so that new words need no refit.
 
     Words are runs of letters in lower case, or in Chinese and Japanese, pairs of characters. Stop
-    words go, and the rest are stemmed and hashed. HTML is read as its plain text.
-    A weight is (1 + ln tf) · ln(N / df), and each row is scaled to unit length.
+    words go, and the rest are stemmed and hashed. HTML is read as its plain text, and codes such
+    as ``9f3ab2`` are left out. A weight is (1 + ln tf) · ln(N / df), and each row is scaled to unit
+    length.
 
     Parameters
     ----------
@@ -93,7 +95,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         """Count more texts, or none. A refused batch changes nothing. ``y`` is ignored."""
         new_hasher = self._new_hasher()
         hasher = getattr(self, "_hasher", new_hasher)
-        if hasher != replace(new_hasher, pairs=hasher.pairs, strips_markup=hasher.strips_markup):
+        if hasher != replace(new_hasher, **{name: getattr(hasher, name) for name in _READING}):
             raise InputError(
                 "n_features, stemmer or stop_words changed since the first batch, which would move "
                 "words to other columns. Set them back, or call fit to start afresh."
@@ -218,7 +220,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             "leads": tally.leads,
         }
         meta = {"options": options, "hashing": hashing, "n_texts": tally.n_texts}
-        meta |= {"pairs": hasher.pairs, "strips_markup": hasher.strips_markup}
+        meta |= {name: getattr(hasher, name) for name in _READING}
         return State(_STATE_VERSION, meta, arrays)
 
     @classmethod
@@ -231,7 +233,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         if state.arrays:
             n_features, stemmer, stop_words = state.meta["hashing"]
             # An older vectorizer goes on reading as it began, since later steps know its columns.
-            reading = {name: state.meta.get(name, False) for name in ("pairs", "strips_markup")}
+            reading = {name: state.meta.get(name, False) for name in _READING}
             hasher = Hasher(n_features, stemmer, frozenset(stop_words), **reading)
             columns = state.arrays["columns"]
             words = np.array(state.arrays["words"].tobytes().decode().split(), dtype=object)

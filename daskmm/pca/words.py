@@ -22,6 +22,9 @@ _CACHED_WORDS = 2**17
 _LONGEST_WORD = 64
 # Han characters and kana, in which words are written without spaces between them.
 _UNSPACED = re.compile("[\u3005\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
+# Ids and hashes such as 9f3ab2, and 4th or 10ms: in each, a letter follows a digit.
+_CODE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]*+[0-9]++[A-Za-z][A-Za-z0-9]*")
+_SIGN_OF_CODE = re.compile("[0-9][A-Za-z]")  # Much quicker to look for, and most texts have none.
 
 
 class _Letters(dict[int, int]):
@@ -78,8 +81,9 @@ class WordTally:
 class Hasher:
     """Finds the words of texts, and the column that each counts in.
 
-    ``pairs`` cuts Chinese and Japanese into pairs of characters, and ``strips_markup`` reads HTML
-    as its plain text. A vectorizer that was stored before one of them existed goes on without it.
+    ``pairs`` cuts Chinese and Japanese into pairs of characters, ``strips_markup`` reads HTML as
+    its plain text, and ``skips_codes`` leaves out ids, whose letters would pass for words. A
+    vectorizer that was stored before one of them existed goes on without it.
     """
 
     n_features: int
@@ -87,10 +91,13 @@ class Hasher:
     stop_words: frozenset[str]
     pairs: bool = True
     strips_markup: bool = True
+    skips_codes: bool = True
 
     def words(self, text: str) -> list[str]:
         """The words of a text. In scripts without spaces, any two characters in a row are one."""
         text = plain_text(text) if self.strips_markup else text
+        if self.skips_codes and _SIGN_OF_CODE.search(text):
+            text = _CODE.sub(" ", text)
         words = split_words(text)
         if text.isascii() or not self.pairs:
             return words

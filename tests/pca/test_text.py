@@ -173,8 +173,7 @@ def test_a_pipeline_streams_on_workers(on_cluster):
 
 def test_text_without_spaces_is_cut_into_pairs():
     model = TextVectorizer(stop_words=["我们的"]).fit(["東京タワーtowers、猫。我们的", "oil"])
-    words = {name for name in model.get_feature_names_out() if name[0] != "#"}
-    assert words == {"東京", "京タ", "タワ", "ワー", "towers", "猫", "oil"}
+    assert named_words(model) == {"東京", "京タ", "タワ", "ワー", "towers", "猫", "oil"}
 
 
 def test_a_vectorizer_stored_without_pairs_keeps_whole_words():
@@ -182,6 +181,22 @@ def test_a_vectorizer_stored_without_pairs_keeps_whole_words():
     del state.meta["pairs"]
     model = TextVectorizer._from_state(state).partial_fit(["天然气 管道"])
     assert "天然气" in model.get_feature_names_out()
+
+
+def named_words(model):
+    return {name for name in model.get_feature_names_out() if name[0] != "#"}
+
+
+def test_codes_give_no_words():
+    texts = ["Cache key c9f3ab2 missed on host12", "4TH try:550e8400-e29b-41d4 in"]
+    words = named_words(TextVectorizer(stop_words=None).fit(texts))
+    assert words == {"cache", "key", "missed", "on", "host", "try", "in"}
+
+
+def test_a_vectorizer_stored_before_codes_were_skipped_still_reads_them():
+    state = TextVectorizer().fit(["oil"])._to_state()
+    del state.meta["skips_codes"]
+    assert named_words(TextVectorizer._from_state(state).partial_fit(["4TH"])) == {"oil", "th"}
 
 
 def test_texts_without_words_can_stay_zeros_behind_cipca():
