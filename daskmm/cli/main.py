@@ -87,7 +87,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     Without `arguments`, it runs the process's own command line.
     """
     if arguments is None:
-        # Python would end by searching the libraries' 300,000 objects for garbage, several times.
+        # The libraries load 300,000 lasting objects. By default, Python would search them for
+        # garbage many times as they load and again at the exit, for a quarter of a small run.
+        gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         arguments = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
