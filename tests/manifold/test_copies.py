@@ -7,6 +7,8 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 from daskmm import IMMIsomap
+from daskmm.manifold.neighbors.near_copies import first_of_clump
+from daskmm.parallel.blocks import serial_map
 from tests.manifold.lives import DIGITS, texts
 
 KINDS = np.arange(150) % 3
@@ -38,6 +40,27 @@ def test_near_copies_of_digits_take_the_groups_of_the_originals(share, times, no
     labels = IMMIsomap().fit_predict(np.vstack([rows, copies]))
     assert_array_equal(labels[700:], labels[copied])
     assert_array_equal(labels, IMMIsomap().fit_predict(np.vstack([rows, rows[copied]])))
+
+
+def count_clumps(rows):
+    return len(set(first_of_clump(rows, 20, 0, np.inf, serial_map)))
+
+
+@pytest.mark.parametrize("noise", [1e-8, 1e-9, 1e-10])
+def test_differences_at_the_edge_of_float32_divide_no_clump(noise, rng):
+    assert count_clumps(np.tile(BLOBS, (6, 1)) + rng.normal(0, noise, (900, 32))) == 150
+
+
+def test_wide_clumps_are_joined_among_narrow_ones(rng):
+    noise = 10 ** rng.uniform(-3, -0.5, (400, 1))
+    rows = np.vstack([rng.normal(DIGITS[:400], noise) for _ in range(8)])
+    assert count_clumps(rows) == pytest.approx(400, rel=0.02)
+
+
+def test_chance_makes_no_clumps_on_a_curve():
+    for seed in range(40):
+        angles = np.random.default_rng(seed).uniform(0, 6.28, 1500)
+        assert count_clumps(np.column_stack([np.cos(angles), np.sin(angles)])) == 1500
 
 
 def test_a_near_copy_outlives_the_row_that_stood_for_it():

@@ -15,7 +15,6 @@ from daskmm.manifold.neighbors.searchers import (
 
 # Up to this many points, comparing with all costs little more than building an inverted file.
 BRUTE_FORCE_POINTS = 2048
-_SPARE = 2  # Extra candidates, since distances from products may misorder near ties.
 _FEW_QUERIES = 8  # Measuring these pair by pair costs less than copying the points for a product.
 # Points and queries in one block. Dense blocks stay in the cache, and sparse ones are slow to cut.
 _DENSE_BLOCK, _SPARSE_BLOCK, _QUERY_BLOCK = 1024, 16384, 256
@@ -28,7 +27,7 @@ class BruteForce(Searcher):
         self.manhattan = manhattan
 
     def query(self, points: Matrix, queries: Matrix, k: int) -> Neighbors:
-        neighbors, distances = no_neighbors(queries.shape[0], k + _SPARE)
+        neighbors, distances = no_neighbors(queries.shape[0], k)
         dense = not sparse.issparse(points)
         n_points = _DENSE_BLOCK if dense else _SPARSE_BLOCK
         for first in range(0, points.shape[0], n_points):

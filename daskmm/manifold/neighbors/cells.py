@@ -15,6 +15,7 @@ from daskmm.base.arrays import Array
 from daskmm.compiled import kernel
 from daskmm.compiled.vectors import LANES
 from daskmm.manifold.neighbors.byte_codes import TILE_POINTS, TILE_QUERIES, ZERO, encode, score_tile
+from daskmm.manifold.neighbors.distances import middle
 from daskmm.manifold.neighbors.reranking import measure, rerank
 from daskmm.manifold.neighbors.searchers import Neighbors
 from daskmm.manifold.neighbors.shortlist import (
@@ -30,9 +31,7 @@ QUERY_BLOCK = 2048  # Queries that are scanned together. Their shortlists stay i
 _POINTS = 1024  # Points scored at a time. Their scores for a tile of queries stay in the L1 cache.
 # To be sure of the n nearest points despite rounding, a shortlist has `_ROOM` * n + `_SPARE`.
 # With fewer, many queries would be blurred.
-_ROOM, _SPARE = 1.15, 3
-# The spare for one candidate per neighbor. With less, rescans take a quarter of the time.
-_WIDE_SPARE = 8
+_ROOM, _SPARE = 1.15, 8
 
 
 class CellLists(NamedTuple):
@@ -83,7 +82,7 @@ def cell_lists(coordinates: Array, centers: Array, cells: Array) -> CellLists:
 
 def one_cell(points: Array) -> CellLists:
     """List float32 points in a single cell, for `nearest`."""
-    center = np.median(points[:: len(points) // 16 + 1], axis=0, keepdims=True)
+    center = middle(points)[None]
     return cell_lists(np.ascontiguousarray(points), center, np.zeros(len(points), np.int64))
 
 
@@ -112,7 +111,7 @@ def candidates(
     distance (m,) to the farthest of them.
     """
     needed = max(k, int(k * per_neighbor))
-    wanted = int(needed * _ROOM) + (_SPARE if per_neighbor > 1 else _WIDE_SPARE)
+    wanted = int(needed * _ROOM) + _SPARE
     chosen, worst = np.empty((len(queries), wanted), np.int32), np.empty(len(queries))
     scratch = _Scratch.of(segments[0][1])
     for start in range(0, len(order), QUERY_BLOCK):

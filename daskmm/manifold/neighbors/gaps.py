@@ -15,10 +15,7 @@ _SAMPLED = 1200  # Points sampled over all parts, to find which parts are neighb
 _SEARCHED = 2048  # Points of a part that are searched for its edge.
 _FACING = 96  # Those of them nearest to the other part, compared pair by pair.
 _BRIDGES = 8  # Two parts could turn about one bridge. Several along their edges hold them in line.
-# Limits on a bridge's length, in widths of the gap. A long bridge may cut across a fold, so the
-# next limit is tried only if the bridges so far all start within `_HINGE` widths of each other.
-_LONGEST = (1.25, 1.35, 1.5)
-_HINGE = 4.0
+_LONGEST = 1.5  # A bridge's length, in widths of the gap. A longer one may cut across a fold.
 
 
 @dataclass(frozen=True)
@@ -121,14 +118,10 @@ def _crossing(
 
     first = facing(parts[0], samples[parts[1]])
     second = facing(parts[1], first)
-    first = facing(parts[0], second)
     gaps = between(points[first], points[second], manhattan)
     partner, length = gaps.argmin(axis=1), gaps.min(axis=1)
     apart = between(points[first], points[first], manhattan)
-    for longest in _LONGEST:
-        short = np.flatnonzero(length <= longest * length.min())
-        if apart[short][:, short].max() > _HINGE * length.min():
-            break
+    short = np.flatnonzero(length <= _LONGEST * length.min())
     picked = [int(length.argmin())]
     while len(picked) < min(_BRIDGES, len(short)):
         picked.append(short[apart[picked].min(axis=0)[short].argmax()])

@@ -24,6 +24,8 @@ _ROUNDING_JUMP = 1e4  # No chance makes a jump this large, so one is enough.
 _JUMP, _COMMON = 6.0, 0.4
 # Chance hardly puts several rows at much the same distance, so after those a smaller jump will do.
 _VARIANTS_JUMP, _SAME_DISTANCE = 2.5, 2.0
+# Clumps differ in width, so a clump reaches at least this share of the way to the next row.
+_LEAST_RADIUS = 1 / 3
 _BINS = 8  # Distances are counted in this many bins for each doubling.
 _FEWEST_CLUMPS = 200  # Fewer are more likely tight groups, unless they differ by rounding alone.
 _FEWEST_ROUNDED = 24  # And fewer than this are groups that lie far apart, however tight.
@@ -77,7 +79,7 @@ def first_of_clump(
     limits = largest, spacing / projection.unit
     jump, beyond, is_even = _jumps(sketch.T.copy(), tried, blurs, *limits)
     if (clumped := jump > np.where(is_even, _VARIANTS_JUMP, _JUMP)).mean() >= _COMMON:
-        radius = np.median(beyond[clumped] / np.sqrt(np.minimum(jump[clumped], 9)))
+        radius = np.median(beyond[clumped] * np.maximum(jump[clumped] ** -0.5, _LEAST_RADIUS))
         found = _first_within(sketch, float(radius), rng)
         if n_old + (found == first).sum() >= _FEWEST_CLUMPS:
             return found

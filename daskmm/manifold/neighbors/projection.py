@@ -6,13 +6,14 @@ import numpy as np
 
 from daskmm.base.arrays import Array
 from daskmm.compiled import sum_kernel
+from daskmm.manifold.neighbors.distances import middle
 from daskmm.manifold.neighbors.searchers import TRIALS
 
 MOST_CANDIDATES = 2.5  # For each neighbor wanted. Past this, using more axes costs less.
 LEAST_VARIANCE = 0.8  # Axes that hold a smaller share of the variance are not worth trying.
 # Projected distances are too short. Under this share of the true ones, the axes miss a query.
 _TRUSTED = 0.6
-_RESOLVED = 1e-6  # Float32 cannot rank distances under this share of the coordinates.
+_FLOAT32_RESOLUTION = 1e-6  # Distances under this share of the coordinates cannot be ranked.
 _FARTHEST = 1e15  # Coordinates end here, so that their squares fit float32.
 
 
@@ -28,7 +29,7 @@ class Projection:
     @classmethod
     def around(cls, sample: Array) -> "Projection":
         """Return the shift and the scaling that suit ``sample``, with no projection."""
-        center = np.median(sample[:TRIALS], axis=0)
+        center = middle(sample)
         return cls(center, float(np.median(np.abs(sample[:TRIALS] - center).max(axis=1))) or 1.0)
 
     def first(self, width: int) -> "Projection":
@@ -60,7 +61,7 @@ class Projection:
         distance, or it is lost in rounding, as among rows that hold 1e20 for a missing value.
         """
         found = found / self.unit
-        finest = _RESOLVED * np.abs(coordinates).max(axis=1, initial=1)
+        finest = _FLOAT32_RESOLUTION * np.abs(coordinates).max(axis=1, initial=1)
         doubtful: Array = (lower_bound < _TRUSTED * found) | ((found > 0) & (found < finest))
         return doubtful
 
