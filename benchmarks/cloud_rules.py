@@ -37,6 +37,7 @@ RULES = {
     "clear necks": ("necks.split_at_necks", lambda _, __, groups, *___: groups),
     "clearer once shown": ("necks._CLEAR_IN_SHOWN", necks._CLEAR),
     "no necks": ("necks.join_without_necks", lambda _, __, groups, ___: groups),
+    "chance gaps": ("necks._CHANCE_GAPS", 0),
     "blurred parts": ("necks._RESOLVED", 0),
     "islands": ("necks._ISLAND", -1),
     "splits": ("revision.split_groups", lambda _, __, labels, ___: labels),
@@ -47,7 +48,9 @@ RULES = {
     "budget": ("communities.within_budget", lambda _, wanted, *__: (wanted, 0.0)),
     "debt": ("budget._EARNED", NEVER),
     "births": ("births.FEWEST", NEVER),
+    "onset": ("births.ONSET", 0),
     "trickles": ("births._TRICKLE", 0),
+    "trickles only when quiet": ("births._TRICKLE", NEVER),
     "different times": ("births._AHEAD", NEVER),
 }
 

@@ -47,9 +47,9 @@ def within_budget(
     if not len(moving := np.flatnonzero(labels != wanted)):
         return labels, allowance
     change = intersection(labels[moving], wanted[moving] + 1)
-    costs = np.minimum(arrivals.old, most)  # Or a large pile of copies could never move.
     late = np.maximum(arrivals.total - arrivals.old, arrivals.recent)
-    size, cost, n_late = (np.bincount(change, own[moving]) for own in (arrivals.total, costs, late))
+    counts = arrivals.total, arrivals.old, late
+    size, cost, n_late = (np.bincount(change, own[moving]) for own in counts)
     is_urgent, members = 2 * n_late > size, split_by(change, len(size))
     limit, spent = most + min(allowance, 0), 0.0
     for own in np.argsort(np.where(is_urgent, cost / size - 2, 1 / size), kind="stable"):
@@ -58,10 +58,10 @@ def within_budget(
         rows = moving[members[own]]
         if cost[own] > most and 2 * spent < limit:
             rows = rows[np.argsort(turn[rows], kind="stable")]
-            rows = rows[np.cumsum(costs[rows]) <= limit - spent]
-        if spent + costs[rows].sum() <= limit:
+            rows = rows[np.cumsum(arrivals.old[rows]) <= limit - spent]
+        if spent + arrivals.old[rows].sum() <= limit:
             labels[rows] = wanted[rows]
-            spent += costs[rows].sum()
+            spent += arrivals.old[rows].sum()
     # A new group does not start with a few stray rows while its largest change is put off.
     for group in np.setdiff1d(wanted[moving], present):
         largest = members[np.bincount(change[wanted[moving] == group]).argmax()]

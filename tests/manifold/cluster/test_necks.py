@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from daskmm import IMMIsomap
@@ -41,6 +41,18 @@ def test_a_small_clear_group_beside_a_large_one_is_found():
 def test_groups_with_fewer_sampled_rows_than_a_list_stay_apart():
     X, kinds = make_blobs(6000, 10, centers=30, random_state=0)
     assert adjusted_rand_score(kinds, IMMIsomap(sample_size=500).fit_predict(X)) > 0.99
+
+
+@pytest.mark.parametrize(("size", "columns"), [(7, 20), (8, 50)])
+def test_groups_of_only_a_few_rows_stay_apart(size, columns):
+    X, kinds = make_blobs(40 * size, columns, centers=40, random_state=0)
+    assert adjusted_rand_score(kinds, IMMIsomap().fit_predict(X)) > 0.99
+
+
+def test_the_kinds_of_items_with_many_variants_are_a_level():
+    digits, kinds = (np.repeat(own[:150], 30, axis=0) for own in load_digits(return_X_y=True))
+    model = IMMIsomap().fit(np.random.default_rng(0).normal(digits, 0.8))
+    assert adjusted_rand_score(kinds, model.labels_at(0)) > 0.6
 
 
 @pytest.mark.parametrize("columns", [6, 20])
