@@ -31,6 +31,8 @@ from daskmm.manifold.state.settings import Settings
 SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
 _SMOOTH_CURVE = 0.57  # A curve's neighbors reach farther round its bends.
 _SMOOTH_SOLID = 0.85  # A coarse net over any small cloud comes close to this in three dimensions.
+# A solid has no true map, so it does not speak for rows of which over this share are rough.
+_ROUGH_IN_SOLID = 0.25
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
 _GAIN, _AHEAD = 0.035, 2  # One of so many coarser levels must add this much to the share.
 # Of rows that spread in d + 1 dimensions, the best plane of d holds less than this share.
@@ -211,6 +213,8 @@ def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tup
     if peak is None:
         return Scale(), 0
     level, dim = int(levels[peak[0]]), peak[1]
+    if dim >= 3 and np.mean(found.share[:, level, dim] < SMOOTH) > _ROUGH_IN_SOLID:
+        return Scale(), 0
     thinned = level
     for coarser in levels[peak[0] + 1 :].tolist():
         # A fall in the share means that bends or other sheets come into view.

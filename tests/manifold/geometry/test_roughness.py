@@ -9,6 +9,8 @@ from sklearn.preprocessing import normalize
 
 from daskmm import CIPCA, IMMIsomap
 from daskmm.manifold.geometry.roughness import is_chained
+from daskmm.manifold.geometry.scales import choose_scales
+from daskmm.manifold.state.options import settings_from
 
 
 def variants(n_items):
@@ -35,6 +37,17 @@ def test_a_rough_curve_is_chained(count, was_cloud):
     walk = np.random.default_rng(0).normal(size=(count, 8)).cumsum(axis=0)
     gap, near = NearestNeighbors(n_neighbors=20).fit(walk).kneighbors()
     assert is_chained(walk, count, lambda rows, k: (near[rows, :k], gap[rows, :k]), was_cloud)
+
+
+@pytest.mark.parametrize(("n_solid", "dimension"), [(900, 0), (2000, 3)])
+def test_rough_rows_are_not_taken_for_the_solid_among_them(n_solid, dimension):
+    """Five of eight sensors are stuck in the first rows, so those fill three dimensions."""
+    X = np.random.default_rng(0).random((2000, 8))
+    X[:n_solid, 3:] = 0.5
+    settings = settings_from(IMMIsomap().get_params())
+    for seed in range(6):
+        scales, _ = choose_scales(X, settings, np.random.default_rng(seed))
+        assert scales[0].high == dimension
 
 
 @pytest.mark.parametrize("seed", range(3))
