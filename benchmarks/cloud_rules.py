@@ -89,7 +89,6 @@ def searched(data, name, settings, n_rows=None):
     for at, end in enumerate(ends):
         sample = sample_of(life.points[:end], [0, *ends[:at]], 0, settings)
         graph.add(sample)
-        graph.refresh(sample)
         life.lists.append(tuple(column.copy() for column in graph.lists))
     return life
 

@@ -45,14 +45,14 @@ def thin(model: MapState, sample_size: int, n_whole: int) -> None:
 def _drawn(model: MapState, aged: Array, sample_size: int) -> Array:
     """Mark the ``aged`` rows that stay in the sample.
 
-    They are a random share, in which copies raise a row's chance. Rows in no group are favored, and
-    each group keeps at least `_FEWEST_KEPT`.
+    They are a random share, and each group keeps at least `_FEWEST_KEPT`. Rows in no group are
+    favored, since they may be the first of a kind that trickles in.
     """
     groups, n_rows = group_keys(model), len(model.sampled) + model.n_unsampled
     room = np.clip(_MOST_GROWTH - model.n_settled / sample_size, 0, 1)
     share = np.where(groups[aged] == UNPLACED, 1, sample_size / n_rows)
     rng = np.random.default_rng([model.settings.seed, model.n_arrived])
-    lots = rng.random(len(aged)) / model.sampled.copies[aged]
+    lots = rng.random(len(aged))
     stays: Array = lots < room * share
     for group, own in by_label(groups[aged]):
         missing = _FEWEST_KEPT - np.count_nonzero(groups[: model.n_settled] == group)

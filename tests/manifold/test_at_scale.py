@@ -157,6 +157,15 @@ def test_a_narrow_search_gives_the_groups_and_the_novel_rows_of_the_full_one(rng
         np.testing.assert_array_equal(joined, getattr(coverage, name))
 
 
+def test_a_row_past_the_sample_does_not_join_a_tight_clump_that_it_lies_well_outside(rng):
+    X = rng.normal(size=(2000, 16))
+    X[:100] = 8 + 0.1 * X[:100]
+    cloud, outside = IMMIsomap().fit(X)._model.rules, rng.choice([7.5, 8.5], (50, 16))
+    coverage = cloud.probe(X)(outside, False)
+    assert (coverage.novelty <= 1).all()
+    assert coverage.outlying.all()
+
+
 @pytest.mark.parametrize(("enough", "n_tasks"), [(3, 2), (4, 5)])
 def test_many_blocks_get_a_task_each_and_the_same_calls(enough, n_tasks, monkeypatch):
     def ends(block, start):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.workflow_rig import blobs
 from daskmm import IMMIsomap, load, save
-from daskmm.manifold import forgetting
+from daskmm.manifold import forgetting, thinning
 from daskmm.manifold.cloud.grouper import CommunityGrouper
 from daskmm.manifold.extend import lookup, recording, sampling
 from daskmm.manifold.maintenance import replace_coordinates
@@ -129,6 +129,16 @@ def test_a_small_kind_is_born_past_the_sample_and_outlasts_thinning(rng):
     thin(model._model, 1000, 0)
     assert len(model._model.sampled) < n_sampled + 60
     assert (model._model.arrivals.code[9000:9040] >= 0).all()
+
+
+def test_rows_that_wait_for_a_group_outlast_thinning(rng, monkeypatch):
+    """They may be the first of a kind that trickles in."""
+    monkeypatch.setattr(thinning, "_FEWEST_KEPT", 0)  # As if earlier outliers had used these up.
+    model = IMMIsomap(sample_size=1000).fit(X[:5000])
+    model.partial_fit(100 * np.linalg.qr(rng.normal(size=(12, 12)))[0])
+    thin(model._model, 1000, 0)
+    assert (model.labels_[5000:] == -1).all()
+    assert (model._model.arrivals.code[5000:] >= 0).all()
 
 
 @pytest.fixture

@@ -192,7 +192,6 @@ class Atlas(Undoable):
             return
         layout.add(sample, *layout.graph.add(sample))
         if len(sample) >= REVIEW_GROWTH * layout.n_settled:
-            layout.graph.refresh(sample)
             self.neighbors = layout.reviewed(sample, rng, frame)
 
     @classmethod

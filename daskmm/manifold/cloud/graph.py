@@ -21,8 +21,13 @@ from daskmm.manifold.state.table import Table, Undoable
 from daskmm.parallel.blocks import ParallelMap
 
 NEIGHBORS = 20  # Fewer give worse groups, and more cost time and give no better ones.
-_REACH = 2  # A new row may enter the lists of this many times the rows that it lists itself.
-_SHORTEST_LIST = NEIGHBORS * 3 // 4  # A row searches again once forgetting leaves it fewer.
+# A new row may enter the lists of this many times the rows that it lists itself. Old rows do not
+# search again, so their lists miss a few later rows. With 1, so many more are missed that a stream
+# in time order gets needless births.
+_REACH = 2
+# A row searches again once forgetting leaves it fewer. Refilling every list would cost a search for
+# about 20 times as many rows as were forgotten.
+_SHORTEST_LIST = NEIGHBORS * 3 // 4
 
 
 @dataclass
@@ -33,10 +38,6 @@ class KnnGraph(Undoable):
     index: Index
     threshold: float = 1.0
     """The mean distance to the nearest rows at which novelty is 1."""
-    n_refreshed: int = 0
-    """The number of rows at the last `refresh`."""
-    next_stale: int = 0
-    """The row with which the next `refresh` starts."""
 
     @classmethod
     def empty(cls, settings: Settings) -> Self:
@@ -50,7 +51,6 @@ class KnnGraph(Undoable):
         graph = cls.empty(sample.settings)
         graph.add(replace(sample, n_old=0))
         graph.calibrate(sample.settings)
-        graph.n_refreshed = len(sample)
         return graph
 
     @property
@@ -119,38 +119,20 @@ class KnnGraph(Undoable):
             neighbors[lost], distances[lost] = found
         return neighbors, distances
 
-    def refresh(self, sample: Sample) -> None:
-        """Have some old rows search again, in turn, in proportion to the rows that came since.
-
-        An old row's list misses the later rows that are near it but did not find it themselves.
-        """
-        n_old = self.n_refreshed
-        if not sample.is_large and (count := min(_REACH * (len(sample) - n_old), n_old)):
-            stale = np.sort((self.next_stale + np.arange(count)) % n_old)
-            self._write(stale, *self._search(stale, NEIGHBORS))
-            self.next_stale = (self.next_stale + count) % n_old
-        self.n_refreshed = len(sample)
-
     def rebuilt(self, sample: Sample, stay: Array) -> "KnnGraph":
         """The graph of the rows that ``stay``. If all do, they have new coordinates."""
         if stay.all():
             return self.of(sample)
         neighbors, distances = without_rows(*self.lists, np.where(stay, np.cumsum(stay) - 1, -1))
-        graph = KnnGraph(
-            Table(neighbors=neighbors, distances=distances),
-            self.index.remove(sample.points),
-            self.threshold,
-            int(stay[: self.n_refreshed].sum()),
-            int(stay[: self.next_stale].sum()),
-        )
+        rows = Table(neighbors=neighbors, distances=distances)
+        graph = KnnGraph(rows, self.index.remove(sample.points), self.threshold)
         if len(short := np.flatnonzero(neighbors[:, _SHORTEST_LIST - 1] < 0)):
             graph._write(short, *graph._search(short, NEIGHBORS))
         return graph
 
     def pack(self) -> Packed:
-        counters = [self.threshold, self.n_refreshed, self.next_stale]
         meta, arrays = self.index.pack()
-        return meta | {"counters": counters}, arrays | self.rows.snapshot()
+        return meta | {"counters": [self.threshold]}, arrays | self.rows.snapshot()
 
     @classmethod
     def unpack(cls, packed: Packed, sample: Sample) -> Self:
@@ -158,7 +140,7 @@ class KnnGraph(Undoable):
         index = Index(sample.settings.manhattan).unpack(sample.points, *packed)
         rows = Table(neighbors=arrays["neighbors"], distances=arrays["distances"])
         rows.reserve(1)
-        return cls(rows, index, *meta["counters"])
+        return cls(rows, index, meta["counters"][0])
 
     def _search(self, rows: Array, k: int) -> Neighbors:
         return self.index.query_own(rows, k, tasks.parallel_map)

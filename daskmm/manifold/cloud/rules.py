@@ -73,7 +73,6 @@ class Cloud(Undoable):
         events: tuple[Event, ...] = ()
         lay_out = partial(self._laid_out, sample, former)
         if is_review_due:
-            self.graph.refresh(sample)
             announce("Finding groups, and laying out the map")
             events, self.layout = tasks.concurrently(
                 partial(self.grouper.review, sample, rng), partial(lay_out, rng.spawn(1)[0])

@@ -18,17 +18,25 @@ from daskmm.manifold.embed.attraction import attraction, links_of
 from daskmm.manifold.embed.repulsion import repulsion
 from daskmm.manifold.neighbors.nearest_lists import by_locality
 
+# Half as many steps, of a layout or of a review, would each lose about 0.01 of recall.
 STEPS, REFINING_STEPS = 140, 60
-# How far old rows may move (root mean square), as a share of the map's radius.
+# How far old rows may move (root mean square), as a share of the map's radius. That is just under
+# the 2% that users are promised. Holding them quite still would lose 0.06 to 0.09 of recall.
 MAX_OLD_MOVEMENT = 0.019
-# Early exaggeration: the attraction's factor falls from this to 1 over so many steps.
+# Early exaggeration: the attraction's factor falls from this to 1 over so many steps. It gathers
+# each group in one place before the groups push each other apart.
 _EXAGGERATION, _EARLY_STEPS = 8.0, 35
-_FRAME_PULL = 0.03  # The share of the way to its place in the frame that a row goes in each step.
-_MOMENTUM, _LONGEST_STEP = 0.85, 5.0
+# The share of the way to its place in the frame that a row goes in each step. It costs about 0.01
+# of recall, and adds 0.06 to 0.2 to the rank correlation of distances.
+_FRAME_PULL = 0.03
+_MOMENTUM = 0.85  # A little over t-SNE's usual 0.8, since there are far fewer steps.
 # A gain rises by the first while force and velocity agree, and else shrinks by the second.
+# They too are a little bolder than t-SNE's usual 0.2 and 0.8.
 _GAIN_RISE, _GAIN_DECAY = 0.3, 0.9
 _RADIUS = 3.1  # The forces give n rows a radius of about this many times the fourth root of n.
-_START_SHARE = 0.7  # Of that radius. From a smaller start, most steps would be spent on growing.
+# The start's share of that radius. From a smaller start, most steps would be spent on growing, and
+# from a larger one more rows stay stranded in the wrong group.
+_START_SHARE = 0.7
 _ROWS_PER_TASK = 32768  # The attraction of so many rows takes about as long as the repulsion.
 
 
@@ -109,9 +117,8 @@ def _advance(positions: Array, velocity: Array, gains: Array, force: Array, fram
         if force[at] * velocity[at] > 0:
             gains[at] += f32(_GAIN_RISE)
         else:
-            gains[at] = gains[at] * f32(_GAIN_DECAY) + f32(0.01)
-        step = f32(_MOMENTUM) * velocity[at] + gains[at] * force[at]
-        velocity[at] = min(max(step, f32(-_LONGEST_STEP)), f32(_LONGEST_STEP))
+            gains[at] *= f32(_GAIN_DECAY)
+        velocity[at] = f32(_MOMENTUM) * velocity[at] + gains[at] * force[at]
         positions[at] += velocity[at]
         squares += positions[at] * positions[at]
     radius = f32(np.sqrt(2 * squares / len(positions)))

@@ -7,9 +7,11 @@ from daskmm.base.arrays import Array, Matrix
 from daskmm.manifold.indexing import evenly
 from daskmm.manifold.neighbors.projection import principal_axes
 
-_SAMPLE = 2048  # Rows that the axes are fitted to.
+_SAMPLE = 2048  # Rows that the axes are fitted to: plenty for two axes, at a constant cost.
 _TRIED_AXES = 24  # A randomized SVD finds the first two well among so many.
-_FARTHEST = 4.0  # Outliers are drawn in to this many times the median distance from the center.
+# Outliers are drawn in to this many times the median distance from the center. One far row would
+# otherwise set the frame's scale, and all others would be pulled to a single point.
+_FARTHEST = 4.0
 
 
 def principal_frame(points: Matrix, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ from scipy.ndimage import laplace
 from daskmm.base.arrays import Array
 from daskmm.compiled import sum_kernel
 
-CELL = 0.7  # The side of a grid cell. Finer cells do not improve the layout.
+CELL = 0.7  # The side of a grid cell. A side of 1 loses 0.02 of recall, and finer cells are slow.
 _SHARPENING = 0.8  # Undoes the blur of spreading rows over the grid, and of reading it back.
 _MOST_CELLS = 512  # Along an axis. A wider map gets larger cells.
 _MARGIN = 4  # Cells around the rows, for slopes and for rows that are placed later.
@@ -42,7 +42,8 @@ def _field(positions: Array) -> tuple[Field, _Corners]:
     """The field of the rows, and where each row lies on its grid."""
     left, bottom, width, height = _bounds(positions)
     excess = max(width, height, 1) / _MOST_CELLS / CELL
-    cell = CELL * 1.25 ** max(0, np.ceil(np.log(excess) / 0.223))  # 0.223 is ln 1.25.
+    # Larger cells come in steps of 1.25, whose logarithm is 0.223, so that `_kernel` is reused.
+    cell = CELL * 1.25 ** max(0, np.ceil(np.log(excess) / 0.223))
     nx, ny = (
         _ROUNDED * int((side / cell + 2 * _MARGIN) // _ROUNDED + 1) for side in (width, height)
     )

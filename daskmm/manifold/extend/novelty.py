@@ -6,7 +6,7 @@ from daskmm.base.arrays import Array
 from daskmm.compiled import kernel
 
 FALSE_ALARM_RATE = 0.01
-NEAREST = 3  # A score is the mean distance to so many rows.
+NEAREST = 3  # A score is the mean distance to so many rows. With one, false alarms are commoner.
 # Rows in time order resemble those just before and after them, as a new row will not. So a learnt
 # row is scored without the rows within this share of all arrivals.
 _WINDOW = 0.01

@@ -117,7 +117,7 @@ def _cloud_parts(old: Packed, zoom: float) -> dict[str, Packed]:
     if "unit" in meta:
         layout = {"unit": meta["unit"]}, {own: arrays[own] for own in ("geodesic", "projection")}
     graph: dict[str, Any] = {name: meta[name] for name in ("runs", "index") if name in meta}
-    graph["counters"] = [meta["threshold"], n_reviewed, meta["next_stale"]]
+    graph["counters"] = [meta["threshold"]]
     grouper = {"level": meta["level"], "n_reviewed": n_reviewed}
     return {"graph": (graph, arrays), "grouper": (grouper, {"groups": groups}), "layout": layout}
 

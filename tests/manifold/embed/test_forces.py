@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from daskmm.manifold.embed import descent
 from daskmm.manifold.embed.attraction import LINKS, WEIGHTS, attraction, links_of, settle
+from daskmm.manifold.embed.frame import principal_frame
 from daskmm.manifold.embed.repulsion import CELL, field_of, push_at, repulsion
-from tests.manifold.lives import moved, nearest_lists
+from tests.manifold.lives import DIGITS, moved, nearest_lists, recall
 
 
 def clumps(rng, count=700):
@@ -73,3 +74,19 @@ def test_old_rows_keep_within_the_leash_however_wrong_they_lie(rng):
     old, settled = start[:250] - start[:250].mean(axis=0), settled - settled.mean(axis=0)
     zoom = (settled * old).sum() / np.square(old).sum()
     assert moved(old, settled / zoom) == pytest.approx(descent.MAX_OLD_MOVEMENT, rel=0.01)
+
+
+def test_strands_do_not_line_up_along_the_grid(rng):
+    walk = rng.normal(size=(2000, 8)).cumsum(axis=0)
+    near = nearest_lists(walk)[0]
+    positions = descent.lay_out(near, principal_frame(walk, rng))
+    angles = np.angle((positions[near[:, :10]] - positions[:, None]) @ [1, 1j])
+    assert np.cos(4 * angles).mean() < 0.15  # It is 1 if all links run along the axes.
+
+
+def test_one_far_row_does_not_spoil_the_layout(rng):
+    def kept(rows):
+        return recall(rows, descent.lay_out(nearest_lists(rows)[0], principal_frame(rows, rng)))
+
+    rows = DIGITS[:1000]
+    assert kept(np.vstack([rows, 1e4 * rows[:1]])) > kept(rows) - 0.02
