@@ -177,5 +177,4 @@ def _is_thin(neighbors: Array, distances: Array) -> Array:
     apart. A point with fewer than `NEAREST` near rows needs no mark, since it is novel.
     """
     nearer, farther = distances[:, NEAREST - 1 : -1], distances[:, NEAREST:]
-    has_gap: Array = ((farther > GAP * nearer) & (neighbors[:, NEAREST:] >= 0)).any(axis=1)
-    return has_gap
+    return np.asarray(((farther > GAP * nearer) & (neighbors[:, NEAREST:] >= 0)).any(axis=1))
