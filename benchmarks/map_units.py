@@ -2,8 +2,8 @@
 
     python -m benchmarks.map_units DATA
 
-Each figure is the AMI with the table's labels. The rows are shuffled, since most are sorted by
-class. The second part lists what the default does with pixels, spectra and embeddings.
+Each figure is the AMI with the table's labels, as a mean over several shuffles of its rows. The
+second part lists what the default does with pixels, spectra and embeddings.
 """
 
 import sys
@@ -19,6 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from daskmm import IMMIsomap
 from daskmm.scaling.estimator import ColumnScaler
 
+SHUFFLES = 8  # One alone moves a small table's AMI by more than the scalings differ.
+
 
 def tables(folder):
     yield "wine", load_wine(as_frame=True).frame.rename(columns={"target": "label"})
@@ -26,8 +28,8 @@ def tables(folder):
         yield path.stem, pd.read_csv(path)
 
 
-def scores(table):
-    table = table.sample(frac=1, random_state=0)
+def scores(table, seed):
+    table = table.sample(frac=1, random_state=seed)
     X, labels = table.drop(columns="label"), table["label"]
     versions = {
         "unscaled": X.to_numpy(float),
@@ -38,6 +40,10 @@ def scores(table):
         name: adjusted_mutual_info_score(labels, IMMIsomap().fit(rows).labels_)
         for name, rows in versions.items()
     }
+
+
+def mean_scores(table):
+    return pd.DataFrame(scores(table, seed) for seed in range(SHUFFLES)).mean()
 
 
 def scaled_families(folder):
@@ -55,7 +61,7 @@ def scaled_families(folder):
 
 
 def main(folder):
-    found = pd.DataFrame({name: scores(table) for name, table in tables(folder)}).T
+    found = pd.DataFrame({name: mean_scores(table) for name, table in tables(folder)}).T
     found.loc["mean without wine"], found.loc["mean"] = found.drop("wine").mean(), found.mean()
     print(found.round(3).to_string())
     scaled, count = scaled_families(folder)
