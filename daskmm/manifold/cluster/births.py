@@ -19,9 +19,8 @@ from daskmm.manifold.cluster.leiden import leiden, renumbered
 from daskmm.manifold.indexing import by_label
 from daskmm.manifold.records import UNPLACED
 
-# A row is recent if so many late rows, among its neighbors or in its community, would come by
-# chance this rarely.
-CHANCE = 1e-4
+CHANCE = 1e-4  # A row is recent if so many late neighbors would come by chance this rarely.
+_COMMUNITY_CHANCE = 1e-5  # Stricter, as each row's arrival is tested as a community's start.
 FEWEST = 10  # Fewer recent rows than this do meet by chance.
 ONSET = 0.1  # A kind begins at this quantile of its rows' arrivals. Earlier rows only resemble it.
 # Kinds that arrive slowly are looked for only if the recent rows are under this share of the new
@@ -104,7 +103,7 @@ def recent_communities(labels: Array, batch: Array) -> Array:
     chance = betainc(later, size - later + 1, 1 - batch[order] / len(order))
     chance[2 * later <= size] = 1
     onsets = np.lexsort((chance, own))[(ends - sizes)[sizes > 0]]
-    spans = [order[at : ends[own[at]]] for at in onsets[chance[onsets] < CHANCE]]
+    spans = [order[at : ends[own[at]]] for at in onsets[chance[onsets] < _COMMUNITY_CHANCE]]
     return np.sort(np.concatenate([order[:0], *spans]))
 
 
