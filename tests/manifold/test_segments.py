@@ -131,6 +131,18 @@ def test_a_small_kind_is_born_past_the_sample_and_outlasts_thinning(rng):
     assert (model._model.arrivals.code[9000:9040] >= 0).all()
 
 
+def test_a_kind_that_trickles_in_is_not_thinned_out_before_it_is_born():
+    """The far outliers have hardly any ties, and use up what thinning keeps of each group."""
+    rng = np.random.default_rng(0)
+    outliers = np.vstack([sign * 10.0**far * np.eye(12) for sign in (-1, 1) for far in (2, 3, 4)])
+    model = IMMIsomap(sample_size=1000).fit(np.vstack([outliers, X[72:9000]]))
+    for rows in np.split(X[9000:10_980], 20):
+        model.partial_fit(np.vstack([20 + rng.normal(size=12), rows]))
+    (group,) = set(model.labels_[-500::100])
+    assert group >= 0
+    assert (np.flatnonzero(model.labels_ == group) % 100 == 0).all()
+
+
 def test_rows_that_wait_for_a_group_outlast_thinning(rng, monkeypatch):
     """They may be the first of a kind that trickles in."""
     monkeypatch.setattr(thinning, "_FEWEST_KEPT", 0)  # As if earlier outliers had used these up.
