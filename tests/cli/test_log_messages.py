@@ -18,7 +18,7 @@ WITH_IDS = [
     "Could not parse header of upload {digest}",
 ]
 WITH_USERS = ["User {user} logged in", "Order {number} shipped to {user}", "Mail to {user} bounced"]
-USERS = "ann bob cy dee eli fay gus hal ivy jo kim lee".split()
+USERS = ["ann", "bob", "cy", "dee", "eli", "fay", "gus", "hal", "ivy", "jo", "kim", "lee"]
 
 
 def agreement(forms, seed, folder):
