@@ -52,11 +52,11 @@ RULES = {
     "geometry.scales._BEST": NEVER,
     "geometry.scales._FALL": NEVER,
     "geometry.scales._LAYERED": 0,
-    "geometry.scales._MOST_WIDTH": 1,
     "geometry.scales._SHARP_SHARE": NEVER,
     "geometry.scales._SMOOTH_CURVE": 0.68,
     "geometry.scales._SMOOTH_SOLID": 0,
     "geometry.scales._STALL_GROWTH": 0,
+    "geometry.scales._WIDTHS": {},
 }
 _MEASURES = ("accuracy", "accuracy in batches", "disparity", "movement without events")
 _NOTABLE = 0.005  # A smaller change in a measure is left out.

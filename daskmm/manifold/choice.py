@@ -19,6 +19,7 @@ from daskmm.manifold.records import MOST_MOVEMENT, MOST_REGROUPED, Event
 from daskmm.manifold.state.model import MapState
 from daskmm.manifold.state.parts import Rules, Shown
 from daskmm.manifold.state.sample import REVIEW_GROWTH, Sample
+from daskmm.manifold.state.settings import FEW_COLUMNS
 from daskmm.manifold.succession import take_over
 from daskmm.parallel.progress import announce
 
@@ -26,7 +27,6 @@ RULES: tuple[type[Rules], ...] = (Atlas, Cloud)
 """The first starts a map, and stands in for stored rules that this release does not know."""
 
 _FEWEST_IN_CLOUD = 200  # In fewer rows, a cloud cannot be told from a thinly sampled surface.
-_MOST_ATLAS_COLUMNS = 3  # Rows this narrow have gaps that ranks can follow, and need no layout.
 _NEW_PICTURE = 0.5  # After moving by this share of its radius, a map is not recognized again.
 
 
@@ -90,7 +90,7 @@ def _is_choice_due(model: MapState, sample: Sample) -> bool:
     if len(sample) < _FEWEST_IN_CLOUD:
         return is_piled(sample)
     # In few columns the cloud would cut a scatter at chance gaps. Answers on a scale mostly repeat.
-    is_wide = sample.points.shape[1] > _MOST_ATLAS_COLUMNS
+    is_wide = sample.points.shape[1] > FEW_COLUMNS
     return is_wide or (is_piled(sample) and bool(np.median(sample.copies) > 1))
 
 

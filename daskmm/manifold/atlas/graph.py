@@ -49,7 +49,8 @@ class AnchorGraph(Undoable):
     @classmethod
     def empty(cls, settings: Settings, points: Matrix, scales: tuple[Scale, ...] = ()) -> Self:
         max_dim = max((scale.high for scale in scales), default=0)
-        k = settings.n_candidates(max_dim, any(scale.crowded for scale in scales))
+        are_counted = settings.seeks_valleys(points.shape[1]) and not all(s.high for s in scales)
+        k = settings.n_candidates(max_dim, are_counted or any(scale.crowded for scale in scales))
         anchors = Table(
             point=points[:0].copy(),
             row=np.empty(0, np.int64),

@@ -10,8 +10,9 @@ import numpy as np
 from daskmm.base.arrays import Array
 from daskmm.manifold.cluster.contraction import SUPPORT, contract, pool
 from daskmm.manifold.cluster.evidence import Links, weigh_links
-from daskmm.manifold.cluster.fragments import absorb, absorb_enclosed, absorb_outlying, absorb_tails
+from daskmm.manifold.cluster.fragments import absorb, absorb_enclosed, absorb_outlying
 from daskmm.manifold.cluster.groups import Grouping, Parts
+from daskmm.manifold.cluster.valleys import join_without_valleys
 from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.indexing import by_label
 from daskmm.manifold.neighbors.connectivity import components, spanning
@@ -83,7 +84,13 @@ def _decompose(
         # Curves are exempt, as one row may rightly join two. So are rough data that may be curves.
         thick = (anchors.dim[free] > 1) | (anchors.scale_of("width", free) > 1)
         known[: len(free)] = np.where(thick, grouping.group[free], UNPLACED)
-    joins = _join(settings, ends, links, rows, volume, strength, known)
+    rough = ~anchors.dim[links.pairs].any(axis=1) & settings.seeks_valleys(anchors.point.shape[1])
+    if rough.any():
+        others = _join(settings, ends[~rough], links.of(~rough), rows, volume, strength, known)
+        among = ends[rough], links.of(rough), rows, np.append(grouping.group[free], ids)
+        joins = np.concatenate([others, join_without_valleys(anchors, free, *among)])
+    else:
+        joins = _join(settings, ends, links, rows, volume, strength, known)
     wanted = settings.n_manifolds if everything else None
     part = absorb(anchors, grouping, joins, ends, links, rows, free)
     if _by_evidence(settings) and not settings.min_manifold_size:
@@ -91,7 +98,6 @@ def _decompose(
         part = np.where(lone == UNPLACED, part, UNPLACED)
         part = absorb_enclosed(anchors, part, free, position, rows)
         part = absorb_outlying(anchors, part, ends, links, rows)
-        part = part if settings.n_manifolds else absorb_tails(anchors, part, free, position)
         part = np.where(lone == UNPLACED, part, lone)
     if wanted and _count(part) < wanted:
         joins = _undo_joins(joins, rows, grouping.smallest, wanted)

@@ -26,6 +26,7 @@ _CONTACT_RANK = 4.1  # Contact falls to 1/e at this nearer rank.
 _DENSITY_RANK = 9
 _THINNEST = 0.1  # That scale's floor. A lower one would break up a group that is sparse throughout.
 _PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow a bend.
+COUNTED_LINKS = 20  # For `valleys`, so many neighbors are linked. The others are only counted.
 
 # Between crossing sheets nearly all evidence is against. Along a line through noise, half may be.
 _AGAINST_WEIGHT = 0.2
@@ -63,6 +64,8 @@ def weigh_links(anchors: Anchors, which: Array) -> Links:
     asked[which] = True
     if not anchors.tangent.shape[1]:  # Ranks need no points, so none go to workers.
         anchors = replace(anchors, point=anchors.point[:0])
+        if anchors.settings.seeks_valleys(anchors.point.shape[1]):
+            anchors = replace(anchors, neighbors=anchors.neighbors[:, :COUNTED_LINKS].copy())
     return Links(*tasks.map_rows(_weigh, (anchors, asked), which))
 
 

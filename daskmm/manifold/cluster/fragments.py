@@ -7,12 +7,9 @@ node's part and number of rows, and ``ends`` (m, 2) has the nodes at the ends of
 import numpy as np
 
 from daskmm.base.arrays import Array
-from daskmm.manifold.cluster.affinity import affinities, undirected
 from daskmm.manifold.cluster.contraction import SUPPORT
 from daskmm.manifold.cluster.evidence import Links
 from daskmm.manifold.cluster.groups import Grouping
-from daskmm.manifold.cluster.leiden import of_blocks, renumbered
-from daskmm.manifold.cluster.necks import join_without_necks
 from daskmm.manifold.geometry.anchors import FARTHEST, Anchors
 from daskmm.manifold.geometry.noise import is_noise
 from daskmm.manifold.neighbors.connectivity import components
@@ -23,7 +20,6 @@ _ABSORB_ROUNDS = 4  # A fragment may reach a group through this many others.
 _ENCLOSING_SIZE, _ENCLOSING_SHARE, _ENCLOSING_RANK = 8, 0.4, 5
 # Chance holes in a surface cut off fewer rows than this, from a part this many times larger.
 _OUTLYING_ROWS, _OUTLYING_SIZE = 80, 5
-_NARROW, _TIED = 3, 20  # Columns that count as few, and neighbors that a row is tied to there.
 _ISOLATION = 4.0  # Fragments join each other if every larger part is this many times farther.
 _SATELLITE = 0.3  # A part with under this × √rows that touches a larger one belongs to it.
 _FEWEST_ANCHORS = 4  # So does one of fewer anchors, as where a dense curve pierces a sheet.
@@ -115,27 +111,6 @@ def absorb_outlying(anchors: Anchors, part: Array, ends: Array, links: Links, ro
         ~is_curve[small] & (anchors.dim[outer] > 1) & (links.length[usable] <= anchors.reach(outer))
     )
     return _rehouse(part, small[joins], large[joins], links.evidence[usable, SUPPORT][joins])
-
-
-def absorb_tails(anchors: Anchors, part: Array, free: Array, position: Array) -> Array:
-    """Rough rows in up to three columns are joined wherever there is no neck between their parts.
-
-    In so few dimensions, ranks cut the thin edge of a cloud off at chance gaps.
-    """
-    own = part[: len(free)]
-    is_narrow = anchors.point.shape[1] <= _NARROW and not anchors.dim[free].any()
-    if not is_narrow or len(np.unique(own[own != UNPLACED])) < 2:
-        return part
-    lists = anchors.neighbors[free, :_TIED], anchors.distances[free, :_TIED]
-    weights = affinities(anchors.neighbors[:, :_TIED], anchors.distances[:, :_TIED], *lists)
-    # Unplaced anchors, and those that joined a whole group, stay out of it.
-    stays_out = (own == UNPLACED) | np.isin(own, part[len(free) :])
-    places = np.where(lists[0] >= 0, position[lists[0]], -1).astype(np.int32)
-    weights[stays_out[:, None] | stays_out[places]] = 0
-    numbers = renumbered(own + 1)
-    network, rng = undirected(places, np.sqrt(weights)), np.random.default_rng(0)
-    joined = join_without_necks(anchors.point[free], network, numbers, rng)
-    return np.concatenate([of_blocks(own, joined)[joined], part[len(free) :]])
 
 
 def _rehouse(part: Array, small: Array, large: Array, weight: Array) -> Array:

@@ -9,7 +9,7 @@ from daskmm.manifold.state.settings import Settings
 
 FARTHEST = 2.0  # A learnt row stays unplaced if it is over this many times `reach` from any group.
 _CROWDED_WIDTH = 1.5  # Ranks that fade this much more slowly need a longer list of candidates.
-_ALIKE_RADII, _ALIKE_WIDTHS = 1.7, 1.15  # One level apart, and the error of a width's estimate.
+_ALIKE_RADII = 1.7  # One level apart.
 # The reach passes the eighth neighbor by a margin, and any row of the anchor's own cell. In a small
 # group the eighth belongs to another, so a multiple of the fourth's distance caps it.
 _REACH_RANK, _REACH_MARGIN, _REACH_RADII = 8, 1.15, 1.5
@@ -39,12 +39,12 @@ class Scale:
 
     def resembles(self, other: "Scale") -> bool:
         """Whether anchors made at one scale would do for the other."""
-        radii, widths = sorted([self.radius, other.radius]), sorted([self.width, other.width])
+        radii = sorted([self.radius, other.radius])
         return (
             not (self.averaged or other.averaged)  # Means get better with more rows.
             and (self.low, self.high) == (other.low, other.high)
             and radii[1] <= _ALIKE_RADII * radii[0]
-            and (self.high > 0 or widths[1] <= _ALIKE_WIDTHS * widths[0])
+            and (self.high > 0 or self.width == other.width)
         )
 
 

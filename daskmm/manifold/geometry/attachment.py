@@ -1,6 +1,6 @@
 """Attaching new rows to the atlas: their scales, the new anchors' neighbors, and rows' anchors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,7 +46,6 @@ def extend_scales(
         apart = _detached(points, distances > _TOUCHING * anchors.reach(neighbors), index.manhattan)
         if len(apart):
             found, own = choose_scales(points[apart], anchors.settings, rng)
-            found = [replace(scale, width=round(scale.width, 1)) for scale in found]
             scales += tuple(dict.fromkeys(scale for scale in found if scale not in scales))
             scale_of[apart] = np.array([scales.index(scale) for scale in found])[own]
     return scales, scale_of, uncovered(anchors, points, neighbors)

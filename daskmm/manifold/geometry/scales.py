@@ -51,9 +51,7 @@ _SAMPLE_NEIGHBORS = 10  # Enough to hold a region together, and too many to line
 _AGREEING = 2  # Patches that must show a dimension before it counts.
 _REGIONS, _REGIONS_SHARE = 6, 0.8  # If so many hold this share of the rows, each may have a scale.
 _DENSEST = 0.05  # The quantile of the spacing that the levels start below.
-_RANK_DIM, _MOST_WIDTH = 3.6, 3.0  # Below this dimension ranks must reach farther, up to a limit.
-_WIDTH_POWER = 1.5  # So a plane gets 2.4 times the usual width, and a solid 1.3.
-_WIDTH_ERROR = 1.15  # A smaller width is within the error of its estimate.
+_WIDTHS = {1: 3.0, 2: 2.4, 3: 1.3}  # In these dimensions, ranks must reach so many times farther.
 _STALL_GROWTH, _STALL_CROWD = 1.3, 6  # Two levels that add so few rows have used up a cluster.
 _THINNED_SHARE, _FALL = 0.7, 0.15  # Thinning stops where the share is below this, or falls so far.
 _LAYERED = 0.75  # A lower share on a smooth surface means that other sheets lie close by.
@@ -184,12 +182,11 @@ def _with_curves(seeds: Array, sample: Array, neighbors: Array) -> Array:
 def _rank_width(distances: Array) -> float:
     """`Scale.width` for rough rows, from the dimension that their two nearest distances give.
 
-    Rows scattered at random in few dimensions leave gaps that only a wide reach bridges.
+    Rows scattered at random in few dimensions leave gaps that only a wide reach bridges. The
+    dimension is rounded, so that it hardly depends on the rows that were sampled.
     """
     ratios = np.diff(np.log(np.maximum(distances[:, 1:3], 1e-300)))
-    two_nearest_dim = 1 / max(float(ratios.mean()), 1e-9)
-    width = min(_MOST_WIDTH, (_RANK_DIM / two_nearest_dim) ** _WIDTH_POWER)
-    return float(width) if width > _WIDTH_ERROR else 1.0
+    return _WIDTHS.get(round(1 / np.clip(ratios.mean(), 1e-9, 1)), 1.0)
 
 
 def _typical(values: Array, missing: float) -> Array:

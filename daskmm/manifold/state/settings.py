@@ -7,6 +7,7 @@ from daskmm.base.arrays import Array
 
 N_LEVELS = 7  # A cloud has this many levels of groups, each at twice the resolution of the last.
 FEWEST_IN_GROUP = 6  # Five rows or fewer are more likely outliers than a group.
+FEW_COLUMNS = 3  # Rows this narrow have a density that can be counted, and need no layout.
 _CANDIDATES = 20  # Enough to fit a plane through noise. Twice as many see past other sheets.
 
 
@@ -79,6 +80,12 @@ class Settings:
     def smallest(self) -> int:
         """The fewest distinct rows in a group."""
         return self.min_manifold_size or FEWEST_IN_GROUP
+
+    def seeks_valleys(self, n_columns: int) -> bool:
+        """Whether rough rows are grouped by their density, which only few columns let one count."""
+        own = self.neighborhood == "robust" and self.assignment == "evidence"
+        is_free = not self.n_manifolds and self.smallest >= FEWEST_IN_GROUP
+        return own and is_free and n_columns <= FEW_COLUMNS
 
     def n_candidates(self, max_dim: int, crowded: bool) -> int:
         """How many nearest anchors each anchor lists, as candidates for its neighborhood."""
