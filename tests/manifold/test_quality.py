@@ -117,12 +117,31 @@ def test_a_line_through_a_sheet_stays_whole():
 
 @pytest.mark.parametrize(
     ("count", "share", "seed"),
-    [(2000, 0.05, 6), (2000, 0.05, 8), (2000, 0.1, 2), (5000, 0.5, 3), (20_000, 0.1, 7)],
+    [
+        (2000, 0.05, 6),
+        (2000, 0.05, 8),
+        (2000, 0.05, 9),
+        (2000, 0.05, 33),
+        (2000, 0.1, 2),
+        (5000, 0.5, 3),
+        (20_000, 0.1, 7),
+    ],
 )
 def test_a_line_is_neither_joined_to_a_sheet_nor_broken_beside_it(count, share, seed):
     shape = shapes.pierced(count, share, seed=seed)
     model = IMMIsomap().fit(shape.rows)
     assert sorted(manifold.dimension for manifold in model.manifolds_) == [1, 2]
+    assert accuracy(shape.groups, model.labels_) >= 0.98
+
+
+@pytest.mark.parametrize(("count", "share"), [(1450, 0.17), (5000, 0.5)])
+@pytest.mark.parametrize("noise", [0.001, 0.003])
+@pytest.mark.parametrize("seed", [1, 5])
+def test_noise_that_hides_only_a_line_does_not_break_it(count, share, noise, seed):
+    shape = shapes.pierced(count, share, seed=seed)
+    rows = shape.rows + np.random.default_rng(seed + 999).normal(0, noise, shape.rows.shape)
+    model = IMMIsomap().fit(rows)
+    assert model.n_manifolds_ == 2
     assert accuracy(shape.groups, model.labels_) >= 0.98
 
 

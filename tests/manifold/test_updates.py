@@ -195,7 +195,7 @@ def test_an_empty_batch_or_known_rows_change_no_position():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_without_tolerance_distances_equal_dijkstra(seed, monkeypatch):
-    monkeypatch.setattr(choice, "_MOST_ATLAS_COLUMNS", 6)  # These are the atlas's paths.
+    monkeypatch.setattr(choice, "FEW_COLUMNS", 6)  # These are the atlas's paths.
     rng = np.random.default_rng(seed)
     rows = shapes.roll(1200, 1 + seed % 2, seed=seed).rows if seed % 4 else rng.random((1200, 6))
     model = IMMIsomap(tolerance=0, neighborhood=["robust", "knn", "growth"][seed % 3])

@@ -255,6 +255,10 @@ class AnchorGraph(Undoable):
         self.anchors.write("dim", which, dims)
         for _ in range(1 + any(scale.crowded for scale in self.scales)):
             self.anchors.write("tangent", which, neighborhoods.borrow(self.geometry, which))
+        if any(scale.low == 1 < scale.high for scale in self.scales):
+            lenders = neighborhoods.curve_lenders(self.geometry, which)
+            self.anchors.write("tangent", which, self.anchors.tangent[lenders])
+            self.anchors.write("dim", which, self.anchors.dim[lenders])
         curvature, horizon = neighborhoods.measure(self.geometry, which)
         self.anchors.write("curvature", which, curvature)
         self.anchors.write("horizon", which, horizon)

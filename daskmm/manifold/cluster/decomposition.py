@@ -84,7 +84,8 @@ def _decompose(
         # Curves are exempt, as one row may rightly join two. So are rough data that may be curves.
         thick = (anchors.dim[free] > 1) | (anchors.scale_of("width", free) > 1)
         known[: len(free)] = np.where(thick, grouping.group[free], UNPLACED)
-    rough = ~anchors.dim[links.pairs].any(axis=1) & settings.seeks_valleys(anchors.point.shape[1])
+    rough = np.full(len(ends), settings.seeks_valleys(anchors.point.shape[1]))
+    rough &= ~anchors.dim[links.pairs].any(axis=1)
     if rough.any():
         others = _join(settings, ends[~rough], links.of(~rough), rows, volume, strength, known)
         among = ends[rough], links.of(rough), rows, np.append(grouping.group[free], ids)

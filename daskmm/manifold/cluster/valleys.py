@@ -22,10 +22,11 @@ from daskmm.manifold.state.settings import FEWEST_IN_GROUP
 # It must pass one of these, below the parts' peaks or their means. With less, thin groups break by
 # chance. With more, two Gaussians that lie four deviations apart are one.
 _BELOW_PEAK, _BELOW_MEAN = 2.3, 1.6
-# The fringe of a far denser part falls off steadily, so it has few peaks by chance. There, a part of
-# so many rows, with so many times the spacing at its peak, needs a valley that is this much less.
+# The fringe of a far denser part falls off steadily, so it has few peaks by chance. There, a part
+# of so many rows, with so many times the spacing at its peak, needs this much less depth.
 _FRINGE_ROWS, _FRINGE_SPACING, _FRINGE_CREDIT = 20, 2.0, 0.7
 _STEADY = 0.3  # A known group splits only at a valley this much deeper, and two fuse likewise.
+_BORDER = 1.3  # A link between known groups waits as if so much thinner, so that borders stay.
 _LINKED = 12  # So many nearest neighbors reach across the chance gaps in a thin group.
 # Parts of a few rows are too small for counts to tell. They stay apart if the link is this many
 # times as long as their mean distances to the neighbor of this rank.
@@ -46,7 +47,9 @@ def join_without_valleys(
     near = np.flatnonzero(is_near & (links.evidence[:, SUPPORT] > 0))
     linked, places = distinct(links.pairs[near])
     spacing = np.mean(lists[linked], axis=1, where=np.isfinite(lists[linked]))
-    order = near[np.argsort(spacing[places].max(axis=1) + links.length[near])]
+    thinness, sides = spacing[places].max(axis=1) + links.length[near], known[ends[near]]
+    thinness[(sides >= 0).all(axis=1) & (sides[:, 0] != sides[:, 1])] *= _BORDER
+    order = near[np.argsort(thinness)]
     profiles = np.pad(anchors.distances[free], ((0, len(rows) - len(free)), (0, 0)))
     nodes = profiles, rows.astype(np.float64), known
     return _join(anchors.distances, links.pairs[order], links.length[order], ends[order], *nodes)

@@ -41,6 +41,13 @@ def borrow(anchors: Anchors, which: Array) -> Array:
     return planes
 
 
+def curve_lenders(anchors: Anchors, which: Array) -> Array:
+    """For each of ``which``, the anchor whose tangent it should have: see `continue_curves`."""
+    shared = anchors.point, anchors.neighbors, anchors.tangent, anchors.dim
+    lenders: Array = tasks.map_rows(_curve_lenders, shared, which)
+    return lenders
+
+
 def measure(anchors: Anchors, which: Array) -> tuple[Array, Array]:
     """Each anchor's curvature, and its horizon: how far its dynamic neighborhood reaches.
 
@@ -57,6 +64,12 @@ def _fit(points: Array, neighbors: Array, trials: Array, wanted: Array) -> tuple
 
 def _borrow(points: Array, neighbors: Array, planes: Array, dims: Array, which: Array) -> Array:
     return tangents.borrow_tangents(points, neighbors, which, planes, dims)
+
+
+def _curve_lenders(
+    points: Array, neighbors: Array, planes: Array, dims: Array, which: Array
+) -> Array:
+    return tangents.continue_curves(points, neighbors, which, planes, dims)
 
 
 def _measure(anchors: Anchors, which: Array) -> tuple[Array, Array]:

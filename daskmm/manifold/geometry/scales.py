@@ -22,7 +22,6 @@ from daskmm.manifold.geometry.patches import (
     radius_at,
 )
 from daskmm.manifold.geometry.random_order import shuffled
-from daskmm.manifold.geometry.tangents import fit_tangents, trial_planes
 from daskmm.manifold.neighbors.connectivity import components
 from daskmm.manifold.neighbors.distances import along_axes, middle
 from daskmm.manifold.neighbors.index import Index
@@ -48,6 +47,8 @@ _SPACED_ROWS, _SCANNED_ROWS, _SPACING_RANK = 400, 12_000, 4
 # Enough anchors: all of a small input, 6,000 of 100,000 rows, and 24,000 of a million.
 _LEAST_ANCHORS, _ANCHORS_FACTOR, _ANCHORS_POWER = 2000, 6, 0.6
 _SAMPLE_NEIGHBORS = 10  # Enough to hold a region together, and too many to line up by chance.
+# The sum of the squared shares of variance along their axes is 1 on a line, and 0.6 on a plane.
+_LINEAR = 0.75
 _AGREEING = 2  # Patches that must show a dimension before it counts.
 _REGIONS, _REGIONS_SHARE = 6, 0.8  # If so many hold this share of the rows, each may have a scale.
 _DENSEST = 0.05  # The quantile of the spacing that the levels start below.
@@ -170,10 +171,11 @@ def _seeds(regions: Array) -> Array:
 
 def _with_curves(seeds: Array, sample: Array, neighbors: Array) -> Array:
     """Add seeds on a curve that too few have hit, as one with few rows that pierces a sheet."""
-    each, ones = np.arange(len(sample)), np.ones(len(sample), np.int64)
-    points, neighbors = sample.astype(np.float64), neighbors.astype(np.int32)
-    on_curve = fit_tangents(points, neighbors, each, ones, ones, trial_planes(1))[2] > CLEAR
-    inner = np.flatnonzero(on_curve & on_curve[neighbors].all(axis=1))
+    around = sample[neighbors].astype(np.float64)
+    around -= around.mean(axis=1, keepdims=True)
+    around /= np.maximum(np.linalg.norm(around, axis=(1, 2), keepdims=True), 1e-300)
+    linearity = np.square(around @ around.transpose(0, 2, 1)).sum(axis=(1, 2))
+    inner = np.flatnonzero(linearity[neighbors].mean(axis=1) > _LINEAR)
     if np.isin(seeds, inner).sum() > _AGREEING:
         return seeds
     return np.concatenate([seeds, np.setdiff1d(inner, seeds)[: _AGREEING + 1]])
@@ -212,15 +214,18 @@ def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tup
     level, dim = int(levels[peak[0]]), peak[1]
     if dim >= 3 and np.mean(found.share[:, level, dim] < SMOOTH) > _ROUGH_IN_SOLID:
         return Scale(), 0
-    thinned = level
-    for coarser in levels[peak[0] + 1 :].tolist():
-        # A fall in the share means that bends or other sheets come into view.
-        least = max(_THINNED_SHARE, share[level, dim] - _FALL)
-        if crowd[coarser] > most_crowd or share[coarser, dim] < least:
+    # A fall in the share means that bends or other sheets come into view.
+    thinned, least = level, max(_THINNED_SHARE, share[level, dim] - _FALL)
+    for coarser in range(level + 1, LEVELS):
+        if coarser in levels and share[coarser, dim] < least:
             break
-        thinned = coarser
+        if _uncovers_curve(found, level, coarser, dim):
+            level = thinned = coarser
+        elif coarser in levels and crowd[coarser] <= most_crowd:
+            thinned = coarser
     width = 2.0 if dim > 1 and share[level, dim] < _LAYERED else 1.0
-    return Scale(radius_at(thinned, base), level > 0, *_dimensions(found, level, dim), width), level
+    dims = _dimensions(found, level, dim, highest)
+    return Scale(radius_at(thinned, base), level > 0, *dims, width), level
 
 
 def _proper(share: Array) -> Array:
@@ -247,13 +252,32 @@ def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int]
     return None
 
 
-def _dimensions(found: Profile, level: int, dim: int) -> tuple[int, int]:
-    """The lowest and highest of ``dim`` and the dimensions that several patches clearly have."""
+def _clear(found: Profile, level: int) -> Array:
+    """Mark the dimension (patches, dimensions) that each patch clearly has at this level."""
     share = found.share[:, level]
-    clear = (share > CLEAR) & _proper(share)
+    clear: Array = (share > CLEAR) & _proper(share)
+    return clear
+
+
+def _uncovers_curve(found: Profile, level: int, coarser: int, dim: int) -> bool:
+    """Whether the ``coarser`` level shows curves beside the sheets, which noise hid at ``level``.
+
+    A curve's rows lie closer together than a sheet's, so less noise hides its direction.
+    """
+    before, after = _clear(found, level), _clear(found, coarser)
+    if dim == 1 or before[:, 1].sum() >= _AGREEING:
+        return False
+    return bool(min((after[:, 1] & ~before[:, dim]).sum(), after[:, dim].sum()) >= _AGREEING)
+
+
+def _dimensions(found: Profile, level: int, dim: int, highest: int) -> tuple[int, int]:
+    """The lowest and highest of ``dim`` and the dimensions that several patches clearly have."""
+    share, clear = found.share[:, level], _clear(found, level)
     # Close sheets, and noise, pass for a higher dimension.
     clear[:, 1:] &= found.roughness[:, level, :-1] > 2 * _SHARP
-    clear[:, dim + 1 :] &= np.nanmedian(share[:, dim]) > CLEAR
+    if np.nanmedian(share[:, dim]) <= CLEAR:  # Noise is left, but it fades at coarser levels.
+        clear[:, dim + 1 :] &= _clear(found, min(level + _AHEAD, LEVELS - 1))[:, dim + 1 :]
+        clear[:, highest + 1 :] = False
     shared = [dim, *np.flatnonzero(clear.sum(axis=0) >= _AGREEING)]
     return int(min(shared)), int(max(shared))
 

@@ -206,6 +206,28 @@ def borrow_tangents(
 
 
 @sum_kernel
+def continue_curves(
+    points: Array, neighbors: Array, which: Array, tangents: Array, dims: Array
+) -> Array:
+    """For each of ``which``, the neighbor whose curve it continues, or else the point itself.
+
+    Where a curve pierces a sheet, its points have most of their candidates on the sheet, and so get
+    a plane. Such a point is known by lying on the tangent of the nearest point of a curve.
+    """
+    chords, lenders = np.empty((neighbors.shape[1], points.shape[1])), which.copy()
+    for at, point in enumerate(which):
+        count = _unit_chords(points, point, neighbors[point], chords) if dims[point] > 1 else 0
+        for slot in range(count):
+            other = neighbors[point, slot]
+            if dims[other] == 1:
+                off = 1 - dot(chords[slot], tangents[other, 0]) ** 2
+                if 2 * np.sqrt(max(off, 0.0)) < BASE_ALLOWANCE:
+                    lenders[at] = other
+                break
+    return lenders
+
+
+@sum_kernel
 def deviation(first: Array, second: Array) -> float:
     """How far apart two tangents (d, p) are, from 0 to 1.
 
