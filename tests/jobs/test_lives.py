@@ -144,7 +144,7 @@ class Life(RuleBasedStateMachine):
         table = pd.read_csv(out)
         out.unlink()
         held = list(table["id"])
-        assert len(held) == progress.n_rows <= (self.workflow.window or len(held))
+        assert len(held) == len(progress.learnt) <= (self.workflow.window or len(held))
         assert held == list(self.rows)[-len(held) if self.workflow.window else 0 :]
         X, reduce = np.array([self.rows[key][0] for key in held]), load(store, step="reduce")
         assert reduce.n_samples_seen_ == len(X) == len(load(store, step="map").labels_)
