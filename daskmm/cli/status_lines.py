@@ -72,26 +72,26 @@ def _store_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _workflow_lines(standing: WorkflowStatus) -> list[tuple[str, str]]:
-    lines = [("stream", standing.stream)] if standing.stream else []
-    left = "" if standing.rows_behind is None else f", {standing.rows_behind:,} left"
-    left += f", {standing.rows_to_forget:,} to forget" if standing.rows_to_forget else ""
-    lines.append(("rows", f"{standing.rows_learnt:,} learnt{left}"))
-    if standing.problem:
-        lines.append(("problem", standing.problem))
-    if run := standing.last_run:
+def _workflow_lines(workflow: WorkflowStatus) -> list[tuple[str, str]]:
+    lines = [("stream", workflow.stream)] if workflow.stream else []
+    left = "" if workflow.rows_behind is None else f", {workflow.rows_behind:,} left"
+    left += f", {workflow.rows_to_forget:,} to forget" if workflow.rows_to_forget else ""
+    lines.append(("rows", f"{workflow.rows_learnt:,} learnt{left}"))
+    if workflow.problem:
+        lines.append(("problem", workflow.problem))
+    if run := workflow.last_run:
         lines.append(("last run", f"{_moment(run.started)}: {runs.summary(run)}"))
-    if job := standing.job:
+    if job := workflow.job:
         where = f" on {job.host}" if job.host else ""
         where += f" and set aside {counted(job.set_aside, 'file')}" if job.set_aside else ""
         lines.append(("job", f"{job.id} {job.state}{where}, as of {_moment(job.updated)}"))
         lines += [("cause", job.error)] if job.error else []
-    lines += [("news", item.message) for item in standing.news]
-    shown = {item.key for item in standing.news}
-    for alert in (own for own in standing.alerts if own["due"] or own["key"] not in shown):
+    lines += [("news", item.message) for item in workflow.news]
+    shown = {item.key for item in workflow.news}
+    for alert in (own for own in workflow.alerts if own["due"] or own["key"] not in shown):
         due = " (not yet delivered)" if alert["due"] else ""
         lines.append(("alert", f"{_moment(alert['time'])}: {alert['message']}{due}"))
-    aside = standing.set_aside.items()
+    aside = workflow.set_aside.items()
     return lines + [("set aside", f"{listed([name])}: {reason}") for name, reason in aside]
 
 

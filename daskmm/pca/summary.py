@@ -74,7 +74,10 @@ class Solver(Protocol):
 
 
 def count_for_share(share: float, scatters: Array, trace: float) -> int:
-    """The fewest of the descending ``scatters`` that reach that share of ``trace``, or all."""
+    """How many components explain ``share`` of the variance. If they never do, all of them.
+
+    ``scatters`` has each component's sum of squares, largest first, and ``trace`` the rows' total.
+    """
     return min(int(np.searchsorted(scatters.cumsum(), share * trace)) + 1, len(scatters))
 
 

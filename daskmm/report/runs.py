@@ -85,7 +85,7 @@ class History:
             *topic("Files set aside", refused, warns=True),
             *topic("Accuracy", self._accuracy(runs[0])),
         ]
-        return RunNews(" ".join(map(_deeds, runs)), items, topics)
+        return RunNews(" ".join(map(_run_sentence, runs)), items, topics)
 
     def _accuracy(self, run: Run) -> Iterator[Words]:
         """A line for each classifier: its accuracy in that run, and in the earlier ones."""
@@ -107,7 +107,7 @@ def _events_of(correction: Mapping[str, Any]) -> list[ManifoldEvent]:
     ]
 
 
-def _deeds(run: Run) -> str:
+def _run_sentence(run: Run) -> str:
     """A sentence on the rows that a run learnt and forgot."""
     done = summary_of(replace(run, kind="run")).lower() or "changed no row"
     rebuilt = "rebuilt every step, and " if run.kind == "rebuild" else ""

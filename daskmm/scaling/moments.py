@@ -73,10 +73,9 @@ class ClippedMoments:
         """The moments of all the values but the codes, with the wild ones clipped."""
         if not len(self.tails.values):
             return self.inner
-        honest = self._honest_tails()
-        return self.inner.plus(
-            Moments.of(_clipped(honest.values, *self._range(honest)), honest.counts)
-        )
+        tails = self._tails_without_codes()
+        clipped = _clipped(tails.values, *self._range(tails))
+        return self.inner.plus(Moments.of(clipped, tails.counts))
 
     def added(self, X: Array) -> "ClippedMoments":
         """The moments with the dense rows ``X`` (n_rows, n_columns) too."""
@@ -97,7 +96,7 @@ class ClippedMoments:
             return None
         left = self.tails.minus(Tally.of(X))
         from_inner = np.maximum(-left.counts, 0)
-        is_wild = _clipped(left.values, *self._range(self._honest_tails())) != left.values
+        is_wild = _clipped(left.values, *self._range(self._tails_without_codes())) != left.values
         inner = self.inner.minus(Moments.of(left.values, from_inner))
         if from_inner[is_wild].any() or (inner.count < 0).any():
             return None
@@ -106,13 +105,13 @@ class ClippedMoments:
     def _trimmed(self, deepest: int) -> "ClippedMoments":
         """Cut overlong tails back to `_TAIL` values, and sum up the others."""
         values, counts = self.tails
-        clipped = _clipped(values, *self._range(self._honest_tails(), deepest))
+        clipped = _clipped(values, *self._range(self._tails_without_codes(), deepest))
         tails = self.tails.without((clipped != values) & (self.tails.depths() > _UNDECIDED))
         tails = tails.without(tails.depths() > _TAIL)
         inner = self.inner.plus(Moments.of(clipped, counts - tails.counts))
         return ClippedMoments(self.count, inner, tails.packed())
 
-    def _honest_tails(self) -> Tally:
+    def _tails_without_codes(self) -> Tally:
         return without_codes(self.tails, self.count, _UNDECIDED)
 
     def _range(self, tails: Tally, deepest: int = _TAIL) -> tuple[Array, Array]:

@@ -29,7 +29,10 @@ class NeighborLayout(Undoable):
     n_settled: int
     """The rows up to here have been through a review. Later ones were placed among them."""
     repulsion: Field | None = None
-    """That of the settled rows, which a row feels as it is placed."""
+    """That of the settled rows, which a row feels as it is placed.
+
+    A loaded map measures it on first use. Threads that do so at once get the same field.
+    """
 
     @classmethod
     def of(cls, graph: KnnGraph, positions: Array, zoom: float, n_settled: int) -> Self:
@@ -58,7 +61,7 @@ class NeighborLayout(Undoable):
 
     def place_by(self, neighbors: Array, distances: Array) -> Array:
         """The positions of points that have these nearest rows."""
-        if self.repulsion is None:  # A loaded map waits until now, as most questions place no row.
+        if self.repulsion is None:  # Loading leaves it out, since most questions place no row.
             self._measure_repulsion()
         assert self.repulsion is not None
         return settle(neighbors, self.rows.position, self.zoom, self.repulsion)

@@ -85,10 +85,13 @@ def positions_of(model: MapState, records: Records) -> Array:
 
 
 def probabilities_of(model: MapState, records: Records) -> Array:
-    """How firmly learnt rows belong to their groups."""
-    each = np.arange(len(model.sampled))
-    firm = own_share(*model.graph.ties(each), model.grouper.labels(each)) if len(each) else ()
-    return np.append(firm, 0.0).take(records["leader"])
+    """How firmly learnt rows belong to their groups, from 0 to 1.
+
+    A sampled row has the share of its ties that stay in its group. Any other has its leader's.
+    """
+    rows = np.arange(len(model.sampled))
+    shares = own_share(*model.graph.ties(rows), model.grouper.labels(rows)) if len(rows) else ()
+    return np.append(shares, 0.0).take(records["leader"])  # A row with no leader (-1) gets the 0.
 
 
 def group_sizes(model: MapState, level: int | None = None) -> dict[int, int]:
