@@ -20,7 +20,7 @@ _ANCHORS = 56  # In a patch: enough that the inner ones have whole neighborhoods
 _FITTED, _MEASURED = 32, 12  # The inner ones that get tangents, and the innermost of those.
 THINNED = 1.25  # With fewer rows per anchor, a level is no different from the rows themselves.
 LINE_BY_CHANCE = 0.45  # The best line through rows on a plane holds less than this share.
-_FEWEST = 16  # Fewer anchors than this may line up by chance.
+FEWEST_ANCHORS = 16  # Fewer anchors than this may line up by chance.
 _FEWEST_APART = 12  # If fewer of their means lie apart, whole clusters have shrunk to points.
 CROWDED = 0.6  # Means closer than this share of the radius give chords that are mostly noise.
 _TIER_ROWS = 768  # Coarse levels look at a thinned sample of this size, so all cost the same.
@@ -79,7 +79,10 @@ def profile(points: Array, base: float, dims: range, most_crowd: float, seeds: A
                 count = max(_TIER_ROWS, count // _TIER_STEP)
                 tier = _nearest(points, distances, count)
                 anchors, used = _net(tier, radius_at(level, base))
-            if len(anchors) < _FEWEST or _separate(anchors, radius_at(level, base)) < _FEWEST_APART:
+            if (
+                len(anchors) < FEWEST_ANCHORS
+                or _separate(anchors, radius_at(level, base)) < _FEWEST_APART
+            ):
                 break
             crowd[patch, level] = used / len(anchors) * len(points) / count
             if level and crowd[patch, level] < THINNED:

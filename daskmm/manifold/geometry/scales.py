@@ -14,6 +14,7 @@ from daskmm.manifold import tasks
 from daskmm.manifold.geometry.anchors import Scale
 from daskmm.manifold.geometry.patches import (
     CLEAR,
+    FEWEST_ANCHORS,
     LEVELS,
     LINE_BY_CHANCE,
     THINNED,
@@ -30,7 +31,7 @@ from daskmm.manifold.state.settings import Settings
 SMOOTH = 0.68  # Below this share at every scale, tangents say too little and ranks decide.
 _SMOOTH_CURVE = 0.57  # A curve's neighbors reach farther round its bends.
 _SMOOTH_SOLID = 0.85  # A coarse net over any small cloud comes close to this in three dimensions.
-# A solid has no true map, so it does not speak for rows of which over this share are rough.
+# Rows are not taken for a solid, which has no true map, if over this share of patches are rough.
 _ROUGH_IN_SOLID = 0.25
 _SHARP, _SHARP_SHARE = 0.08, 0.45  # Unless edges are this exact: then other sheets lie close by.
 _GAIN, _AHEAD = 0.035, 2  # One of so many coarser levels must add this much to the share.
@@ -83,6 +84,7 @@ def choose_scales(
     sample_index = Index(exact=True).add(sample)
     neighbors = sample_index.query(sample, 1 + _SAMPLE_NEIGHBORS)[0]
     regions = _regions(neighbors)
+    region_rows = np.bincount(regions)[regions] * count / len(sample)
     seeds = _with_curves(_seeds(regions), sample, neighbors[:, 1:])
     scanned = mixed[:_SCANNED_ROWS]
     distances = _nearest_distances(scanned)
@@ -104,14 +106,15 @@ def choose_scales(
     # A tangent that spans all the columns says nothing, unless it was asked for. One column is
     # still taken as a curve, since ranks would break it at every chance gap.
     highest = settings.intrinsic_dim or min(_MAX_DIM, max(points.shape[1] - 1, 1))
-    common, level = _decide(found, base, most_crowd, highest)
+    common, level = _decide(found, region_rows[seeds], base, most_crowd, highest)
     if settings.neighborhood == "growth":
         dim = common.high or rough.high
         return [Scale(low=dim, high=dim)], alike
     scales, scale_of = [common if common.high else rough], np.zeros(regions.max() + 1, np.int64)
     for region in np.unique(regions[seeds]) if np.ptp(regions[seeds]) else ():
-        own = found.of(regions[seeds] == region)
-        scale, own_level = _decide(own, base, most_crowd, highest)
+        patches = regions[seeds] == region
+        own = found.of(patches)
+        scale, own_level = _decide(own, region_rows[seeds[patches]], base, most_crowd, highest)
         if _needs_its_own(own, scale, own_level, common, level):
             scale_of[region] = len(scales)
             scales.append(scale if scale.high else rough)
@@ -197,21 +200,27 @@ def _typical(values: Array, missing: float) -> Array:
     return middle
 
 
-def _decide(found: Profile, base: float, most_crowd: float, highest: int) -> tuple[Scale, int]:
+def _decide(
+    found: Profile, region_rows: Array, base: float, most_crowd: float, highest: int
+) -> tuple[Scale, int]:
     """The scale at the finest level where patches look flattest, and that level.
 
     Its radius then grows for as long as they stay flat and an anchor has at most ``most_crowd``
-    rows. If they never look flat, the scale has no dimension.
+    rows. If they never look flat, the scale has no dimension. ``region_rows`` counts the rows that
+    are connected to each patch's seed.
     """
     share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
     # Where a larger radius gathers no more rows, whole clusters have shrunk to points.
     stalled = (crowd[2:] < _STALL_GROWTH * crowd[:-2]) & (crowd[2:] > _STALL_CROWD)
     share[1 + int(stalled.argmax()) if stalled.any() else LEVELS :] = 0
     levels = np.flatnonzero((crowd >= THINNED) | (np.arange(LEVELS) == 0))
-    peak = _first_peak(share[levels], _typical(found.roughness, np.inf)[levels], highest)
+    # A cluster must fill a patch by itself, or blobs that lie in a plane would pass for a sheet.
+    cluster_rows = crowd[2:][stalled].min(initial=np.median(region_rows))
+    fine = levels[(FEWEST_ANCHORS * crowd[levels] <= cluster_rows) | (levels == 0)]
+    peak = _first_peak(share[fine], _typical(found.roughness, np.inf)[fine], highest)
     if peak is None:
         return Scale(), 0
-    level, dim = int(levels[peak[0]]), peak[1]
+    level, dim = int(fine[peak[0]]), peak[1]
     if dim >= 3 and np.mean(found.share[:, level, dim] < SMOOTH) > _ROUGH_IN_SOLID:
         return Scale(), 0
     # A fall in the share means that bends or other sheets come into view.

@@ -66,6 +66,14 @@ def test_rare_groups_of_which_the_sample_draws_only_a_few_rows_are_kept(columns,
         assert np.mean((labels == group) == (kinds == kind)) > 1 - 0.1 * np.mean(kinds == kind)
 
 
+@pytest.mark.parametrize("columns", [2, 3, 10])
+@pytest.mark.parametrize(("grid", "apart"), [((6, 5), 12), ((5, 5), 25), ((30, 1), 10)])
+def test_blobs_that_lie_in_a_plane_or_a_line_are_no_sheet(grid, apart, columns):
+    centers = np.pad(apart * np.array(list(np.ndindex(grid))), ((0, 0), (0, columns - 2)))
+    X, kinds = make_blobs(4000, centers=centers, random_state=0)
+    assert adjusted_rand_score(kinds, IMMIsomap().fit_predict(X)) > 0.99
+
+
 def test_two_clouds_that_touch_are_two_groups():
     rng = np.random.default_rng(0)
     X, sides = rng.normal(size=(2000, 5)), np.arange(2000) % 2
