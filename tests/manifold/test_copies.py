@@ -27,6 +27,15 @@ def test_so_are_such_rows_in_later_batches(rng):
         assert adjusted_rand_score(np.tile(KINDS, count), model.labels_) == 1
 
 
+@pytest.mark.parametrize("width", [2, 32])
+@pytest.mark.parametrize("n_others", [0, 300])
+def test_a_pile_belongs_firmly_to_its_own_group(width, n_others, rng):
+    piles = np.repeat(30 * np.eye(width)[:2], 100, axis=0)
+    model = IMMIsomap().fit(np.vstack([piles, rng.normal(size=(n_others, width))]))
+    assert_array_equal(np.bincount(model.labels_)[model.labels_[:200]], 100)
+    assert model.probabilities_[:200] == pytest.approx(1)
+
+
 def test_multiples_of_a_row_have_its_direction():
     labels = IMMIsomap(metric="cosine").fit_predict(np.kron(np.arange(1, 9)[:, None], BLOBS))
     assert adjusted_rand_score(np.tile(KINDS, 8), labels) == 1

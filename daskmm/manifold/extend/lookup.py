@@ -89,8 +89,9 @@ def probabilities_of(model: MapState, records: Records) -> Array:
 
     A sampled row has the share of its ties that stay in its group. Any other has its leader's.
     """
-    rows = np.arange(len(model.sampled))
-    shares = own_share(*model.graph.ties(rows), model.grouper.labels(rows)) if len(rows) else ()
+    rows, shares, copies = np.arange(len(model.sampled)), np.empty(0), model.sampled.copies
+    if len(rows):
+        shares = own_share(*model.graph.ties(rows), model.grouper.labels(rows), copies)
     return np.append(shares, 0.0).take(records["leader"])  # A row with no leader (-1) gets the 0.
 
 
