@@ -40,6 +40,8 @@ def _lowest(tails: Tally, n_rows: int, deepest: int) -> Array:
     span = np.maximum(-mirrored.first(~may_be_code(mirrored)), _next(above)) - above
     widening = np.maximum(_MANY_VALUES / np.maximum(ranks[-1] - ranks, 1), 1)
     is_gap = may_be_code(tails) & (span > 0) & (above - tails.values > widening * span)
+    # A flag's two values are 1 apart. A mean filled in beside one makes no code of the other.
+    is_gap &= tails.values[-1] - tails.values[0] != 1
     lowest: Array = tails.values[0].copy()
     for column in np.flatnonzero(is_gap.any(axis=0)):
         start = 0

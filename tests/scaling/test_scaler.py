@@ -116,6 +116,14 @@ def test_codes_for_missing_values_are_left_out(name, codes, share, size):
     assert_allclose([scaler.mean_[0], scaler.scale_[0]], [rest.mean(), rest.std()])
 
 
+@pytest.mark.parametrize("answers", [(0, 1), (1, 0), (1, 2)])
+@pytest.mark.parametrize("size", [40, 3000])
+def test_a_rare_flag_is_no_code_beside_the_mean_that_fills_empty_cells(answers, size):
+    flag = np.where(HONEST["rare flag"], *answers).astype(float)
+    flag[::20] = flag.mean()
+    assert_allclose(in_batches(flag[:, None], size).scale_, flag.std())
+
+
 @pytest.mark.parametrize("outage", [np.s_[:600], np.s_[1500:2100], np.s_[-600:]])
 @pytest.mark.parametrize("size", [7, 600])
 def test_so_is_a_long_run_of_them(outage, size):
