@@ -67,13 +67,6 @@ def squares_with_a_rare_class():
     return X, np.where(X[:, 0] > 0.97, 2, y)
 
 
-def squares_with_a_code():
-    """`squares`, with -999 for a missing value in some rows."""
-    X, y = squares()
-    X[::20, 1] = -999
-    return X, y
-
-
 def texts():
     words = [
         "oil",
@@ -100,7 +93,6 @@ def html_texts():
 MODELS = {
     "cipca": (lambda: daskmm.CIPCA(2), squares),
     "column-scaler": (lambda: ColumnScaler(), squares),
-    "column-scaler-2": (lambda: ColumnScaler(), squares_with_a_code),
     "ihce": (lambda: daskmm.IHCEClassifier(), squares),
     "rare-class-ihce": (lambda: daskmm.IHCEClassifier(), squares_with_a_rare_class),
     "imm-isomap": (lambda: daskmm.IMMIsomap(sample_size=200), squares),

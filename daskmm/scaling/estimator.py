@@ -1,6 +1,5 @@
 """The scaler behind `daskmm embed` and a workflow's ``scale`` step."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,8 @@ from daskmm.base.state import State
 from daskmm.errors import InputError
 from daskmm.scaling.families import UNSCALED, find_families, shared_scales
 from daskmm.scaling.moments import ClippedMoments, Moments
-from daskmm.scaling.tally import Tally
 
-_STATE_VERSION = 2
+_STATE_VERSION = 1
 # The families are found again with each batch until there are this many rows, and then stay.
 _ROWS_TO_DECIDE = 100
 # They are found from a sample of a large batch, which spares pixels and embeddings a pass.
@@ -33,7 +31,7 @@ _LARGEST = 1e140
 
 
 class ColumnScaler(StandardScaler):
-    """A `StandardScaler` that wild values cannot spoil, and that can leave like columns be.
+    """A `StandardScaler` that a few wild values cannot spoil, and that can leave like columns be.
 
     It learns from the rows alone, so fitting it again without a row leaves no trace of that row.
 
@@ -48,7 +46,7 @@ class ColumnScaler(StandardScaler):
     Attributes
     ----------
     mean_, var_, scale_, n_samples_seen_
-        As for `StandardScaler`, but with wild values clipped, and without codes such as -999.
+        As for `StandardScaler`, but from values of which the wild ones are clipped.
     families_ : ndarray of shape (n_features,)
         A number for each column. Those with the same number share a scale.
     """
@@ -146,11 +144,7 @@ class ColumnScaler(StandardScaler):
         values, before = rows.collect(), self._moments
         moments: ClippedMoments | None
         if _is_wide_and_sparse(values):
-            moments = ClippedMoments(
-                before.count - values.shape[0],
-                before.inner.minus(_sparse_moments(values)),
-                before.tails,
-            )
+            moments = ClippedMoments(before.inner.minus(_sparse_moments(values)), before.tails)
         else:
             moments = before.removed(dense(values).astype(float))
         if moments is None:
@@ -163,9 +157,7 @@ class ColumnScaler(StandardScaler):
 
     def _drop_tails(self) -> None:
         """Keep the scales but no row's own values, in a copy that will learn nothing more."""
-        self._moments = replace(
-            self._moments, inner=self._moments.total(), tails=Tally.empty(len(self.families_))
-        )
+        self._moments = ClippedMoments(self._moments.total(), self._moments.tails[:0].copy())
 
     def _set_scales(self, moments: ClippedMoments, count: int) -> None:
         """Derive the public attributes. Rows that pass through have means of 0 and scales of 1."""
@@ -185,20 +177,19 @@ class ColumnScaler(StandardScaler):
         meta: dict[str, Any] = {"options": self.get_params()}
         if not hasattr(self, "families_"):
             return State(_STATE_VERSION, meta, {})
-        inner, tails = self._moments.inner, self._moments.tails
+        inner = self._moments.inner
         meta |= {"columns": columns_state(self), "rows": self.n_samples_seen_}
         meta |= {
-            "summed_rows": self._moments.count,
+            "inner_rows": int(inner.count),
             "sparse": self._is_sparse,
             "rounding": self._rounding,
         }
-        arrays = {"families": self.families_, "tails": tails.values, "tail_counts": tails.counts}
-        arrays |= {"counts": inner.count, "mean": inner.mean, "squares": inner.squares}
-        return State(_STATE_VERSION, meta, arrays)
+        arrays = {"families": self.families_, "tails": self._moments.tails}
+        return State(_STATE_VERSION, meta, arrays | {"mean": inner.mean, "squares": inner.squares})
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        if state.version > _STATE_VERSION:
+        if state.version != _STATE_VERSION:
             raise InputError("A newer daskmm stored this scaler. Upgrade to load it.")
         meta, arrays = state.meta, state.arrays
         scaler = cls(**meta["options"])
@@ -206,7 +197,8 @@ class ColumnScaler(StandardScaler):
             restore_columns(scaler, meta["columns"])
             scaler.families_ = np.array(arrays["families"])
             scaler._is_sparse, scaler._rounding = meta["sparse"], meta["rounding"]
-            scaler._set_scales(_stored_moments(state), meta["rows"])
+            inner = Moments(meta["inner_rows"], arrays["mean"], arrays["squares"])
+            scaler._set_scales(ClippedMoments(inner, arrays["tails"]), meta["rows"])
         return scaler
 
 
@@ -219,25 +211,10 @@ def describe_scaling(scaler: ColumnScaler) -> str:
     return f"Standardised {len(families):,} column{plural}{shared}, as their units seem to differ."
 
 
-def _stored_moments(state: State) -> ClippedMoments:
-    meta, arrays = state.meta, state.arrays
-    if state.version == 1:
-        # Its tails have an entry for each row. None counts as repeated, so none is taken for a
-        # code, and the scales are as they were until more rows are learnt.
-        (height, width), n_inner = arrays["tails"].shape, meta["inner_rows"]
-        count, counts = n_inner + height, np.full(width, n_inner)
-        tail_counts = np.ones((height, width), np.int64)
-    else:
-        count, counts, tail_counts = meta["summed_rows"], arrays["counts"], arrays["tail_counts"]
-    inner = Moments(counts, arrays["mean"], arrays["squares"])
-    return ClippedMoments(count, inner, Tally(arrays["tails"], tail_counts))
-
-
 def _added(moments: ClippedMoments, X: Matrix) -> ClippedMoments:
     """The moments with these rows too."""
     if _is_wide_and_sparse(X):
-        inner = moments.inner.plus(_sparse_moments(X))
-        return ClippedMoments(moments.count + X.shape[0], inner, moments.tails)
+        return ClippedMoments(moments.inner.plus(_sparse_moments(X)), moments.tails)
     return moments.added(dense(X).astype(float))
 
 
@@ -255,4 +232,4 @@ def _is_wide_and_sparse(X: Matrix) -> bool:
 
 def _sparse_moments(X: Matrix) -> Moments:
     mean, variance = mean_variance_axis(X.astype(float), axis=0)
-    return Moments(np.full(len(mean), X.shape[0]), mean, variance * X.shape[0])
+    return Moments(X.shape[0], mean, variance * X.shape[0])

@@ -8,7 +8,6 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from daskmm import load, save
-from daskmm.base.state import State
 from daskmm.errors import InputError
 from daskmm.scaling.estimator import ColumnScaler
 
@@ -70,108 +69,6 @@ def test_nor_does_a_steady_trickle_of_them(size):
     X = readings(100_000)
     X[::400, 1] = -9999
     assert_allclose(in_batches(X, size).scale_, SPREADS, rtol=0.02)
-
-
-def with_codes(column, codes, share):
-    """The column with each code in this share of its rows, and the values that are left."""
-    which = np.random.default_rng(1).permutation(len(column)) // int(share * len(column))
-    coded = np.append(codes, 0)[which.clip(max=len(codes))]
-    return np.where(which < len(codes), coded, column)[:, None], column[which >= len(codes)]
-
-
-def honest_columns(count):
-    rng = np.random.default_rng(0)
-    noise, is_rare = rng.normal(size=count), rng.random(count) < 0.05
-    return {
-        "readings": 50 + 20 * noise,
-        "rounded": np.round(50 + 20 * noise),
-        "skewed": rng.exponential(20, count),
-        "binary": rng.integers(2, size=count),
-        "rare flag": is_rare,
-        "rare counts": is_rare * rng.choice([1, 1, 1, 5], count),
-        "rare amounts": is_rare * (100 + noise),
-        "answers": rng.integers(1, 6, count),
-        "capped": np.minimum(noise, 1),
-        "two clusters": noise + 100 * is_rare,
-        "two rounded clusters": np.round(2 * noise) + 100 * is_rare,
-        "often off": (rng.random(count) < 0.6) * (100 + noise),
-    }
-
-
-HONEST = {name: column.astype(float) for name, column in honest_columns(3000).items()}
-
-
-@pytest.mark.parametrize("name", HONEST)
-@pytest.mark.parametrize("size", [40, 3000])
-def test_honest_columns_hold_no_codes(name, size):
-    assert_allclose(in_batches(HONEST[name][:, None], size).scale_, HONEST[name].std())
-
-
-@pytest.mark.parametrize("name", HONEST)
-@pytest.mark.parametrize("codes", [[-999], [9999], [1e20], [9998, 9999], [-9999, 9999]])
-@pytest.mark.parametrize(("share", "size"), [(0.01, 3000), (0.05, 3000), (0.05, 100)])
-def test_codes_for_missing_values_are_left_out(name, codes, share, size):
-    X, rest = with_codes(HONEST[name], codes, share)
-    scaler = in_batches(X, size)
-    assert_allclose([scaler.mean_[0], scaler.scale_[0]], [rest.mean(), rest.std()])
-
-
-@pytest.mark.parametrize("answers", [(0, 1), (1, 0), (1, 2)])
-@pytest.mark.parametrize("size", [40, 3000])
-def test_a_rare_flag_is_no_code_beside_the_mean_that_fills_empty_cells(answers, size):
-    flag = np.where(HONEST["rare flag"], *answers).astype(float)
-    flag[::20] = flag.mean()
-    assert_allclose(in_batches(flag[:, None], size).scale_, flag.std())
-
-
-@pytest.mark.parametrize("outage", [np.s_[:600], np.s_[1500:2100], np.s_[-600:]])
-@pytest.mark.parametrize("size", [7, 600])
-def test_so_is_a_long_run_of_them(outage, size):
-    X = readings(3000)
-    X[outage, 1] = -999
-    assert_allclose(in_batches(X, size).scale_[1], np.delete(X[:, 1], outage).std())
-
-
-@pytest.mark.parametrize("size", [500, 100_000])
-def test_and_codes_among_glitches_in_a_long_stream(size):
-    X = readings(100_000)
-    X[::20, 1], X[1::10_000, 1] = 9999, np.geomspace(3000, 1e6, 10)
-    X[::400, 0] *= 1000
-    assert_allclose(in_batches(X, size).scale_, SPREADS, rtol=0.02)
-
-
-def test_a_code_does_not_break_up_a_family():
-    X = spectra(40)
-    X[::20, 7] = -999
-    assert not ColumnScaler(columns="unlike").fit(X).changes_rows
-
-
-def test_codes_leave_a_window_as_other_values_do():
-    X = readings(3000)
-    X[:1000:20, 1] = -999
-    scaler = ColumnScaler().fit(X)
-    assert scaler._forget(X[:500])
-    assert_allclose(scaler.scale_[1], X[500:, 1][X[500:, 1] > 0].std())
-    assert scaler._forget(X[500:1000])
-    assert -999 not in scaler._to_state().arrays["tails"]
-
-
-def test_a_long_window_keeps_its_scales():
-    X = readings(40_000)
-    scaler = ColumnScaler().fit(X)
-    assert scaler._forget(X[:4000])
-    assert_allclose(scaler.scale_, X[4000:].std(axis=0))
-
-
-def test_a_scaler_of_the_first_version_keeps_the_scale_that_codes_gave_it():
-    X = np.sort(with_codes(HONEST["readings"], [-999], 0.01)[0], axis=0)
-    inner, state = X[101:-101], ColumnScaler().fit(X)._to_state()
-    arrays = {"families": np.arange(1), "tails": np.vstack([X[:101], X[-101:]])}
-    arrays |= {"mean": inner.mean(axis=0), "squares": inner.var(axis=0) * len(inner)}
-    scaler = ColumnScaler._from_state(State(1, state.meta | {"inner_rows": len(inner)}, arrays))
-    assert_allclose(scaler.scale_, X.std())
-    assert_allclose(ColumnScaler._from_state(scaler._to_state()).scale_, X.std())
-    assert_allclose(scaler.partial_fit(X[30:]).scale_, X[30:].std())
 
 
 def test_a_lasting_change_is_learnt():
