@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from daskmm.base.arrays import Array, Matrix
 from daskmm.manifold import tasks
@@ -84,7 +85,7 @@ def choose_scales(
     sample_index = Index(exact=True).add(sample)
     neighbors = sample_index.query(sample, 1 + _SAMPLE_NEIGHBORS)[0]
     regions = _regions(neighbors)
-    region_rows = np.bincount(regions)[regions] * count / len(sample)
+    connected = _reached_both_ways(neighbors) * count / len(sample)
     seeds = _with_curves(_seeds(regions), sample, neighbors[:, 1:])
     scanned = mixed[:_SCANNED_ROWS]
     distances = _nearest_distances(scanned)
@@ -106,7 +107,7 @@ def choose_scales(
     # A tangent that spans all the columns says nothing, unless it was asked for. One column is
     # still taken as a curve, since ranks would break it at every chance gap.
     highest = settings.intrinsic_dim or min(_MAX_DIM, max(points.shape[1] - 1, 1))
-    common, level = _decide(found, region_rows[seeds], base, most_crowd, highest)
+    common, level = _decide(found, connected[seeds], base, most_crowd, highest)
     if settings.neighborhood == "growth":
         dim = common.high or rough.high
         return [Scale(low=dim, high=dim)], alike
@@ -114,7 +115,7 @@ def choose_scales(
     for region in np.unique(regions[seeds]) if np.ptp(regions[seeds]) else ():
         patches = regions[seeds] == region
         own = found.of(patches)
-        scale, own_level = _decide(own, region_rows[seeds[patches]], base, most_crowd, highest)
+        scale, own_level = _decide(own, connected[seeds[patches]], base, most_crowd, highest)
         if _needs_its_own(own, scale, own_level, common, level):
             scale_of[region] = len(scales)
             scales.append(scale if scale.high else rough)
@@ -156,6 +157,19 @@ def _regions(neighbors: Array) -> Array:
     return components(
         len(neighbors), np.repeat(np.arange(len(neighbors)), neighbors.shape[1]), neighbors.ravel()
     )
+
+
+def _reached_both_ways(neighbors: Array) -> Array:
+    """For each row, how many rows these lists lead to from it and back again.
+
+    A stray row may list rows of two clusters, but it joins them only one way.
+    """
+    rows, slots = np.nonzero(neighbors >= 0)
+    ends = rows.astype(np.int32), neighbors[rows, slots].astype(np.int32)
+    graph = sparse.csr_array((np.ones(len(rows)), ends), (len(neighbors),) * 2)
+    parts = connected_components(graph, connection="strong")[1]
+    sizes: Array = np.bincount(parts)[parts]
+    return sizes
 
 
 def _seeds(regions: Array) -> Array:
@@ -201,12 +215,12 @@ def _typical(values: Array, missing: float) -> Array:
 
 
 def _decide(
-    found: Profile, region_rows: Array, base: float, most_crowd: float, highest: int
+    found: Profile, connected: Array, base: float, most_crowd: float, highest: int
 ) -> tuple[Scale, int]:
     """The scale at the finest level where patches look flattest, and that level.
 
     Its radius then grows for as long as they stay flat and an anchor has at most ``most_crowd``
-    rows. If they never look flat, the scale has no dimension. ``region_rows`` counts the rows that
+    rows. If they never look flat, the scale has no dimension. ``connected`` counts the rows that
     are connected to each patch's seed.
     """
     share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
@@ -215,7 +229,7 @@ def _decide(
     share[1 + int(stalled.argmax()) if stalled.any() else LEVELS :] = 0
     levels = np.flatnonzero((crowd >= THINNED) | (np.arange(LEVELS) == 0))
     # A cluster must fill a patch by itself, or blobs that lie in a plane would pass for a sheet.
-    cluster_rows = crowd[2:][stalled].min(initial=np.median(region_rows))
+    cluster_rows = crowd[2:][stalled].min(initial=np.median(connected))
     fine = levels[(FEWEST_ANCHORS * crowd[levels] <= cluster_rows) | (levels == 0)]
     peak = _first_peak(share[fine], _typical(found.roughness, np.inf)[fine], highest)
     if peak is None:

@@ -74,6 +74,14 @@ def test_blobs_that_lie_in_a_plane_or_a_line_are_no_sheet(grid, apart, columns):
     assert adjusted_rand_score(kinds, IMMIsomap().fit_predict(X)) > 0.99
 
 
+@pytest.mark.parametrize("n_far", [1, 10, 20])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_far_rows_fuse_no_blobs(n_far, seed):
+    X, kinds = make_blobs(600, centers=[[0, 0], [12, 0], [6, 10]], random_state=seed)
+    far = 1000 * np.random.default_rng(seed).normal(size=(n_far, 2))
+    assert adjusted_rand_score(kinds, IMMIsomap().fit_predict(np.vstack([X, far]))[:600]) > 0.99
+
+
 def test_two_clouds_that_touch_are_two_groups():
     rng = np.random.default_rng(0)
     X, sides = rng.normal(size=(2000, 5)), np.arange(2000) % 2
