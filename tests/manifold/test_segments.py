@@ -132,7 +132,7 @@ def test_a_small_kind_is_born_past_the_sample_and_outlasts_thinning(rng):
 
 
 def test_a_kind_that_trickles_in_is_not_thinned_out_before_it_is_born():
-    """The far outliers have hardly any ties, and use up what thinning keeps of each group."""
+    """Earlier outliers have used up the rows that thinning keeps for every group."""
     rng = np.random.default_rng(0)
     outliers = np.vstack([sign * 10.0**far * np.eye(12) for sign in (-1, 1) for far in (2, 3, 4)])
     model = IMMIsomap(sample_size=1000).fit(np.vstack([outliers, X[72:9000]]))

@@ -21,38 +21,34 @@ _REMOTE = 2.0
 def affinities(neighbors: Array, distances: Array, lists: Array, listed_distances: Array) -> Array:
     """The weights (m, k) of the ties from m points to their nearest sampled rows.
 
-    ``lists`` and ``listed_distances`` (m, k) give those rows. Each squared distance is divided by
-    the spacings of both ends, as in Zelnik-Manor and Perona's local scaling. That holds back hubs:
-    the rows that, in many dimensions, are near to almost everything. A weight is ``exp(-scaled)``
-    over the neighbor's rank by this scaled distance.
+    ``lists`` and ``listed_distances`` (m, k) give those rows. A weight is the square root of the
+    share of neighbors that both ends have, divided by the neighbor's rank. Neighbors are ranked by
+    squared distance over their own spacing, the sum of the distances in their list. That holds back
+    hubs: the rows that, in many dimensions, are near to almost everything.
     """
     k = lists.shape[1]
-    weights, scaled = np.zeros(lists.shape, np.float32), np.empty(k)
+    weights, keys = np.zeros(lists.shape, np.float32), np.empty(k)
+    listed = np.zeros(len(neighbors) + 1, np.uint8)  # Padding marks the last place, which stays 0.
     for row in range(len(lists)):
-        own_spacing = _spacing(lists[row], listed_distances[row])
         for slot in range(k):
-            other, distance = lists[row, slot], listed_distances[row, slot]
-            if other < 0 or distance > _REMOTE * distances[other, -1]:
-                scaled[slot] = np.inf
-            else:
-                other_spacing = _spacing(neighbors[other], distances[other])
-                scaled[slot] = (distance / own_spacing) * (distance / other_spacing)
+            listed[lists[row, slot]] = lists[row, slot] >= 0
+        for slot in range(k):
+            other, keys[slot] = lists[row, slot], np.inf
+            if other < 0 or listed_distances[row, slot] > _REMOTE * distances[other, -1]:
+                continue
+            common, spacing = 1, 1e-300
+            for at in range(neighbors.shape[1]):
+                common += listed[neighbors[other, at]]
+                spacing += distances[other, at] if neighbors[other, at] >= 0 else 0.0
+            keys[slot] = listed_distances[row, slot] * (listed_distances[row, slot] / spacing)
+            weights[row, slot] = np.sqrt(common / (k + 1))
         for slot in range(k):
             rank = 1
             for at in range(k):
-                rank += scaled[at] < scaled[slot]
-            weights[row, slot] = np.exp(-scaled[slot]) / rank
+                rank += keys[at] < keys[slot]
+            weights[row, slot] /= rank
+            listed[lists[row, slot]] = 0
     return weights
-
-
-@kernel
-def _spacing(neighbors: Array, distances: Array) -> float:
-    """A row's mean distance to the ``neighbors`` (k,) in its list. It is never quite 0."""
-    total, count = 1e-300, 0
-    for slot in range(len(neighbors)):
-        if neighbors[slot] >= 0:
-            total, count = total + distances[slot], count + 1
-    return total / max(count, 1)
 
 
 def is_tied_to_first(distances: Array, lists: Array, listed_distances: Array) -> Array:
@@ -115,13 +111,9 @@ def _both_ways(neighbors: Array, weights: Array) -> tuple[Array, Array, Array, A
     return starts, others[:end], sums[:end], volume
 
 
-def own_share(neighbors: Array, weights: Array, labels: Array, copies: Array) -> Array:
-    """The share of each row's ties that lead into its own group. 0 without a group.
-
-    A row's other ``copies`` are its nearest neighbors, so they take up that much of its list.
-    """
+def own_share(neighbors: Array, weights: Array, labels: Array) -> Array:
+    """The share of each row's ties that lead into its own group. 0 without a group."""
     weights = np.where(neighbors >= 0, weights, 0)
     inside = (weights * (labels[neighbors] == labels[:, None])).sum(axis=1, dtype=np.float64)
     share: Array = inside / np.maximum(weights.sum(axis=1, dtype=np.float64), 1e-300)
-    taken = np.minimum((copies - 1) / np.maximum((neighbors >= 0).sum(axis=1), 1), 1)
-    return np.where(labels >= 0, share + taken * (1 - share), 0.0)
+    return np.where(labels >= 0, share, 0.0)

@@ -166,15 +166,14 @@ class _Borders:
         inside, outside = np.zeros((2, len(self.volume), len(branches)))
         inside[parts], outside[parts] = branches.T, ~branches.T
         # Ties that leave the region do not count.
-        volume = np.maximum(self.volume - self.outward, 0) + self.ties @ (inside + outside)[:, 0]
+        volume = self.volume - self.outward + self.ties @ (inside + outside)[:, 0]
         total = volume[parts].sum()
         crossing = ((self.ties @ inside) * outside).sum(axis=0) / total
-        # An outlier's share can be lost in rounding, so neither side's is taken from the other's.
-        share, rest = volume @ inside / total, volume @ outside / total
-        mixture = (inside / share - outside / rest) * volume[:, None] / total
+        share = volume @ inside / total
+        mixture = (inside / share - outside / (1 - share)) * volume[:, None] / total
         step = self._step(parts, self.axes.T @ mixture)
         # Owen's T gives the chance that two correlated normal values lie on either side of a cut.
-        in_gaussian = 2 * special.owens_t(special.ndtri(np.minimum(share, rest)), step)
+        in_gaussian = 2 * special.owens_t(special.ndtri(share), step)
         widths: Array = crossing / np.maximum(in_gaussian * widest(step), 1e-300)
         return widths
 

@@ -36,18 +36,19 @@ def exact_modularity(ties, resolution, labels):
     return surplus[labels[:, None] == labels].sum() / volume.sum()
 
 
-def test_affinities_are_a_locally_scaled_gaussian_over_rank(rng):
+def test_affinities_are_shared_neighbors_over_rank(rng):
     rows = blobs(rng, 3)[0]
     rows[0] += 100
     near, gap = nearest_lists(rows)
     near[5, 15:], gap[5, 15:] = -1, np.inf
-    exact, spacing = np.zeros(near.shape), gap.mean(axis=1, where=near >= 0)
+    exact, spacing = np.zeros(near.shape), gap.sum(axis=1, where=near >= 0)
     for row in range(len(rows)):
         tied = [s for s, other in enumerate(near[row]) if other >= 0]
         tied = [s for s in tied if gap[row, s] <= 2 * gap[near[row, s], -1]]
-        scaled = gap[row] ** 2 / (spacing[row] * spacing[near[row]])
-        for rank, slot in enumerate(sorted(tied, key=scaled.__getitem__), 1):
-            exact[row, slot] = np.exp(-scaled[slot]) / rank
+        tied.sort(key=lambda s: gap[row, s] ** 2 / spacing[near[row, s]])
+        for rank, slot in enumerate(tied, 1):
+            common = set(near[row]) & set(near[near[row, slot]]) - {-1}
+            exact[row, slot] = np.sqrt((len(common) + 1) / 21) / rank
     weights = affinities(near, gap, near, gap)
     assert_allclose(weights, exact, rtol=1e-6)
     assert not weights[0].any()
@@ -63,7 +64,7 @@ def test_affinities_are_a_locally_scaled_gaussian_over_rank(rng):
     chosen = near[np.arange(160), slots]
     assert_allclose(pulls[np.arange(160), labels[chosen]], pulls.max(axis=1), rtol=1e-6)
     own = np.where(labels < 0, 0, pulls[np.arange(160), labels] / total)
-    assert_allclose(own_share(near, weights, labels, np.ones(len(near))), own, rtol=1e-6)
+    assert_allclose(own_share(near, weights, labels), own, rtol=1e-6)
 
 
 @pytest.mark.parametrize("resolution", [0.25, 4])
