@@ -111,9 +111,13 @@ def _both_ways(neighbors: Array, weights: Array) -> tuple[Array, Array, Array, A
     return starts, others[:end], sums[:end], volume
 
 
-def own_share(neighbors: Array, weights: Array, labels: Array) -> Array:
-    """The share of each row's ties that lead into its own group. 0 without a group."""
+def own_share(neighbors: Array, weights: Array, labels: Array, copies: Array) -> Array:
+    """The share of each row's ties that lead into its own group. 0 without a group.
+
+    A row's other ``copies`` are its nearest neighbors, so they take up that much of its list.
+    """
     weights = np.where(neighbors >= 0, weights, 0)
     inside = (weights * (labels[neighbors] == labels[:, None])).sum(axis=1, dtype=np.float64)
     share: Array = inside / np.maximum(weights.sum(axis=1, dtype=np.float64), 1e-300)
-    return np.where(labels >= 0, share, 0.0)
+    taken = np.minimum((copies - 1) / np.maximum((neighbors >= 0).sum(axis=1), 1), 1)
+    return np.where(labels >= 0, share + taken * (1 - share), 0.0)

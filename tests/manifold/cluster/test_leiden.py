@@ -64,7 +64,7 @@ def test_affinities_are_shared_neighbors_over_rank(rng):
     chosen = near[np.arange(160), slots]
     assert_allclose(pulls[np.arange(160), labels[chosen]], pulls.max(axis=1), rtol=1e-6)
     own = np.where(labels < 0, 0, pulls[np.arange(160), labels] / total)
-    assert_allclose(own_share(near, weights, labels), own, rtol=1e-6)
+    assert_allclose(own_share(near, weights, labels, np.ones(len(near))), own, rtol=1e-6)
 
 
 @pytest.mark.parametrize("resolution", [0.25, 4])
