@@ -149,10 +149,12 @@ def nested(
         ascending = np.argsort(rows, kind="stable")
         largest = of_blocks(ascending, parent[ascending])
         levels.append(renumbered(np.where(rows[cut] < smallest, largest[levels[-1]], cut)))
-    for resolution in reversed(RESOLUTIONS[:level]):
-        groups = aggregate(network, levels[0])
+    for finer in range(level, 0, -1):
+        groups, resolution = aggregate(network, levels[0]), RESOLUTIONS[finer - 1]
         if np.count_nonzero(np.diff(groups.starts) == 0) >= _MANY_ISLANDS:
+            # The means stand in for rows, so they are clustered as finely as the rows were.
             _, groups, _ = networks_of_means(sample, levels[0][pieces])
+            resolution = RESOLUTIONS[finer]
         levels.insert(0, polished(groups, resolution, groups.apart(), rng)[levels[0]])
     return [found[pieces] for found in levels]
 
