@@ -47,7 +47,7 @@ RULES = {
     "geometry.anchors._CAP": NEVER,
     "geometry.anchors._REACH_RADII": 0,
     "geometry.neighborhoods._CURVE_NEIGHBORS": 8,
-    "geometry.noise._FIRM_DEGREE": 0,
+    "geometry.noise._FIRM": 0,
     "geometry.noise._SPARSE": NEVER,
     "geometry.scales._BEST": NEVER,
     "geometry.scales._FALL": NEVER,

@@ -84,7 +84,7 @@ def test_small_clouds_in_four_columns_do_not_pass_for_one_solid(count):
     assert accuracy(groups, IMMIsomap().fit_predict(rows)) >= 0.95
 
 
-@pytest.mark.parametrize(("count", "outliers"), [(3000, 3), (3000, 30), (30_000, 300)])
+@pytest.mark.parametrize(("count", "outliers"), [(3000, 3), (3000, 30), (3000, 600), (30_000, 300)])
 @pytest.mark.parametrize("later", [False, True])
 def test_background_noise_does_not_bend_the_map(count, outliers, later):
     shape = shapes.roll(count, 5)

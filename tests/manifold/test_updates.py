@@ -15,6 +15,7 @@ from daskmm.errors import InputError
 from daskmm.manifold import choice, update
 from daskmm.manifold.embed import arrangement
 from daskmm.manifold.embed.diagnostics import movement
+from daskmm.manifold.geometry import noise
 from daskmm.manifold.maintenance import inherit
 
 ROLL = shapes.roll(1400, 5)
@@ -66,6 +67,7 @@ def test_parts_that_a_thin_start_laid_out_wrongly_are_stitched_anew(monkeypatch)
     first, *later = np.split(shapes.rolled(flat), range(900, 1400, 100))
     with monkeypatch.context() as patch:
         patch.setattr(arrangement, "_MAX_PIVOT_ENDS", 0)
+        patch.setattr(noise, "_FIRM", 0)
         model = fed([first])
     assert disparity(flat[:900], model.embedding_) > 0.5
     assert disparity(flat, fed(later, model).embedding_) <= 0.01

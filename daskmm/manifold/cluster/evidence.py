@@ -9,7 +9,7 @@ from daskmm.manifold import tasks
 from daskmm.manifold.cluster.contraction import AGAINST, CONTACT, SUPPORT
 from daskmm.manifold.geometry.anchors import FARTHEST, Anchors
 from daskmm.manifold.geometry.neighborhoods import lesser, tangent_fit
-from daskmm.manifold.geometry.noise import is_noise
+from daskmm.manifold.geometry.noise import is_hanging, is_noise
 from daskmm.manifold.geometry.tangents import tangent_coordinates
 from daskmm.manifold.indexing import MEDIAN_SAMPLE, distinct, evenly
 from daskmm.manifold.state.settings import surrounding
@@ -66,7 +66,23 @@ def weigh_links(anchors: Anchors, which: Array) -> Links:
         anchors = replace(anchors, point=anchors.point[:0])
         if anchors.settings.seeks_valleys(anchors.point.shape[1]):
             anchors = replace(anchors, neighbors=anchors.neighbors[:, :COUNTED_LINKS].copy())
-    return Links(*tasks.map_rows(_weigh, (anchors, asked), which))
+    links = Links(*tasks.map_rows(_weigh, (anchors, asked), which))
+    on_sheets = which[anchors.dim[which] > 1]
+    if anchors.settings.neighborhood != "robust" or not len(on_sheets):
+        return links
+    return replace(links, passable=_without_hanging(links, on_sheets, len(anchors)))
+
+
+def _without_hanging(links: Links, on_sheets: Array, n_anchors: int) -> Array:
+    """Marks the passable links (m,), but for those of the anchors ``on_sheets`` that only hang on.
+
+    A path through such anchors could jump across a fold, from one row of noise to the next.
+    """
+    degrees = np.bincount(links.pairs[links.passable].ravel(), minlength=n_anchors)
+    hanging = np.zeros(n_anchors, bool)
+    hanging[on_sheets] = is_hanging(degrees[on_sheets])
+    passable: Array = links.passable & ~hanging[links.pairs].any(axis=1)
+    return passable
 
 
 def _weigh(anchors: Anchors, asked: Array, which: Array) -> tuple[Array, Array, Array, Array]:
