@@ -12,6 +12,7 @@ from daskmm.manifold import tasks
 from daskmm.manifold.cluster.leiden import Network
 from daskmm.manifold.neighbors.nearest_lists import by_locality
 
+_SPACING_RANK = 10  # A row's spacing is its mean distance to this many neighbors.
 # A row has no tie to a neighbor that lies this many times as far from it as from its own farthest
 # neighbor. Such a row is an outlier, or in a group too small to fill its list.
 _REMOTE = 2.0
@@ -23,8 +24,8 @@ def affinities(neighbors: Array, distances: Array, lists: Array, listed_distance
 
     ``lists`` and ``listed_distances`` (m, k) give those rows. A weight is the square root of the
     share of neighbors that both ends have, divided by the neighbor's rank. Neighbors are ranked by
-    squared distance over their own spacing, the sum of the distances in their list. That holds back
-    hubs: the rows that, in many dimensions, are near to almost everything.
+    squared distance over their own spacing, which holds back hubs: the rows that, in many
+    dimensions, are near to almost everything.
     """
     k = lists.shape[1]
     weights, keys = np.zeros(lists.shape, np.float32), np.empty(k)
@@ -39,6 +40,7 @@ def affinities(neighbors: Array, distances: Array, lists: Array, listed_distance
             common, spacing = 1, 1e-300
             for at in range(neighbors.shape[1]):
                 common += listed[neighbors[other, at]]
+            for at in range(_SPACING_RANK):
                 spacing += distances[other, at] if neighbors[other, at] >= 0 else 0.0
             keys[slot] = listed_distances[row, slot] * (listed_distances[row, slot] / spacing)
             weights[row, slot] = np.sqrt(common / (k + 1))

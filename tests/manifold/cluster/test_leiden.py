@@ -41,11 +41,11 @@ def test_affinities_are_shared_neighbors_over_rank(rng):
     rows[0] += 100
     near, gap = nearest_lists(rows)
     near[5, 15:], gap[5, 15:] = -1, np.inf
-    exact, spacing = np.zeros(near.shape), gap.sum(axis=1, where=near >= 0)
+    exact = np.zeros(near.shape)
     for row in range(len(rows)):
         tied = [s for s, other in enumerate(near[row]) if other >= 0]
         tied = [s for s in tied if gap[row, s] <= 2 * gap[near[row, s], -1]]
-        tied.sort(key=lambda s: gap[row, s] ** 2 / spacing[near[row, s]])
+        tied.sort(key=lambda s: gap[row, s] ** 2 / gap[near[row, s], :10].mean())
         for rank, slot in enumerate(tied, 1):
             common = set(near[row]) & set(near[near[row, slot]]) - {-1}
             exact[row, slot] = np.sqrt((len(common) + 1) / 21) / rank
