@@ -107,15 +107,16 @@ def choose_scales(
     # A tangent that spans all the columns says nothing, unless it was asked for. One column is
     # still taken as a curve, since ranks would break it at every chance gap.
     highest = settings.intrinsic_dim or min(_MAX_DIM, max(points.shape[1] - 1, 1))
-    common, level = _decide(found, connected[seeds], base, most_crowd, highest)
+    common, level = _decide(found, regions[seeds], connected[seeds], base, most_crowd, highest)
     if settings.neighborhood == "growth":
         dim = common.high or rough.high
         return [Scale(low=dim, high=dim)], alike
     scales, scale_of = [common if common.high else rough], np.zeros(regions.max() + 1, np.int64)
     for region in np.unique(regions[seeds]) if np.ptp(regions[seeds]) else ():
-        patches = regions[seeds] == region
-        own = found.of(patches)
-        scale, own_level = _decide(own, connected[seeds[patches]], base, most_crowd, highest)
+        own, inside = found.of(regions[seeds] == region), seeds[regions[seeds] == region]
+        scale, own_level = _decide(
+            own, regions[inside], connected[inside], base, most_crowd, highest
+        )
         if _needs_its_own(own, scale, own_level, common, level):
             scale_of[region] = len(scales)
             scales.append(scale if scale.high else rough)
@@ -215,13 +216,13 @@ def _typical(values: Array, missing: float) -> Array:
 
 
 def _decide(
-    found: Profile, connected: Array, base: float, most_crowd: float, highest: int
+    found: Profile, regions: Array, connected: Array, base: float, most_crowd: float, highest: int
 ) -> tuple[Scale, int]:
     """The scale at the finest level where patches look flattest, and that level.
 
     Its radius then grows for as long as they stay flat and an anchor has at most ``most_crowd``
-    rows. If they never look flat, the scale has no dimension. ``connected`` counts the rows that
-    are connected to each patch's seed.
+    rows. If they never look flat, the scale has no dimension. ``regions`` has each patch's region,
+    and ``connected`` counts the rows that are connected to its seed.
     """
     share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
     # Where a larger radius gathers no more rows, whole clusters have shrunk to points.
@@ -242,7 +243,8 @@ def _decide(
     for coarser in range(level + 1, LEVELS):
         if coarser in levels and share[coarser, dim] < least:
             break
-        if _uncovers_curve(found, level, coarser, dim):
+        # A curve in a region of its own gets its own scale instead.
+        if not np.ptp(regions) and _uncovers_curve(found, level, coarser, dim):
             level = thinned = coarser
         elif coarser in levels and crowd[coarser] <= most_crowd:
             thinned = coarser
