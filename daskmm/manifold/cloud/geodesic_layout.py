@@ -17,6 +17,9 @@ from daskmm.manifold.state.sample import Sample
 from daskmm.manifold.state.table import Table, Undoable
 
 _LONGEST = 1e6  # Longer edges are cut to this many median ones, so that their squares fit float32.
+# A point is placed as if it were at most this many median edges from its nearest row. Squaring a
+# far point's distances would throw it off the map in no meaningful direction.
+_FARTHEST = 4
 _TASKS = 8  # The landmarks' shortest paths are shared among so many tasks.
 
 
@@ -106,6 +109,7 @@ class GeodesicLayout(Undoable):
     def _extended(self, neighbors: Array, distances: Array) -> dict[str, Array]:
         """Points' geodesics by way of their neighbors, and their positions beside the nearest."""
         known, nearest, steps = self.rows.geodesic, neighbors[:, 0], distances / self.unit
+        steps -= np.maximum(steps[:, :1] - _FARTHEST, 0)
         paths = np.full((len(neighbors), known.shape[1]), np.inf, np.float32)
         for slot in range(neighbors.shape[1]):
             onward = known[neighbors[:, slot]] + steps[:, slot, None].clip(max=_LONGEST)

@@ -232,3 +232,9 @@ def test_a_shared_pool_of_one_thread_gives_the_same_map():
     with ThreadPoolExecutor(1) as pool, dask.config.set(pool=pool):
         pooled = IMMIsomap().fit(DIGITS[:400])
     assert_same_map(pooled, IMMIsomap().fit(DIGITS[:400]))
+
+
+def test_a_later_glitch_is_shown_near_a_geodesic_map():
+    model, rows = IMMIsomap(n_components=3).fit(DIGITS[:1200]), DIGITS[1200:1260].copy()
+    extent, rows[0, 20] = np.abs(model.embedding_).max(), 1e8
+    assert np.abs(model.partial_fit(rows).embedding_).max() < 2 * extent
