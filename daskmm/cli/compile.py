@@ -22,6 +22,7 @@ def compile() -> None:
 
     rng, roll = np.random.default_rng(0), swiss_roll()[0]
     noisy = roll[rng.integers(len(roll), size=_LARGE)] + rng.normal(0, 0.3, (_LARGE, 3))
+    line = np.outer(rng.uniform(40, 80, 500), np.ones(3))
     labels = rng.integers(_COLUMNS, size=_LARGE) // 4
     clouds = rng.normal(size=(_LARGE, _COLUMNS)) + 6 * np.eye(_COLUMNS)[labels]
     words = sparse.random_array((2400, 2000), density=0.01, format="csr", rng=rng)
@@ -31,7 +32,9 @@ def compile() -> None:
         (IMMIsomap(), roll),
         (IMMIsomap(), noisy @ np.eye(3, _COLUMNS)),
         (IMMIsomap(sample_size=2000), noisy),
+        (IMMIsomap(), np.vstack([line, roll])),
         (IMMIsomap.paper(), roll),
+        (IMMIsomap(), clouds[:500, :2]),
         (IMMIsomap(), clouds),
         (IMMIsomap(), clouds[:200]),
         (IMMIsomap(sample_size=1000), clouds[:2000]),
