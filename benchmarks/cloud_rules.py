@@ -8,6 +8,7 @@ The rules for small parts show only in small samples, as with ``--rows 350``.
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -129,34 +130,49 @@ def measure(life, settings, seed):
     }
 
 
-def measure_all(lives, settings, seeds):
-    runs = {
-        (name, seed): measure(life, settings, seed)
-        for name, life in lives.items()
-        for seed in range(seeds)
-    }
-    return pd.DataFrame(runs).T.groupby(level=0, sort=False).mean()
+def switched_off(rule):
+    target, off = RULES[rule]
+    return patch(f"daskmm.manifold.cluster.{target}", off)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def compare_rules(description, rules, switched_off, measurer, seeds, rows=None):
+    """The command line: print the usual figures, and their changes without each of the ``rules``.
+
+    ``measurer`` takes a `Life`, and gives a function of the settings and a seed that measures it.
+    """
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path)
-    parser.add_argument("rules", nargs="*", default=list(RULES), help=", ".join(RULES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("rules", nargs="*", default=list(rules), help=", ".join(rules))
+    parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--sets", nargs="+", default=SETS + STREAMS)
-    parser.add_argument("--rows", type=int, help="take only this many rows of each set")
+    parser.add_argument("--rows", type=int, default=rows, help="how many rows of each set to take")
     options = parser.parse_args()
     dask.config.set(scheduler="synchronous")
     settings = default_settings()
-    lives = {name: searched(options.data, name, settings, options.rows) for name in options.sets}
-    usual = measure_all(lives, settings, options.seeds)
+    measures = {
+        name: measurer(searched(options.data, name, settings, options.rows))
+        for name in options.sets
+    }
+
+    def measure_all():
+        runs = {
+            (name, seed): own(settings, seed)
+            for name, own in measures.items()
+            for seed in range(options.seeds)
+        }
+        return pd.DataFrame(runs).T.groupby(level=0, sort=False).mean()
+
+    usual = measure_all()
     print(usual.round(3).to_string())
     kinds = np.where(usual.index.isin(SETS), "rough sets", "streams")
     for rule in options.rules:
-        target, off = RULES[rule]
-        with patch(f"daskmm.manifold.cluster.{target}", off):
-            change = measure_all(lives, settings, options.seeds) - usual
+        with switched_off(rule):
+            change = measure_all() - usual
         print(f"\nWithout {rule}:\n{change.groupby(kinds).mean().round(3).to_string()}", flush=True)
+
+
+def main():
+    compare_rules(__doc__, RULES, switched_off, lambda life: partial(measure, life), seeds=3)
 
 
 if __name__ == "__main__":

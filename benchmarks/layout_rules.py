@@ -6,22 +6,18 @@ line gives the changes from the usual figures. "Placed" is the recall of new row
 Old rows' movement is "moved" in the worst small batch, and "redrawn" on average in large ones.
 """
 
-import argparse
 from contextlib import contextmanager
 from inspect import unwrap
 from itertools import pairwise
-from pathlib import Path
 from unittest.mock import patch
 
-import dask
 import numpy as np
-import pandas as pd
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 from sklearn.neighbors import NearestNeighbors
 
-from benchmarks.cloud_rules import STREAMS, default_settings, sample_of, searched
-from benchmarks.map_measures import SETS, ten_nearest, vote
+from benchmarks.cloud_rules import compare_rules, sample_of
+from benchmarks.map_measures import ten_nearest, vote
 from daskmm.compiled import sum_kernel
 from daskmm.manifold.cloud.graph import NEIGHBORS, KnnGraph
 from daskmm.manifold.cloud.neighbor_layout import NeighborLayout
@@ -115,33 +111,8 @@ class Case:
         )
 
 
-def measure_all(cases, settings, seeds):
-    runs = {
-        (name, seed): case.measure(settings, seed)
-        for name, case in cases.items()
-        for seed in range(seeds)
-    }
-    return pd.DataFrame(runs).T.groupby(level=0, sort=False).mean()
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("rules", nargs="*", default=list(RULES), help=", ".join(RULES))
-    parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--sets", nargs="+", default=SETS + STREAMS)
-    parser.add_argument("--rows", type=int, default=4000, help="how many rows of each set")
-    options = parser.parse_args()
-    dask.config.set(scheduler="synchronous")
-    settings = default_settings()
-    cases = {own: Case(searched(options.data, own, settings, options.rows)) for own in options.sets}
-    usual = measure_all(cases, settings, options.seeds)
-    print(usual.round(3).to_string())
-    kinds = np.where(usual.index.isin(SETS), "rough sets", "streams")
-    for rule in options.rules:
-        with switched_off(rule):
-            change = measure_all(cases, settings, options.seeds) - usual
-        print(f"\nWithout {rule}:\n{change.groupby(kinds).mean().round(3).to_string()}", flush=True)
+    compare_rules(__doc__, RULES, switched_off, lambda life: Case(life).measure, seeds=1, rows=4000)
 
 
 if __name__ == "__main__":
