@@ -16,6 +16,7 @@ from daskmm.manifold.cluster.contraction import SUPPORT
 from daskmm.manifold.cluster.evidence import COUNTED_LINKS, Links
 from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.indexing import distinct
+from daskmm.manifold.neighbors.connectivity import root
 from daskmm.manifold.state.settings import FEWEST_IN_GROUP
 
 # A valley's depth is a difference of square roots of counts, which vary by 0.5 whatever their mean.
@@ -75,7 +76,7 @@ def _join(
     parent, at_peak = np.arange(n), profiles[:, k - 1].copy()
     joins, n_joins = np.empty((n, 2), np.int64), 0
     for link in range(len(pairs)):
-        low, high = _root(parent, ends[link, 0]), _root(parent, ends[link, 1])
+        low, high = root(parent, ends[link, 0]), root(parent, ends[link, 1])
         if low == high:
             continue
         if at_peak[low] < at_peak[high]:
@@ -117,11 +118,3 @@ def _depth(first: Array, second: Array, radius: float, expected: int) -> float:
     while found < expected and max(first[found], second[found]) <= radius:
         found += 1
     return float(np.sqrt(expected + 3 / 8) - np.sqrt(found + 3 / 8))
-
-
-@kernel
-def _root(parent: Array, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node

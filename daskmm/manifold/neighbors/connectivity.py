@@ -24,15 +24,18 @@ def _union(n: int, first: Array, second: Array) -> tuple[Array, Array]:
     parent = np.arange(n)
     taken = np.zeros(len(first), np.bool_)
     for edge in range(len(first)):
-        a, b = first[edge], second[edge]
-        while parent[a] != a:
-            parent[a] = parent[parent[a]]
-            a = parent[a]
-        while parent[b] != b:
-            parent[b] = parent[parent[b]]
-            b = parent[b]
+        a, b = root(parent, first[edge]), root(parent, second[edge])
         taken[edge] = a != b
         parent[max(a, b)] = min(a, b)
     for node in range(n):
         parent[node] = parent[parent[node]]
     return parent, taken
+
+
+@kernel
+def root(parent: Array, node: int) -> int:
+    """The root of a node's tree in a union-find forest. It shortens the way there in ``parent``."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
