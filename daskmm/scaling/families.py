@@ -23,6 +23,8 @@ _NEIGHBOR_RATIO = 2.5
 _SIZE_RATIO = 5
 # Nor do any two differ in spread by this factor, unless neighbours correlate as a spectrum's do.
 _SPREAD_RATIO, _SMOOTH_CORRELATION = 10, 0.9
+# Ratings and small counts have up to this many values, and one of them may have two by chance.
+_MANY_VALUES = 10
 # Allowances for a sample of principal components: in their order, and in their means.
 _RISE, _OFF_CENTER = 1.25, 0.25
 
@@ -33,6 +35,7 @@ _FAMILY_NAME = re.compile(
     r"|x?(\d{3,}|\d+[.,]\d+) ?(nm|cm-1)?",  # Wavelengths.
     re.IGNORECASE,
 )
+_COORDINATES = ["x", "y", "z"]
 _CATEGORY_MARK = "=(other 1)"
 
 
@@ -45,7 +48,7 @@ def find_families(
     """
     families = np.arange(len(means))
     for columns in _numbered_alike(names, len(means)):
-        is_named = names is not None and all(_FAMILY_NAME.fullmatch(names[at]) for at in columns)
+        is_named = names is not None and _name_a_family([names[at] for at in columns])
         could_be = len(columns) > 2 or len(columns) == len(means)
         values = means[columns], deviations[columns], rows[:, columns]
         if is_named or (could_be and _have_like_values(*values)):
@@ -65,13 +68,19 @@ def _numbered_alike(names: Sequence[str] | None, width: int) -> list[list[int]]:
     return list(groups.values())
 
 
+def _name_a_family(names: list[str]) -> bool:
+    """Whether these names leave no doubt."""
+    return sorted(map(str.lower, names)) == _COORDINATES or all(map(_FAMILY_NAME.fullmatch, names))
+
+
 def _have_like_values(means: Array, deviations: Array, rows: Array) -> bool:
     """Whether columns look like principal components, or like pixels, spectra or embeddings.
 
     The first are centred and fall in spread. The others change little from one column to the
     next, and no column dwarfs the rest. Constant columns tell nothing, and are passed over.
     """
-    means, deviations = means[deviations > 0], deviations[deviations > 0]
+    varies = deviations > 0
+    means, deviations = means[varies], deviations[varies]
     if len(deviations) < 2:
         return True
     steps = np.diff(np.log(deviations))
@@ -85,7 +94,14 @@ def _have_like_values(means: Array, deviations: Array, rows: Array) -> bool:
         np.mean(abs(steps)) < np.log(_NEIGHBOR_RATIO)
         and sizes.max() < _SIZE_RATIO * np.median(sizes)
         and (deviations.max() < _SPREAD_RATIO * deviations.min() or _are_smooth_curves(rows))
+        and not _has_odd_flag(rows[:, varies])
     )
+
+
+def _has_odd_flag(rows: Array) -> bool:
+    """Whether a column has just two values, as for yes and no, among columns that have many."""
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0), axis=0)
+    return bool((n_values == 2).any() and np.median(n_values) > _MANY_VALUES)
 
 
 def _are_smooth_curves(rows: Array) -> bool:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,7 +36,7 @@ def slow_clipped(column):
     count = len(column)
     outer = max(count // 200, min(5, count // 20))
     low, high = sorted(column)[outer], sorted(column)[-1 - outer]
-    is_wild = [not 2 * low - high <= value <= 2 * high - low for value in column]
+    is_wild = [not 4 * low - 3 * high <= value <= 4 * high - 3 * low for value in column]
     return np.where(is_wild, np.clip(column, low, high), column)
 
 
@@ -42,6 +44,22 @@ def slow_clipped(column):
 def test_clean_rows_get_their_plain_scales(size):
     X = readings(3000)
     assert_allclose(in_batches(X, size).transform(X), StandardScaler().fit_transform(X), atol=1e-9)
+
+
+def test_the_long_tails_of_honest_measurements_are_not_clipped():
+    X = load_breast_cancer().data
+    assert_allclose(ColumnScaler(columns="unlike").fit(X).scale_, X.std(axis=0))
+
+
+def test_a_scaler_stored_in_version_1_keeps_its_scales():
+    X = readings(200)
+    X[0, 1] += 12 * SPREADS[1]  # This was wild by that version's rule.
+    state = ColumnScaler().fit(X)._to_state()
+    meta = {key: value for key, value in state.meta.items() if key != "reach"}
+    old = ColumnScaler._from_state(replace(state, version=1, meta=meta))
+    X[0, 1] = np.sort(X[:, 1])[-6]
+    assert_allclose(ColumnScaler._from_state(old._to_state()).scale_, X.std(axis=0))
+    assert_allclose(old.partial_fit(more := readings(200, 1)).scale_, np.r_[X, more].std(0), 0.01)
 
 
 @pytest.mark.parametrize("size", [13, 400, 9000])
@@ -52,7 +70,7 @@ def test_heavy_tails_are_clipped_alike_in_any_batches(size):
     assert_allclose(in_batches(X, size).scale_, clipped.std(axis=0))
 
 
-@pytest.mark.parametrize("glitch", [5503, -9999, 1e30])
+@pytest.mark.parametrize("glitch", [5503, -9999, 1e9, 1e30])
 @pytest.mark.parametrize(("count", "size"), [(150, 150), (4000, 30), (4000, 4000)])
 @pytest.mark.parametrize("at", [0, 148])
 def test_a_few_wild_readings_change_no_scale(glitch, count, size, at):
@@ -104,6 +122,11 @@ ONE_FAMILY = {
     "some bands": spectra(40),
     "wavelengths": named(WINE.to_numpy(), "4{:02}nm"),
     "embeddings": np.random.default_rng(0).normal(size=(50, 384)),
+    "short embeddings": np.random.default_rng(0).normal(size=(50, 16)) * np.tile([1, 2.2], 8),
+    "small counts": np.random.default_rng(0).binomial([1, 2, 3, 3, 2, 4], 0.5, (200, 6)),
+    "unnamed coordinates": readings(99) / SPREADS % 5,
+    "a glitch in a constant column": np.c_[readings(99) / SPREADS % 5, np.eye(99)[0] * 1e9],
+    "a flat point cloud": pd.DataFrame(readings(200), columns=list("XYZ")),
     "a vector": named(WINE.to_numpy(), "v[{}]"),
     "components": COMPONENTS,
     "named components": named(COMPONENTS + 1000, "PC{}"),
@@ -126,6 +149,14 @@ def test_unlike_columns_are_scaled_whatever_their_names(table, form):
     scaled = ColumnScaler(columns="unlike").fit_transform(form(table))
     assert_allclose(np.median(scaled.std(axis=0)), 1, rtol=0.01)
     assert np.ptp(scaled.std(axis=0)) < 0.6
+
+
+@pytest.mark.parametrize("form", [np.array, lambda X: named(X, "x{}")])
+def test_a_flag_among_measurements_shows_that_they_are_a_table(form):
+    X = np.random.default_rng(0).random((200, 8))
+    assert not ColumnScaler(columns="unlike").fit(form(X)).changes_rows
+    X[:, 3] = X[:, 3] > 0.8
+    assert_allclose(ColumnScaler(columns="unlike").fit(form(X)).scale_, X.std(axis=0))
 
 
 def test_a_few_sparse_columns_are_scaled_and_stay_sparse():
