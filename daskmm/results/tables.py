@@ -6,6 +6,7 @@ A map gives the columns ``manifold``, ``x0``, ``x1``, ..., ``novelty``, ``manifo
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from daskmm.base.arrays import dense
@@ -46,6 +47,8 @@ def apply_table(version: Version, step: str | None, request: Request, chunk: Chu
         return _map_columns(view, labels, positions, novelty, view.reasons(X, novelty))
 
     results = _joined({name: columns(name) for name in version.choose_steps(step)})
+    if isinstance(version, WorkflowVersion) and _DEFAULT_NAMES["times"] not in chunk.kept:
+        chunk = replace(chunk, time_name=_DEFAULT_NAMES["times"])  # As in the workflow's export.
     # A label column that only the model remembers was set aside, but was not asked for.
     return with_identifiers(chunk, request.without(["label"]).options, results)
 

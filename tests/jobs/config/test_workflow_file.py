@@ -144,6 +144,8 @@ def test_a_starter_takes_every_reading_flag(tmp_path, cli):
     assert list(out)[:5] == ["n", "time", "who", "note", "manifold"]
     assert out["who"].tolist() == [f"c{n}" for n in (*range(30), *range(29, 50))]
     assert out["time"][1] == pd.Timestamp("2024-03-02")
+    cli("apply", path, tmp_path / "incoming/0.csv", "--out", tmp_path / "new.parquet")
+    assert list(pd.read_parquet(tmp_path / "new.parquet"))[:5] == list(out)[:5]
     assert "takes error, drop" in cli("init", tmp_path / "x.toml", "--missing", "x", status=2).err
 
 

@@ -151,8 +151,8 @@ def test_apply_gives_the_ids_and_times_of_rows_that_have_them(toml, cli, tmp_pat
     run(toml)
     cli("apply", toml, dated, "--out", out := tmp_path / "out.csv", *flags)
     table = pd.read_csv(out)
-    assert sorted(table) == ["day", "key", "x0", "x1"]
+    assert sorted(table) == ["day"] * bool(flags) + ["key", "time", "x0", "x1"]
     assert_array_equal(table["key"], rows["key"])
-    assert_array_equal(pd.to_datetime(table["day"]).dt.date, rows["day"].dt.date)
+    assert_array_equal(pd.to_datetime(table["time"]).dt.date, rows["day"].dt.date)
     cli("apply", toml, bare, "--out", out)
     assert list(pd.read_csv(out)) == ["x0", "x1"]
