@@ -115,6 +115,7 @@ class IMMIsomap(
         where the map does not reach. The others are placed among those, and not kept. "auto" is
         250,000, and less for a large batch of wide rows from Dask or Zarr. A cloud takes a batch
         of up to a tenth of this size whole, and thins it out once as many rows have followed.
+        If a given size leaves many groups only a few rows each, a batch adds up to 5,000 rows.
     random_state : int, RandomState or None, default=0
 
     Attributes

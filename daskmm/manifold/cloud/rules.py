@@ -18,9 +18,8 @@ from daskmm.manifold.cloud.graph import NEIGHBORS, KnnGraph
 from daskmm.manifold.cloud.grouper import CommunityGrouper
 from daskmm.manifold.cloud.neighbor_layout import NeighborLayout
 from daskmm.manifold.cluster.affinity import is_tied_to_first
-from daskmm.manifold.cluster.ties import GAP
 from daskmm.manifold.embed.diagnostics import diagnose_cloud
-from daskmm.manifold.extend.novelty import NEAREST
+from daskmm.manifold.extend.novelty import is_thin
 from daskmm.manifold.extend.unsampled import choose_supports, nearest_on_map
 from daskmm.manifold.neighbors.index import Index
 from daskmm.manifold.records import UNPLACED, Event
@@ -130,7 +129,7 @@ class Cloud(Undoable):
                 neighbors[rows], distances[rows] = graph.query(points[rows])
             leaders[rows], is_tied = self.grouper.leaders(neighbors[rows], distances[rows])
             outlying[rows] = ~is_tied
-        measured = graph.novelty(neighbors, distances), _is_thin(neighbors, distances), outlying
+        measured = graph.novelty(neighbors, distances), is_thin(neighbors, distances), outlying
         if not with_supports:
             return Coverage(*measured)
         placed, shown = self.layout.place_by(neighbors, distances), self.layout.rows.position
@@ -168,13 +167,3 @@ class Cloud(Undoable):
         kind = NeighborLayout if sample.settings.keeps_neighbors else GeodesicLayout
         layout = kind.unpack(part_of(packed, "layout"), graph, shown.positions)
         return cls(sample.settings, graph, grouper, layout)
-
-
-def _is_thin(neighbors: Array, distances: Array) -> Array:
-    """Marks the points (m,) whose lists hold a few near rows, then a gap, and then the rest.
-
-    The sample has too few rows of such a point's group to fill a list, and so to keep the group
-    apart. A point with fewer than `NEAREST` near rows needs no mark, since it is novel.
-    """
-    nearer, farther = distances[:, NEAREST - 1 : -1], distances[:, NEAREST:]
-    return np.asarray(((farther > GAP * nearer) & (neighbors[:, NEAREST:] >= 0)).any(axis=1))

@@ -4,6 +4,7 @@ import numpy as np
 
 from daskmm.base.arrays import Array
 from daskmm.compiled import kernel
+from daskmm.manifold.cluster.ties import GAP
 
 FALSE_ALARM_RATE = 0.01
 NEAREST = 3  # A score is the mean distance to so many rows. With one, false alarms are commoner.
@@ -33,6 +34,16 @@ def relative(score: Array, limit: float) -> Array:
     """The scores as novelty, which is 1 at the threshold ``limit``."""
     novelty: Array = np.minimum(score, MOST_NOVEL * limit) / limit
     return novelty
+
+
+def is_thin(neighbors: Array, distances: Array) -> Array:
+    """Marks the points (m,) whose lists hold a few near rows, then a gap, and then the rest.
+
+    The sample has too few rows of such a point's group to fill a list, and so to keep the group
+    apart. A point with fewer than `NEAREST` near rows needs no mark, since it is novel.
+    """
+    nearer, farther = distances[:, NEAREST - 1 : -1], distances[:, NEAREST:]
+    return np.asarray(((farther > GAP * nearer) & (neighbors[:, NEAREST:] >= 0)).any(axis=1))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """A batch as blocks that workers read in place, and what they report of it."""
 
+import warnings
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,8 +14,11 @@ from daskmm.base.arrays import Array, Matrix
 from daskmm.base.inputs import Rows
 from daskmm.base.segments import Segment, SegmentWriter
 from daskmm.manifold import tasks
+from daskmm.manifold.extend.novelty import is_thin
 from daskmm.manifold.extend.recording import writer_for
+from daskmm.manifold.indexing import MEDIAN_SAMPLE, evenly
 from daskmm.manifold.neighbors.duplicates import UNSEEN, KeyIndex, fingerprints
+from daskmm.manifold.neighbors.index import Index
 from daskmm.manifold.state.arrivals import NO_LEADER, Block
 from daskmm.manifold.state.model import MapState
 from daskmm.manifold.state.parts import SUPPORTS, Coverage, Probe
@@ -29,6 +33,9 @@ _SAMPLE = 250_000  # More rows than this hardly change a map of a few dimensions
 _NOVEL_PER_DRAWN, _LEAST_NOVEL = 0.05, 5000
 # A block offers its share of those, but at least this many, since a new kind may lie in one block.
 _LEAST_OFFERED = 32
+# A sample is too small if this share of its rows `is_thin`, in lists of this length. By chance, a
+# quarter of a curve's rows are. It is then drawn again, so many times larger.
+_THIN_SHARE, _LISTED, _ENLARGED = 1 / 3, 20, 3
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,22 @@ class Batch:
         return room
 
     def sample(self, rng: np.random.Generator) -> tuple[Drawn, list[Segment]]:
-        """A random sample, and the rows that a map does not cover. Also each block's novelty."""
+        """A random sample, and the rows that a map does not cover. Also each block's novelty.
+
+        A sample that is too small to hold the groups grows by as many rows as novel ones may add.
+        It grows evenly, since rows that were added only where it is thin would make false peaks.
+        """
         drawn, novelty = self._draw(self.n_sampled, rng)
+        while self.n_sampled < self.count and _is_too_small(self._model, drawn):
+            if self.n_sampled >= _LEAST_NOVEL:
+                warnings.warn(
+                    f"sample_size={self._model.settings.sample_size} leaves many groups only a few "
+                    "rows each, so they may be merged. Raise it.",
+                    stacklevel=2,
+                )
+                break
+            self.n_sampled = min(_ENLARGED * self.n_sampled, _LEAST_NOVEL, self.count)
+            drawn, novelty = self._draw(self.n_sampled, rng)
         if 2 * len(drawn.keys) < self.n_sampled:  # Copies took up most of the sample.
             return self._draw(min(self.count, self.n_sampled**2 // len(drawn.keys)), rng)
         return drawn, novelty
@@ -143,6 +164,17 @@ def _n_sampled(model: MapState, rows: Rows, count: int, total: int) -> int:
     if settings.sample_size or rows.in_memory or sparse.issparse(points):
         return wanted
     return min(wanted, max(_LEAST_SAMPLE, _SAMPLE_BYTES // (points.shape[1] * points.itemsize)))
+
+
+def _is_too_small(model: MapState, drawn: Drawn) -> bool:
+    """Whether the ``sample_size`` that was given for a young map leaves many groups a few rows."""
+    old = model.sampled
+    if not isinstance(model.settings.sample_size, int) or len(old) >= _LEAST_NOVEL:
+        return False
+    points = _distinct(_joined([_once_each(old.point, old.key), drawn])).points
+    some = evenly(np.arange(points.shape[0]), MEDIAN_SAMPLE)
+    index = Index(model.settings.manhattan, exact=True).add(points)
+    return bool(is_thin(*index.query_own(some, _LISTED, tasks.parallel_map)).mean() > _THIN_SHARE)
 
 
 def _accepted(offers: Sequence[_Offer], most_novel: int) -> Drawn:
