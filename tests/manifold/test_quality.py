@@ -103,9 +103,19 @@ def test_sheets_among_wide_sparse_rows_stay_whole(count, parts):
     assert accuracy(shape.groups, IMMIsomap().fit_predict(rows)) >= 0.99
 
 
-def test_thin_rolls_stay_in_one_piece():
-    counts = [IMMIsomap().fit(shapes.roll(700, seed=seed).rows).n_manifolds_ for seed in range(12)]
-    assert counts == [1] * 12
+@pytest.mark.parametrize(("count", "seeds"), [(700, range(12)), (500, [10, 19, 23, 24, 35, 37])])
+def test_thin_rolls_stay_in_one_piece(count, seeds):
+    counts = {IMMIsomap().fit(shapes.roll(count, seed=seed).rows).n_manifolds_ for seed in seeds}
+    assert counts == {1}
+
+
+@pytest.mark.parametrize(("parts", "seed"), [(1, 3), (1, 4), (5, 1), (5, 2)])
+def test_much_background_noise_does_not_pass_for_a_solid(parts, seed):
+    shape, rng = shapes.roll(2500, parts, seed=seed), np.random.default_rng(seed + 50)
+    noise = rng.uniform(shape.rows.min(0), shape.rows.max(0), (750, 3))
+    model = IMMIsomap().fit(np.vstack([shape.rows, noise]))
+    assert model.n_manifolds_ == parts
+    assert disparity(shape.flat, model.embedding_[:2500]) <= 0.005
 
 
 def test_a_line_through_a_sheet_stays_whole():
@@ -122,6 +132,8 @@ def test_a_line_through_a_sheet_stays_whole():
         (2000, 0.05, 8),
         (2000, 0.05, 9),
         (2000, 0.05, 33),
+        (2000, 0.05, 130),
+        (2000, 0.05, 136),
         (2000, 0.1, 2),
         (5000, 0.5, 3),
         (20_000, 0.1, 7),
@@ -143,6 +155,16 @@ def test_noise_that_hides_only_a_line_does_not_break_it(count, share, noise, see
     model = IMMIsomap().fit(rows)
     assert model.n_manifolds_ == 2
     assert accuracy(shape.groups, model.labels_) >= 0.98
+
+
+@pytest.mark.parametrize(("share", "degrees"), [(0.05, 90), (0.2, 30)])
+@pytest.mark.parametrize("seed", [102, 104, 105, 108])
+def test_a_line_that_keeps_some_of_its_noise_is_still_a_line(share, degrees, seed):
+    shape = shapes.pierced(2000, share, degrees, seed)
+    rows = shape.rows + np.random.default_rng(seed + 999).normal(0, 0.01, shape.rows.shape)
+    model = IMMIsomap().fit(rows)
+    assert model.n_manifolds_ == 2
+    assert accuracy(shape.groups, model.labels_) >= 0.96
 
 
 def test_manhattan_distances_in_many_columns_open_no_gaps():

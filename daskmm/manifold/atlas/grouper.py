@@ -192,8 +192,8 @@ class AnchorGrouper(Undoable):
         return cls(graph, Table(group=arrays["group"]), tallies, **meta)
 
     def _grouping(self, sample: Sample) -> Grouping:
-        piles = self.graph.rows.anchor[sample.is_pile]
-        return Grouping(self.anchors.group, self.tallies, len(sample), sample.smallest, piles)
+        anchor, groups = self.graph.rows.anchor, (self.anchors.group, self.tallies)
+        return Grouping(*groups, sample.points, anchor, sample.smallest, anchor[sample.is_pile])
 
     def _hold_rows(self, sample: Sample, shown: Array) -> tuple[Event, ...]:
         """Attach old rows that would change group to an anchor of the group that was ``shown``.

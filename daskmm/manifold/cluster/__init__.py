@@ -1,8 +1,8 @@
 """Sorting rows into groups, and carrying the groups' ids through an update.
 
 For the atlas, start at `decomposition`. It weighs the links between anchors (`evidence`), joins the
-anchors (`contraction`, or `valleys` for rough rows in few columns), and finds groups for the small
-pieces that are left (`fragments`).
+anchors (`contraction`, or `valleys` for rough rows in few columns), finds groups for the small
+pieces that are left (`fragments`), and mends the cuts that chance made (`seams`).
 
 For the cloud, start at `communities`. It makes a network of the rows (`affinity`, `ties`), clusters
 it (`leiden`, `levels`), tests the borders (`necks`), and later revises the groups (`revision`,

@@ -2,7 +2,7 @@
 
 The *free* anchors are those being sorted. A *loose* group is taken apart, so all its anchors are
 free. Any other group stays *whole*. The *nodes* to be joined are the free anchors, followed by one
-for each whole group. ``position`` gives each anchor's node, or -1 if it is not free.
+for each whole group. ``node`` gives each anchor's node or -1, and ``position`` only a free one's.
 """
 
 import numpy as np
@@ -12,9 +12,10 @@ from daskmm.manifold.cluster.contraction import SUPPORT, contract, pool
 from daskmm.manifold.cluster.evidence import Links, weigh_links
 from daskmm.manifold.cluster.fragments import absorb, absorb_enclosed, absorb_outlying
 from daskmm.manifold.cluster.groups import Grouping, Parts
-from daskmm.manifold.cluster.valleys import join_without_valleys
+from daskmm.manifold.cluster.seams import join_at_seams
+from daskmm.manifold.cluster.valleys import join_without_valleys, without_counted
 from daskmm.manifold.geometry.anchors import Anchors
-from daskmm.manifold.indexing import by_label
+from daskmm.manifold.indexing import by_label, relabeled
 from daskmm.manifold.neighbors.connectivity import components, spanning
 from daskmm.manifold.neighbors.gaps import gap_tree
 from daskmm.manifold.neighbors.graph import Graph
@@ -59,16 +60,15 @@ def _decompose(
         free = around[(around >= 0) & (grouping.group[around] == UNPLACED)]
         if loose:
             free = np.union1d(free, np.flatnonzero(np.isin(grouping.group, list(loose))))
-    links = weigh_links(anchors, np.union1d(free, changed))
+    links = weigh_links(without_counted(anchors), np.union1d(free, changed))
 
     # Turn the links' ends into nodes. Unplaced anchors that are not free are left out.
-    groups = grouping.group[links.pairs]
     position = np.full(len(anchors), -1)
     position[free] = np.arange(len(free))
-    ends = position[links.pairs]
-    in_whole = (ends < 0) & (groups != UNPLACED)
-    ids, slot = np.unique(groups[in_whole], return_inverse=True)
-    ends[in_whole] = len(free) + slot
+    ids = np.setdiff1d(grouping.group[links.pairs[position[links.pairs] < 0]], [UNPLACED])
+    of_wholes = relabeled(grouping.group, {own: len(free) + at for at, own in enumerate(ids)})
+    node = np.where(position < 0, of_wholes, position)
+    ends = node[links.pairs]
     inside = np.flatnonzero((ends >= 0).all(axis=1))
     ends, links = ends[inside], links.of(inside)
     wholes = [grouping.tallies[group] for group in ids.tolist()]
@@ -84,16 +84,16 @@ def _decompose(
         # Curves are exempt, as one row may rightly join two. So are rough data that may be curves.
         thick = (anchors.dim[free] > 1) | (anchors.scale_of("width", free) > 1)
         known[: len(free)] = np.where(thick, grouping.group[free], UNPLACED)
-    rough = np.full(len(ends), settings.seeks_valleys(anchors.point.shape[1]))
-    rough &= ~anchors.dim[links.pairs].any(axis=1)
-    if rough.any():
-        others = _join(settings, ends[~rough], links.of(~rough), rows, volume, strength, known)
-        among = ends[rough], links.of(rough), rows, np.append(grouping.group[free], ids)
-        joins = np.concatenate([others, join_without_valleys(anchors, free, *among)])
-    else:
-        joins = _join(settings, ends, links, rows, volume, strength, known)
+    is_open, joins = np.ones(len(ends), bool), ends[:0]
+    if settings.seeks_valleys(anchors.point.shape[1]):
+        groups = np.append(grouping.group[free], ids)
+        joins, is_open = join_without_valleys(anchors, free, ends, links, rows, groups)
+    others = _join(settings, ends[is_open], links.of(is_open), rows, volume, strength, known)
+    joins = np.concatenate([others, joins])
     wanted = settings.n_manifolds if everything else None
     part = absorb(anchors, grouping, joins, ends, links, rows, free)
+    if _by_evidence(settings):
+        part = join_at_seams(anchors, grouping, part, node, links, len(free))
     if _by_evidence(settings) and not settings.min_manifold_size:
         lone = _lone_piles(part, free, rows, grouping)
         part = np.where(lone == UNPLACED, part, UNPLACED)
@@ -116,7 +116,7 @@ def _decompose(
 def connect(anchors: Anchors, graph: Graph, group: Array) -> Parts:
     """The `Parts` for anchors whose ``group`` is given, with edges that hold each together."""
     each, settings = np.arange(len(anchors)), anchors.settings
-    links, strength = weigh_links(anchors, each), np.zeros(len(each))
+    links, strength = weigh_links(without_counted(anchors), each), np.zeros(len(each))
     inner = links.of(np.ptp(group[links.pairs], axis=1) == 0)
     volume = np.bincount(inner.pairs.ravel(), np.repeat(inner.evidence[:, SUPPORT], 2), len(each))
     known = np.full(len(each), UNPLACED)

@@ -26,7 +26,6 @@ _CONTACT_RANK = 4.1  # Contact falls to 1/e at this nearer rank.
 _DENSITY_RANK = 9
 _THINNEST = 0.1  # That scale's floor. A lower one would break up a group that is sparse throughout.
 _PATH_RANK = 6  # Paths take edges up to this nearer rank: few enough to follow a bend.
-COUNTED_LINKS = 20  # For `valleys`, so many neighbors are linked. The others are only counted.
 
 # Between crossing sheets nearly all evidence is against. Along a line through noise, half may be.
 _AGAINST_WEIGHT = 0.2
@@ -64,8 +63,6 @@ def weigh_links(anchors: Anchors, which: Array) -> Links:
     asked[which] = True
     if not anchors.tangent.shape[1]:  # Ranks need no points, so none go to workers.
         anchors = replace(anchors, point=anchors.point[:0])
-        if anchors.settings.seeks_valleys(anchors.point.shape[1]):
-            anchors = replace(anchors, neighbors=anchors.neighbors[:, :COUNTED_LINKS].copy())
     links = Links(*tasks.map_rows(_weigh, (anchors, asked), which))
     on_sheets = which[anchors.dim[which] > 1]
     if anchors.settings.neighborhood != "robust" or not len(on_sheets):
@@ -127,24 +124,20 @@ def _by_tangents(
     of the two.
     """
     fit = tangent_fit(anchors, first, second, length)
-    dims = np.sort([anchors.dim[first], anchors.dim[second]], axis=0).astype(np.int64)
-    fit[(dims[0] > 0) & (dims[0] != dims[1])] = 0
+    dim = np.maximum(anchors.dim[first], anchors.dim[second]).astype(np.int64)
     # Where close anchors meet widely spaced ones, the close side's horizon would not reach across.
     radii = _radii(anchors, first, second, length)
     horizon = np.maximum(lesser(anchors, anchors.horizon, first, second), 2 * np.ptp(radii, axis=0))
     outward = length / np.maximum(horizon, 1e-100)
+    # A link past the horizon may reach the next turn of a rolled sheet, and is no sign of another.
+    misfit = np.maximum(-fit - _CREASE * anchors.scale_of("averaged", first), 0) * (outward <= 1)
     full = np.minimum(anchors.size[first], anchors.size[second]) >= _FULL
     outward[full & (length > _EMPTY * radii.max(axis=0))] = np.inf
     outward[is_noise(anchors, first) | is_noise(anchors, second)] = np.inf
-    doubt = _CREASE * anchors.scale_of("averaged", first)
     evidence = np.zeros((len(first), 3))
     evidence[:, SUPPORT] = np.maximum(fit, 0) * np.where(outward <= 1, 1 - _FADE * outward**2, 0)
-    evidence[:, AGAINST] = (
-        _AGAINST_WEIGHT
-        * np.maximum(-fit - doubt, 0)
-        * np.exp(-((nearer / surrounding(dims[1])) ** 2))
-    )
-    has_necks = dims[1] > 1  # A curve has none.
+    evidence[:, AGAINST] = _AGAINST_WEIGHT * misfit * np.exp(-((nearer / surrounding(dim)) ** 2))
+    has_necks = dim > 1  # A curve has none.
     evidence[:, CONTACT] = _SMOOTH_CONTACT * evidence[:, SUPPORT] * has_necks
     return evidence, (fit > 0) & (outward <= _PATH_HORIZONS)
 

@@ -58,7 +58,7 @@ def absorb(
     stages = [(size < grouping.smallest, FARTHEST)]
     if satellites and not settings.min_manifold_size and settings.assignment == "evidence":
         few = (np.bincount(part) < _FEWEST_ANCHORS) & np.isfinite(size)
-        least = max(_SATELLITE * np.sqrt(grouping.n_rows), grouping.smallest)
+        least = max(_SATELLITE * np.sqrt(len(grouping.anchor)), grouping.smallest)
         stages.insert(0, (few | (size < least), 1.0))
     for small, farthest in stages:
         for _ in range(_ABSORB_ROUNDS):

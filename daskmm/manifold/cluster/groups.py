@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from daskmm.base.arrays import Array
+from daskmm.base.arrays import Array, Matrix
 from daskmm.manifold.indexing import by_label
 from daskmm.manifold.records import UNPLACED
 
@@ -27,7 +27,9 @@ class Grouping:
 
     group: Array
     tallies: dict[int, Group]
-    n_rows: int
+    points: Matrix
+    anchor: Array
+    """The sample's rows, and the anchor of each."""
     smallest: int
     piles: Array
     """The anchors of the rows that have enough copies to be a group by themselves."""

@@ -8,15 +8,17 @@ Only neighbors' distances are read and nothing is drawn at random, so far rows h
 `decomposition` explains the nodes. A *profile* is the distances to the nearest rows, ascending.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from daskmm.base.arrays import Array
 from daskmm.compiled import kernel
 from daskmm.manifold.cluster.contraction import SUPPORT
-from daskmm.manifold.cluster.evidence import COUNTED_LINKS, Links
+from daskmm.manifold.cluster.evidence import Links
 from daskmm.manifold.geometry.anchors import Anchors
 from daskmm.manifold.indexing import distinct
-from daskmm.manifold.neighbors.connectivity import root
+from daskmm.manifold.neighbors.connectivity import components, root
 from daskmm.manifold.state.settings import FEWEST_IN_GROUP
 
 # A valley's depth is a difference of square roots of counts, which vary by 0.5 whatever their mean.
@@ -28,24 +30,37 @@ _BELOW_PEAK, _BELOW_MEAN = 2.3, 1.6
 _FRINGE_ROWS, _FRINGE_SPACING, _FRINGE_CREDIT = 20, 2.0, 0.7
 _STEADY = 0.3  # A known group splits only at a valley this much deeper, and two fuse likewise.
 _BORDER = 1.3  # A link between known groups waits as if so much thinner, so that borders stay.
+_LISTED = 20  # So many neighbors get links. The others are only counted.
 _LINKED = 12  # So many nearest neighbors reach across the chance gaps in a thin group.
 # Parts of a few rows are too small for counts to tell. They stay apart if the link is this many
 # times as long as their mean distances to the neighbor of this rank.
 _GAP, _GAP_RANK = 2.0, 4
+_COUNTABLE = 200  # In a part of fewer rows, ranks show some necks that counts do not.
+
+
+def without_counted(anchors: Anchors) -> Anchors:
+    """The anchors without the neighbors that are listed only to be counted, and need no links."""
+    if anchors.tangent.shape[1] or not anchors.settings.seeks_valleys(anchors.point.shape[1]):
+        return anchors
+    return replace(anchors, neighbors=anchors.neighbors[:, :_LISTED].copy())
 
 
 def join_without_valleys(
     anchors: Anchors, free: Array, ends: Array, links: Links, rows: Array, known: Array
-) -> Array:
-    """The joins (n_joins, 2) between nodes. ``known`` has each node's present group, or -1.
+) -> tuple[Array, Array]:
+    """The joins (n_joins, 2) between nodes, and marks for the links that are left to `contraction`.
 
-    A whole group counts as infinitely dense. So it takes in the free anchors that have no peak of
-    their own, and never joins another whole group.
+    Those are the links with a tangent, and those within a small part. ``known`` has each node's
+    present group, or -1. A whole group counts as infinitely dense. So it takes in the free anchors
+    that have no peak of their own, and never joins another whole group.
     """
-    lists = anchors.distances[:, :COUNTED_LINKS]
+    is_smooth = np.asarray(anchors.dim[links.pairs].any(axis=1))
+    if is_smooth.all():
+        return ends[:0], is_smooth
+    lists = anchors.distances[:, :_LISTED]
     is_near = links.length <= lists[links.pairs, _LINKED - 1].max(axis=1)
     is_near &= links.length <= lists[links.pairs, -1].min(axis=1)
-    near = np.flatnonzero(is_near & (links.evidence[:, SUPPORT] > 0))
+    near = np.flatnonzero(is_near & ~is_smooth & (links.evidence[:, SUPPORT] > 0))
     linked, places = distinct(links.pairs[near])
     spacing = np.mean(lists[linked], axis=1, where=np.isfinite(lists[linked]))
     thinness, sides = spacing[places].max(axis=1) + links.length[near], known[ends[near]]
@@ -53,7 +68,11 @@ def join_without_valleys(
     order = near[np.argsort(thinness)]
     profiles = np.pad(anchors.distances[free], ((0, len(rows) - len(free)), (0, 0)))
     nodes = profiles, rows.astype(np.float64), known
-    return _join(anchors.distances, links.pairs[order], links.length[order], ends[order], *nodes)
+    joins = _join(anchors.distances, links.pairs[order], links.length[order], ends[order], *nodes)
+    part = components(len(rows), *joins.T)
+    is_small = np.bincount(part, rows)[part] < _COUNTABLE
+    is_within = is_small[ends[:, 0]] & (part[ends[:, 0]] == part[ends[:, 1]])
+    return joins[~is_small[joins[:, 0]]], is_smooth | is_within
 
 
 @kernel

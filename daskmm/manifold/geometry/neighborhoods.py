@@ -96,7 +96,9 @@ def _measure(anchors: Anchors, which: Array) -> tuple[Array, Array]:
     wanted = np.maximum(_LEAST_NEIGHBORS, surrounding(dim))
     wanted[(dim == 1) & (anchors.scale_of("radius", which) == 0)] = _CURVE_NEIGHBORS
     within = (neighbors >= 0) & (np.cumsum(allowed, axis=1) - allowed < wanted[:, None])
-    return curvature, np.where(within, distances, 0).max(axis=1)
+    # Beside a sheet, a curve's list runs out early. Its further neighbors would be as far apart.
+    shortfall = np.where(dim == 1, wanted / np.clip(allowed.sum(axis=1), 1, wanted), 1)
+    return curvature, shortfall * np.where(within, distances, 0).max(axis=1)
 
 
 def tangent_fit(anchors: Anchors, first: Array, second: Array, length: Array) -> Array:

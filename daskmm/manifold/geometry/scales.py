@@ -107,16 +107,15 @@ def choose_scales(
     # A tangent that spans all the columns says nothing, unless it was asked for. One column is
     # still taken as a curve, since ranks would break it at every chance gap.
     highest = settings.intrinsic_dim or min(_MAX_DIM, max(points.shape[1] - 1, 1))
-    common, level = _decide(found, regions[seeds], connected[seeds], base, most_crowd, highest)
+    several = bool(np.ptp(regions[seeds]))
+    common, level = _decide(found, connected[seeds], base, most_crowd, highest, not several)
     if settings.neighborhood == "growth":
         dim = common.high or rough.high
         return [Scale(low=dim, high=dim)], alike
     scales, scale_of = [common if common.high else rough], np.zeros(regions.max() + 1, np.int64)
-    for region in np.unique(regions[seeds]) if np.ptp(regions[seeds]) else ():
+    for region in np.unique(regions[seeds]) if several else ():
         own, inside = found.of(regions[seeds] == region), seeds[regions[seeds] == region]
-        scale, own_level = _decide(
-            own, regions[inside], connected[inside], base, most_crowd, highest
-        )
+        scale, own_level = _decide(own, connected[inside], base, most_crowd, highest, True)
         if _needs_its_own(own, scale, own_level, common, level):
             scale_of[region] = len(scales)
             scales.append(scale if scale.high else rough)
@@ -188,14 +187,12 @@ def _seeds(regions: Array) -> Array:
 
 
 def _with_curves(seeds: Array, sample: Array, neighbors: Array) -> Array:
-    """Add seeds on a curve that too few have hit, as one with few rows that pierces a sheet."""
+    """Add seeds on any curve, since few may have hit one with few rows that pierces a sheet."""
     around = sample[neighbors].astype(np.float64)
     around -= around.mean(axis=1, keepdims=True)
     around /= np.maximum(np.linalg.norm(around, axis=(1, 2), keepdims=True), 1e-300)
     linearity = np.square(around @ around.transpose(0, 2, 1)).sum(axis=(1, 2))
     inner = np.flatnonzero(linearity[neighbors].mean(axis=1) > _LINEAR)
-    if np.isin(seeds, inner).sum() > _AGREEING:
-        return seeds
     return np.concatenate([seeds, np.setdiff1d(inner, seeds)[: _AGREEING + 1]])
 
 
@@ -216,13 +213,13 @@ def _typical(values: Array, missing: float) -> Array:
 
 
 def _decide(
-    found: Profile, regions: Array, connected: Array, base: float, most_crowd: float, highest: int
+    found: Profile, connected: Array, base: float, most_crowd: float, highest: int, one_region: bool
 ) -> tuple[Scale, int]:
     """The scale at the finest level where patches look flattest, and that level.
 
     Its radius then grows for as long as they stay flat and an anchor has at most ``most_crowd``
-    rows. If they never look flat, the scale has no dimension. ``regions`` has each patch's region,
-    and ``connected`` counts the rows that are connected to its seed.
+    rows. If they never look flat, the scale has no dimension. ``connected`` counts the rows that
+    are connected to each patch's seed, and ``one_region`` says that all patches lie in the same.
     """
     share, crowd = _typical(found.share, 0), _typical(found.crowd, np.inf)
     # Where a larger radius gathers no more rows, whole clusters have shrunk to points.
@@ -244,7 +241,7 @@ def _decide(
         if coarser in levels and share[coarser, dim] < least:
             break
         # A curve in a region of its own gets its own scale instead.
-        if not np.ptp(regions) and _uncovers_curve(found, level, coarser, dim):
+        if one_region and _uncovers_curve(found, level, coarser, dim):
             level = thinned = coarser
         elif coarser in levels and crowd[coarser] <= most_crowd:
             thinned = coarser
@@ -280,7 +277,9 @@ def _first_peak(share: Array, roughness: Array, highest: int) -> tuple[int, int]
 def _clear(found: Profile, level: int) -> Array:
     """Mark the dimension (patches, dimensions) that each patch clearly has at this level."""
     share = found.share[:, level]
-    clear: Array = (share > CLEAR) & _proper(share)
+    # Few of a sparse curve's rows can be averaged, so it keeps more of its noise.
+    least = np.where(np.arange(share.shape[1]) == 1, SMOOTH, CLEAR)
+    clear: Array = (share > least) & _proper(share)
     return clear
 
 
@@ -302,7 +301,7 @@ def _dimensions(found: Profile, level: int, dim: int, highest: int) -> tuple[int
     clear[:, 1:] &= found.roughness[:, level, :-1] > 2 * _SHARP
     if np.nanmedian(share[:, dim]) <= CLEAR:  # Noise is left, but it fades at coarser levels.
         clear[:, dim + 1 :] &= _clear(found, min(level + _AHEAD, LEVELS - 1))[:, dim + 1 :]
-        clear[:, highest + 1 :] = False
+    clear[:, highest + 1 :] = False  # Background noise would pass for a solid among the sheets.
     shared = [dim, *np.flatnonzero(clear.sum(axis=0) >= _AGREEING)]
     return int(min(shared)), int(max(shared))
 

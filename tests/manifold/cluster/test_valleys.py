@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from daskmm import IMMIsomap
@@ -30,6 +30,13 @@ def test_a_small_group_at_the_fringe_of_a_large_one_is_found():
     rows, is_small = np.random.default_rng(0).normal(size=(1500, 2)), np.arange(1500) < 60
     rows[is_small, 0] += 5.5
     assert adjusted_rand_score(is_small, IMMIsomap().fit_predict(rows)) > 0.9
+
+
+@pytest.mark.parametrize("seed", [0, 4, 12, 13])
+def test_touching_blobs_too_small_for_counts_part_at_their_necks(seed):
+    deviations = np.random.default_rng(seed).uniform(0.5, 1.5, 8)
+    rows, blobs = make_blobs(300, 3, centers=8, cluster_std=deviations, random_state=seed)
+    assert adjusted_rand_score(blobs, IMMIsomap().fit_predict(rows)) > 0.95
 
 
 def test_clouds_that_touch_keep_their_groups_through_batches():
