@@ -1,6 +1,5 @@
 """The scaler behind `daskmm embed` and a workflow's ``scale`` step."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from daskmm.errors import InputError
 from daskmm.scaling.families import UNSCALED, find_families, shared_scales
 from daskmm.scaling.moments import ClippedMoments, Moments
 
-_STATE_VERSION = 2
+_STATE_VERSION = 1
 # The families are found again with each batch until there are this many rows, and then stay.
 _ROWS_TO_DECIDE = 100
 # They are found from a sample of a large batch, which spares pixels and embeddings a pass.
@@ -145,7 +144,7 @@ class ColumnScaler(StandardScaler):
         values, before = rows.collect(), self._moments
         moments: ClippedMoments | None
         if _is_wide_and_sparse(values):
-            moments = replace(before, inner=before.inner.minus(_sparse_moments(values)))
+            moments = ClippedMoments(before.inner.minus(_sparse_moments(values)), before.tails)
         else:
             moments = before.removed(dense(values).astype(float))
         if moments is None:
@@ -182,7 +181,6 @@ class ColumnScaler(StandardScaler):
         meta |= {"columns": columns_state(self), "rows": self.n_samples_seen_}
         meta |= {
             "inner_rows": int(inner.count),
-            "reach": self._moments.reach,
             "sparse": self._is_sparse,
             "rounding": self._rounding,
         }
@@ -191,7 +189,7 @@ class ColumnScaler(StandardScaler):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        if state.version > _STATE_VERSION:
+        if state.version != _STATE_VERSION:
             raise InputError("A newer daskmm stored this scaler. Upgrade to load it.")
         meta, arrays = state.meta, state.arrays
         scaler = cls(**meta["options"])
@@ -200,8 +198,7 @@ class ColumnScaler(StandardScaler):
             scaler.families_ = np.array(arrays["families"])
             scaler._is_sparse, scaler._rounding = meta["sparse"], meta["rounding"]
             inner = Moments(meta["inner_rows"], arrays["mean"], arrays["squares"])
-            reach = 1 if state.version == 1 else meta["reach"]  # So its scales stay as learnt.
-            scaler._set_scales(ClippedMoments(inner, arrays["tails"], reach), meta["rows"])
+            scaler._set_scales(ClippedMoments(inner, arrays["tails"]), meta["rows"])
         return scaler
 
 
@@ -217,7 +214,7 @@ def describe_scaling(scaler: ColumnScaler) -> str:
 def _added(moments: ClippedMoments, X: Matrix) -> ClippedMoments:
     """The moments with these rows too."""
     if _is_wide_and_sparse(X):
-        return replace(moments, inner=moments.inner.plus(_sparse_moments(X)))
+        return ClippedMoments(moments.inner.plus(_sparse_moments(X)), moments.tails)
     return moments.added(dense(X).astype(float))
 
 

@@ -1,23 +1,20 @@
 """Running means and variances of columns, in which a few wild values are clipped.
 
 A column's *range* runs from its lowest to its highest value, but for the outer half percent at
-each end. A value is *wild* if it lies outside that range by more than three times its length, and
-then counts as the nearer end. Clean data has none, and gets its plain mean and variance.
+each end. A value is *wild* if it lies outside that range by more than the range's length, and then
+counts as the nearer end. Clean data has none, and gets its plain mean and variance.
 
 Whether a value is wild may show only in later batches. So each column's most extreme values, its
 *tails*, are kept as they came, and only the values between them are summed up.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from daskmm.base.arrays import Array
 
-# How far beyond the range a value may lie, in lengths of the range. The long tails of skewed
-# measurements often reach one or two, and clipping those would make their columns weigh too much.
-_REACH = 3
 _OUTER_SHARE = 0.005
 # Half a percent of a short table is less than a row. So up to 5 values at each end are outer
 # ones too, as long as that is no more than one in 20.
@@ -61,7 +58,6 @@ class ClippedMoments:
 
     inner: Moments
     tails: Array
-    reach: int = _REACH
 
     @classmethod
     def empty(cls, width: int) -> Self:
@@ -75,18 +71,17 @@ class ClippedMoments:
         """The moments of all the values, with the wild ones clipped."""
         if not len(self.tails):
             return self.inner
-        return self.inner.plus(Moments.of(self._clipped(self.tails, *self._range(self.tails, 0))))
+        return self.inner.plus(Moments.of(_clipped(self.tails, *self._range(self.tails, 0))))
 
     def added(self, X: Array) -> "ClippedMoments":
         """The moments with the dense rows ``X`` (n_rows, n_columns) too."""
         values = np.sort(np.vstack([self.tails, X]), axis=0)
         if len(values) <= 2 * _TAIL:
-            return replace(self, tails=values)
+            return ClippedMoments(self.inner, values)
         decided = slice(_UNDECIDED, -_UNDECIDED)
-        values[decided] = self._clipped(values[decided], *self._range(values, len(X)))
+        values[decided] = _clipped(values[decided], *self._range(values, len(X)))
         inner = self.inner.plus(Moments.of(values[_TAIL:-_TAIL]))
-        tails = np.sort(np.vstack([values[:_TAIL], values[-_TAIL:]]), axis=0)
-        return replace(self, inner=inner, tails=tails)
+        return ClippedMoments(inner, np.sort(np.vstack([values[:_TAIL], values[-_TAIL:]]), axis=0))
 
     def removed(self, X: Array) -> "ClippedMoments | None":
         """The moments without some dense rows that were added, or None if that cannot be done.
@@ -94,14 +89,12 @@ class ClippedMoments:
         It cannot if they are most of the rows, or if one is wild, since it may have been clipped
         for good. The other rows must then be summed anew.
         """
-        if 2 * len(X) > self.count or (self._clipped(X, *self._range(self.tails, 0)) != X).any():
+        if 2 * len(X) > self.count or (_clipped(X, *self._range(self.tails, 0)) != X).any():
             return None
         if (lacking := len(X) + 1 - self.inner.count) > 0:  # The rows come out of the inner count.
             middle = (len(self.tails) - lacking) // 2 + np.arange(lacking)
             inner = self.inner.plus(Moments.of(self.tails[middle]))
-            return replace(self, inner=inner, tails=np.delete(self.tails, middle, axis=0)).removed(
-                X
-            )
+            return ClippedMoments(inner, np.delete(self.tails, middle, axis=0)).removed(X)
         # The tails keep no value of a row that has gone. The mean fills its place.
         mean = self.total().minus(Moments.of(X)).mean
         is_gone = np.column_stack([*map(_are_all_among, self.tails.T, X.T)])
@@ -110,7 +103,7 @@ class ClippedMoments:
             Moments.of(np.where(is_gone, own, mean)) for own in (self.tails, tails)
         )
         inner = self.inner.plus(taken_out).minus(put_in).minus(Moments.of(X))
-        return replace(self, inner=inner, tails=np.sort(tails, axis=0))
+        return ClippedMoments(inner, np.sort(tails, axis=0))
 
     def _range(self, values: Array, n_new: int) -> tuple[Array, Array]:
         """The ends of each column's range. `values` are the tails and `n_new` rows, in order."""
@@ -119,11 +112,11 @@ class ClippedMoments:
         outer = min(outer, _TAIL - 1 + int(_OUTER_SHARE * n_new), (len(values) - 1) // 2)
         return values[outer], values[-1 - outer]
 
-    def _clipped(self, values: Array, low: Array, high: Array) -> Array:
-        """The values, with each wild one at the nearer end of its column's range."""
-        margin = self.reach * (high - low)
-        is_wild = (values < low - margin) | (values > high + margin)
-        return np.where(is_wild, values.clip(low, high), values)
+
+def _clipped(values: Array, low: Array, high: Array) -> Array:
+    """The values, with each wild one at the nearer end of its column's range."""
+    is_wild = (values < low - (high - low)) | (values > high + (high - low))
+    return np.where(is_wild, values.clip(low, high), values)
 
 
 def _are_all_among(values: Array, others: Array) -> Array:
