@@ -11,6 +11,7 @@ import numpy as np
 from daskmm.base.arrays import Array
 from daskmm.manifold import tasks
 from daskmm.manifold.atlas.rules import SURVEY_GROWTH, Atlas
+from daskmm.manifold.cloud.graph import NEIGHBORS
 from daskmm.manifold.cloud.rules import Cloud
 from daskmm.manifold.geometry.roughness import is_chained, is_cloud, is_piled
 from daskmm.manifold.geometry.scales import choose_scales
@@ -26,7 +27,7 @@ from daskmm.parallel.progress import announce
 RULES: tuple[type[Rules], ...] = (Atlas, Cloud)
 """The first starts a map, and stands in for stored rules that this release does not know."""
 
-_FEWEST_IN_CLOUD = 200  # In fewer rows, a cloud cannot be told from a thinly sampled surface.
+_FEWEST_IN_CLOUD = 2 * NEIGHBORS  # With fewer rows, each would be tied to most of the others.
 _NEW_PICTURE = 0.5  # After moving by this share of its radius, a map is not recognized again.
 
 

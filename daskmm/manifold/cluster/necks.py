@@ -28,9 +28,9 @@ _CLEAR = 0.37  # A neck this narrow divides a group. Wider ones often lie betwee
 # A group that the user has seen is tested in every review, so a borderline neck would turn up by
 # chance.
 _CLEAR_IN_SHOWN = 0.25
-# Cuts through Gaussian and uniform clouds are wider than _FAINT * step ** _CHANCE_GAPS (see
-# `_Widest`). The shorter the ties are, the more gaps there are by chance for a cut to follow.
-_FAINT, _CHANCE_GAPS = 0.72, 0.25
+# Cuts through Gaussian and uniform clouds are wider than _FAINT. Ties below a short step (see
+# `_Widest`) leave gaps by chance for a cut to follow, so the limit then falls by this power of it.
+_FAINT, _SHORT_STEP, _CHANCE_GAPS = 0.58, 0.3, 0.25
 _RESOLVED = 60  # In a part of fewer rows, so many neighbors lie outside that they hide any neck.
 _ISLAND = 0.02  # Such parts are joined all the same if under this share of their ties lead away.
 # Ties that are sampled from all parts together, from each part at least, and for one test at most.
@@ -65,9 +65,14 @@ def join_without_necks(
     """Join each set of ``groups`` in which there is not even a faint neck."""
     borders, pieces = _Borders(points, network, groups, rng), []
     everything = borders.region(np.arange(groups.max() + 1))
-    for piece in borders.divide(everything, lambda step: _FAINT * step**_CHANCE_GAPS):
+    for piece in borders.divide(everything, _widest_faint):
         pieces += list(piece[:, None]) if borders.is_blurred(piece) else [piece]
     return _piece_of_part(pieces)[groups]
+
+
+def _widest_faint(step: Array) -> Array:
+    widest: Array = _FAINT * np.minimum(step / _SHORT_STEP, 1) ** _CHANCE_GAPS
+    return widest
 
 
 def _piece_of_part(pieces: list[Array]) -> Array:

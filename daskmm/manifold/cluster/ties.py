@@ -24,7 +24,21 @@ _NEAREST_MEANS = 20  # A mean has as many neighbors as a row has.
 def tie_weights(sample: Sample, neighbors: Array, distances: Array) -> Array:
     """The weights (n, k) of all rows' ties."""
     is_cut = spans_gap(neighbors, distances) | leaves_pile(sample, neighbors, distances)
-    return np.where(is_cut, np.float32(0), all_affinities(neighbors, distances))
+    weights = all_affinities(neighbors, distances) * density_likeness(neighbors, distances)
+    return np.where(is_cut, np.float32(0), weights)
+
+
+def density_likeness(neighbors: Array, distances: Array) -> Array:
+    """For each tie (n, k), the density at its thinner end over that at its denser end.
+
+    A loose group lists the rows of a tight one beside it, and would be drawn into it. Density is
+    taken as on a plane, from a row's mean distance to its neighbors.
+    """
+    is_listed = neighbors >= 0
+    total = distances.sum(axis=1, where=is_listed)
+    spacing = np.maximum(total / is_listed.sum(axis=1).clip(min=1), 1e-300)
+    own, other = spacing[:, None], spacing[neighbors]
+    return np.square(np.minimum(own, other) / np.maximum(own, other), dtype=np.float32)
 
 
 def spans_gap(neighbors: Array, distances: Array) -> Array:

@@ -11,6 +11,7 @@ from daskmm.manifold.cluster import leiden
 from daskmm.manifold.cluster.affinity import affinities, own_share, undirected
 from daskmm.manifold.cluster.fixed_count import with_count
 from daskmm.manifold.cluster.levels import absorb_small, adjusted_rand, sweep
+from daskmm.manifold.cluster.ties import density_likeness
 from daskmm.manifold.voting import strongest_pull
 from tests.manifold.lives import nearest_lists
 
@@ -34,6 +35,14 @@ def exact_modularity(ties, resolution, labels):
     volume = ties.sum(axis=1, dtype=np.float64)
     surplus = ties - resolution * np.outer(volume, volume) / volume.sum()
     return surplus[labels[:, None] == labels].sum() / volume.sum()
+
+
+def test_ties_weigh_less_between_rows_of_unlike_density():
+    neighbors = np.array([[1, 2], [0, -1], [0, 1], [-1, -1]])
+    distances = np.array([[1, 3], [1, np.inf], [3, 5], [np.inf, np.inf]])  # Means of 2, 1 and 4.
+    likeness = density_likeness(neighbors, distances)
+    assert_allclose(likeness[neighbors >= 0], [1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 16])
+    assert np.isfinite(likeness).all()
 
 
 def test_affinities_are_shared_neighbors_over_rank(rng):

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
 
 from daskmm import IMMIsomap
 
-SHAPES = (200, 2), (1000, 3), (200, 4), (1000, 5), (3000, 4), (600, 20), (2000, 200)
+SHAPES = (60, 8), (200, 2), (1000, 3), (200, 4), (1000, 5), (3000, 4), (600, 20), (2000, 200)
 
 
 @pytest.mark.parametrize("kind", ["normal", "uniform"])
@@ -15,6 +16,11 @@ SHAPES = (200, 2), (1000, 3), (200, 4), (1000, 5), (3000, 4), (600, 20), (2000, 
 def test_rows_without_structure_are_one_group(kind, shape):
     rng = np.random.default_rng(0)
     assert IMMIsomap().fit(getattr(rng, kind)(size=shape)).n_manifolds_ == 1
+
+
+@pytest.mark.parametrize("shape", [(3300, 40), (5000, 50), (8000, 45)], ids=str)
+def test_the_dense_core_of_a_wide_gaussian_is_no_group(shape):
+    assert IMMIsomap().fit(np.random.default_rng(0).normal(size=shape)).n_manifolds_ == 1
 
 
 def test_they_stay_one_group_through_batches():
@@ -36,6 +42,21 @@ def test_a_small_clear_group_beside_a_large_one_is_found():
     model = IMMIsomap().fit(X)
     assert model.n_manifolds_ == 2
     assert adjusted_rand_score(is_small, model.labels_) > 0.9
+
+
+@pytest.mark.parametrize("columns", [4, 8, 30])
+@pytest.mark.parametrize("rows", [60, 100, 190])
+def test_a_short_table_has_its_clear_groups(rows, columns):
+    kinds = np.arange(rows) % 3
+    X = np.random.default_rng(0).normal(4.25 * np.eye(columns)[kinds])  # Six deviations apart.
+    assert adjusted_rand_score(kinds, IMMIsomap().fit_predict(X)) > 0.9
+
+
+@pytest.mark.parametrize("prepare", [np.asarray, scale])
+def test_the_iris_that_stands_apart_is_a_group(prepare):
+    X, kinds = load_iris(return_X_y=True)
+    labels = IMMIsomap().fit_predict(prepare(X))
+    assert adjusted_rand_score(kinds == 0, labels == labels[0]) > 0.95
 
 
 def test_groups_with_fewer_sampled_rows_than_a_list_stay_apart():

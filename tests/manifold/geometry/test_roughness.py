@@ -81,13 +81,26 @@ def test_a_small_cloud_is_given_up_as_soon_as_its_items_show(seed):
     assert adjusted_rand_score(IMMIsomap().fit(X).labels_, model.labels_) > 0.95
 
 
-@pytest.mark.parametrize("seed", [0, 2])
-def test_a_cloud_that_began_as_one_group_is_divided_as_in_one_fit(seed):
+def begun_with(n_rows, seed):
+    """The first count of groups, and the model once the rest of 400 rows came ten at a time."""
     X, kinds = make_blobs(400, 12, centers=8, cluster_std=5, random_state=seed)
-    model = IMMIsomap().fit(X[:190])
-    assert model.n_manifolds_ == 1
-    for batch in np.split(X[190:], 21):
+    model = IMMIsomap().fit(X[:n_rows])
+    first_count = model.n_manifolds_
+    for batch in np.split(X[n_rows:], (400 - n_rows) // 10):
         model.partial_fit(batch)
     whole = adjusted_mutual_info_score(kinds, IMMIsomap().fit(X).labels_)
     assert adjusted_mutual_info_score(kinds, model.labels_) > whole - 0.03
+    return first_count, model
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_cloud_that_began_as_one_group_is_divided_as_in_one_fit(seed):
+    first_count, model = begun_with(20, seed)
+    assert first_count == 1
     assert any(event.kind == "split" and event.sources == (0,) for event in model.events_)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_short_first_batch_has_most_of_the_groups(seed):
+    first_count, _ = begun_with(190, seed)
+    assert 4 < first_count <= 8
