@@ -32,7 +32,7 @@ NEVER = 1e9
 BY_RANK = 1 / np.arange(1, NEIGHBORS + 1, dtype=np.float32)
 RULES = {
     "affinities": ("ties.all_affinities", lambda lists, _: BY_RANK * (lists >= 0)),
-    "like densities": ("ties.density_likeness", lambda lists, _: np.float32(1)),
+    "like densities": ("levels.density_likeness", lambda lists, _: np.float32(1)),
     "gaps": ("ties.GAP", NEVER),
     "consensus": ("levels.consensus", lambda found, level, _: found.draws[0][level]),
     "second round": ("levels._ROUNDS", 1),

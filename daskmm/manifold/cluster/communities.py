@@ -149,10 +149,10 @@ def _by_necks(
     inside = within(aggregate(partitions.network, pieces), of_blocks(labels, pieces))
     finer = levels.polished(inside, RESOLUTIONS[_NECK_LEVEL], inside.apart(), rng)[pieces]
     are_shown = shown is not None
-    labels = necks.split_at_necks(sample.points, partitions.broad, labels, finer, rng, are_shown)
+    labels = necks.split_at_necks(sample.points, partitions.plain, labels, finer, rng, are_shown)
     if sparse.issparse(sample.points):  # Short texts' words have topics, yet hardly any necks.
         return labels
-    labels = necks.join_without_necks(sample.points, partitions.broad, labels, rng)
+    labels = necks.join_without_necks(sample.points, partitions.plain, labels, rng)
     return labels if shown is None else births.kept_apart(labels, shown, sample.batch)
 
 

@@ -21,7 +21,12 @@ from daskmm.manifold.cluster.leiden import (
     thinned,
     within,
 )
-from daskmm.manifold.cluster.ties import networks_of_means, tie_weights, weighted_network
+from daskmm.manifold.cluster.ties import (
+    density_likeness,
+    networks_of_means,
+    tie_weights,
+    weighted_network,
+)
 from daskmm.manifold.geometry.roughness import items_of_variants
 from daskmm.manifold.indexing import evenly
 from daskmm.manifold.state.sample import Sample
@@ -43,6 +48,8 @@ class Partitions(NamedTuple):
     network: Network
     broad: Network
     """The same ties with the square roots of their weights, so that far neighbors count more."""
+    plain: Network
+    """The broad ties without their `density_likeness`, which would itself make necks."""
     blocks: Array
     """Each row's block: ten rows or more that lie together, and move together between groups."""
     draws: list[Array]
@@ -74,14 +81,16 @@ def partition(
 
     All draws begin from the same `bundles` of about four rows, so only one pass reads every tie.
     """
-    weights = tie_weights(sample, neighbors, distances)
-    network = weighted_network(neighbors, weights, sample.copies)
+    plain = tie_weights(sample, neighbors, distances)
+    weights = plain * density_likeness(neighbors, distances)
+    network = weighted_network(neighbors, weights, sample)
     bundle = bundles(network, RESOLUTIONS[-1], rng)
     draws = list(zip([1.0] + [_KEPT_TIES] * n_thinned, rng.spawn(1 + n_thinned), strict=True))
     swept = tasks.parallel_map(_sweep_thinned, (aggregate(network, bundle),), draws, local=True)
     return Partitions(
         network,
-        weighted_network(neighbors, np.sqrt(weights), sample.copies),
+        weighted_network(neighbors, np.sqrt(weights), sample),
+        weighted_network(neighbors, np.sqrt(plain), sample),
         swept[0][0][bundle],
         [found[:, bundle] for _, found in swept],
         items_of_variants(neighbors, sample.settings.min_manifold_size),

@@ -30,7 +30,7 @@ _CLEAR = 0.37  # A neck this narrow divides a group. Wider ones often lie betwee
 _CLEAR_IN_SHOWN = 0.25
 # Cuts through Gaussian and uniform clouds are wider than _FAINT. Ties below a short step (see
 # `_Widest`) leave gaps by chance for a cut to follow, so the limit then falls by this power of it.
-_FAINT, _SHORT_STEP, _CHANCE_GAPS = 0.58, 0.3, 0.25
+_FAINT, _SHORT_STEP, _CHANCE_GAPS = 0.58, 0.4, 0.25
 _RESOLVED = 60  # In a part of fewer rows, so many neighbors lie outside that they hide any neck.
 _ISLAND = 0.02  # Such parts are joined all the same if under this share of their ties lead away.
 # Ties that are sampled from all parts together, from each part at least, and for one test at most.

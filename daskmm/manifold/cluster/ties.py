@@ -24,8 +24,7 @@ _NEAREST_MEANS = 20  # A mean has as many neighbors as a row has.
 def tie_weights(sample: Sample, neighbors: Array, distances: Array) -> Array:
     """The weights (n, k) of all rows' ties."""
     is_cut = spans_gap(neighbors, distances) | leaves_pile(sample, neighbors, distances)
-    weights = all_affinities(neighbors, distances) * density_likeness(neighbors, distances)
-    return np.where(is_cut, np.float32(0), weights)
+    return np.where(is_cut, np.float32(0), all_affinities(neighbors, distances))
 
 
 def density_likeness(neighbors: Array, distances: Array) -> Array:
@@ -70,15 +69,17 @@ def leaves_pile(sample: Sample, neighbors: Array, distances: Array) -> Array:
     return is_cut
 
 
-def weighted_network(neighbors: Array, weights: Array, copies: Array) -> Network:
-    """The network in which each row counts ``copies`` times.
+def weighted_network(neighbors: Array, weights: Array, sample: Sample) -> Network:
+    """The network in which each row counts once for each of its copies.
 
     The copies of two tied rows pair off, and those that are left over are tied only to their own
-    row. So repeating all rows alike changes nothing, and a much repeated row stands apart.
+    row. So repeating all rows alike changes nothing, and a much repeated row stands apart. A
+    pile's copies weigh at least as much as usual rows, however few ties it has left to others.
     """
     starts, others, ties, volume = network = undirected(neighbors, weights)
-    if copies.max() == 1:
+    if (copies := sample.copies).max() == 1:
         return network
+    volume = np.maximum(volume, np.median(volume) * sample.is_pile)
     pairs = np.minimum(np.repeat(copies, np.diff(starts)), copies[others])
     return Network(starts, others, (ties * pairs).astype(np.float32), volume * copies)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
@@ -10,7 +11,7 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from benchmarks import shapes
 from daskmm import IMMIsomap
 from daskmm.manifold.records import Event
-from tests.manifold.lives import DIGITS, assert_same_map, reopened
+from tests.manifold.lives import DIGITS, assert_same_map, reopened, texts
 
 
 @pytest.mark.parametrize(("count", "columns"), [(2, 2), (8, 2), (20, 3), (2, 30), (8, 50)])
@@ -42,6 +43,19 @@ def test_templated_messages_are_grouped_by_form(n_forms, n_names):
     messages = [f"{forms[form]} user{rng.integers(n_names)}" for form in drawn]
     X = HashingVectorizer(n_features=4096, alternate_sign=False).transform(messages)
     assert adjusted_mutual_info_score(drawn, IMMIsomap(metric="cosine").fit_predict(X)) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_stock_replies_that_each_resemble_one_real_text_take_no_topic(seed):
+    real, stock = (
+        texts(500, np.random.default_rng(seed), n_topics=12)[0].toarray(),
+        np.eye(3000)[-3:],
+    )
+    real[:3] += 0.7 * stock * np.linalg.norm(real[:3], axis=1, keepdims=True)
+    X = sparse.csr_array(np.vstack([real, np.repeat(stock, 66, axis=0)]))
+    labels = IMMIsomap(metric="cosine").fit_predict(X)
+    assert len(set(labels[500:])) == 3
+    assert not np.isin(labels[:500], labels[500:]).any()
 
 
 def test_repeating_all_rows_alike_changes_no_group():
