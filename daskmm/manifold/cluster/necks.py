@@ -28,16 +28,17 @@ _CLEAR = 0.37  # A neck this narrow divides a group. Wider ones often lie betwee
 # A group that the user has seen is tested in every review, so a borderline neck would turn up by
 # chance.
 _CLEAR_IN_SHOWN = 0.25
-# Cuts through Gaussian and uniform clouds are wider than _FAINT. Ties below a short step (see
-# `_Widest`) leave gaps by chance for a cut to follow, so the limit then falls by this power of it.
-_FAINT, _SHORT_STEP, _CHANCE_GAPS = 0.58, 0.4, 0.25
+_FAINT = 0.58  # Cuts through Gaussian and uniform clouds are wider.
+# Ties below a short step (see `_Widest`) leave gaps by chance for a cut to follow, most of all
+# among few rows. The limit then falls by a power of the step: this, over the rows' fourth root.
+_SHORT_STEP, _CHANCE_GAPS = 0.32, 2.0
 _RESOLVED = 60  # In a part of fewer rows, so many neighbors lie outside that they hide any neck.
 _ISLAND = 0.02  # Such parts are joined all the same if under this share of their ties lead away.
 # Ties that are sampled from all parts together, from each part at least, and for one test at most.
 _TIES, _TIES_PER_PART, _TIES_PER_TEST = 8000, 200, 2000
 
-_Widest = Callable[[Array], Array | float]
-"""The greatest width of a neck, from the ties' *step* along the line across it.
+_Widest = Callable[[Array, int], Array | float]
+"""The greatest width of a neck, from the ties' *step* across it and the rows on both its sides.
 
 The step is 0 if ties are tiny compared with the rows' spread, and 1 if they join random rows.
 """
@@ -55,7 +56,7 @@ def split_at_necks(
     widest = _CLEAR_IN_SHOWN if are_shown else _CLEAR
     borders, group_of = _Borders(points, network, parts, rng), of_blocks(groups, parts)
     regions = [borders.region(own) for own in split_by(group_of, group_of.max() + 1)]
-    pieces = [piece for own in regions for piece in borders.divide(own, lambda _: widest)]
+    pieces = [piece for own in regions for piece in borders.divide(own, lambda *_: widest)]
     return _piece_of_part(pieces)[parts]
 
 
@@ -70,8 +71,8 @@ def join_without_necks(
     return _piece_of_part(pieces)[groups]
 
 
-def _widest_faint(step: Array) -> Array:
-    widest: Array = _FAINT * np.minimum(step / _SHORT_STEP, 1) ** _CHANCE_GAPS
+def _widest_faint(step: Array, n_rows: int) -> Array:
+    widest: Array = _FAINT * np.minimum(step / _SHORT_STEP, 1) ** (_CHANCE_GAPS / n_rows**0.25)
     return widest
 
 
@@ -177,9 +178,13 @@ class _Borders:
         share = volume @ inside / total
         mixture = (inside / share - outside / (1 - share)) * volume[:, None] / total
         step = self._step(parts, self.axes.T @ mixture)
+        # The middle of a long cloud has the same mean as its ends, so their line shows nothing.
+        # That border is two cuts across the cloud, and is held to no more than those.
+        step = np.minimum(step, 2 * step.min())
         # Owen's T gives the chance that two correlated normal values lie on either side of a cut.
         in_gaussian = 2 * special.owens_t(special.ndtri(share), step)
-        widths: Array = crossing / np.maximum(in_gaussian * widest(step), 1e-300)
+        allowed = in_gaussian * widest(step, self.sizes[parts].sum())
+        widths: Array = crossing / np.maximum(allowed, 1e-300)
         return widths
 
     def _step(self, parts: Array, lines: Array) -> Array:

@@ -23,7 +23,16 @@ def test_the_dense_core_of_a_wide_gaussian_is_no_group(shape):
     assert IMMIsomap().fit(np.random.default_rng(0).normal(size=shape)).n_manifolds_ == 1
 
 
-def test_they_stay_one_group_through_batches():
+@pytest.mark.parametrize("rows", [200, 400])
+def test_correlated_columns_are_one_group_in_nearly_all_draws(rows):
+    rng, counts = np.random.default_rng(0), []
+    for columns in [4, 6, 12, 30] * 10:
+        common = np.outer(rng.normal(size=rows), rng.uniform(0.7, 1, columns))
+        counts.append(IMMIsomap().fit(rng.normal(common, 0.4)).n_manifolds_)
+    assert np.equal(counts, 1).mean() >= 0.95
+
+
+def test_rows_without_structure_stay_one_group_through_batches():
     rng = np.random.default_rng(0)
     model = IMMIsomap().fit(rng.normal(size=(1000, 6)))
     for _ in range(6):
