@@ -81,7 +81,7 @@ class IMMIsomap(
         How many groups to find. By default the data decide. With it, rough data get no new groups.
     level : int or "auto", default="auto"
         How fine the groups in ``labels_`` are, from 0 to 6. "auto" divides the rows only where they
-        thin out. Smooth data, and sets of under 200 rows, have only one level.
+        thin out. Smooth data, and sets of under 40 rows, have only one level.
     guided : bool, default=False
         Whether the groups follow the labels ``y``, of which a few will do. -1, None and NaN mean
         no label. Kinds of row that have no label are still found.
