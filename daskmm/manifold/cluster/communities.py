@@ -161,9 +161,9 @@ def _kinds_of_items(sample: Sample, items: Array, rng: np.random.Generator) -> A
 
     The rows' own necks are of no use, since there is one around every item.
     """
-    means, network, broad = networks_of_means(sample, items)
+    means, network, plain = networks_of_means(sample, items)
     kinds = levels.polished(network, RESOLUTIONS[_AUTOMATIC_LEVEL], network.apart(), rng)
-    joined: Array = necks.join_without_necks(means, broad, kinds, rng)[items]
+    joined: Array = necks.join_without_necks(means, plain, kinds, rng)[items]
     return joined
 
 

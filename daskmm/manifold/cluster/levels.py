@@ -81,8 +81,8 @@ def partition(
 
     All draws begin from the same `bundles` of about four rows, so only one pass reads every tie.
     """
-    plain = tie_weights(sample, neighbors, distances)
-    weights = plain * density_likeness(neighbors, distances)
+    plain_weights = tie_weights(sample, neighbors, distances)
+    weights = plain_weights * density_likeness(neighbors, distances)
     network = weighted_network(neighbors, weights, sample)
     bundle = bundles(network, RESOLUTIONS[-1], rng)
     draws = list(zip([1.0] + [_KEPT_TIES] * n_thinned, rng.spawn(1 + n_thinned), strict=True))
@@ -90,7 +90,7 @@ def partition(
     return Partitions(
         network,
         weighted_network(neighbors, np.sqrt(weights), sample),
-        weighted_network(neighbors, np.sqrt(plain), sample),
+        weighted_network(neighbors, np.sqrt(plain_weights), sample),
         swept[0][0][bundle],
         [found[:, bundle] for _, found in swept],
         items_of_variants(neighbors, sample.settings.min_manifold_size),

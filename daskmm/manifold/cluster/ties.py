@@ -37,7 +37,8 @@ def density_likeness(neighbors: Array, distances: Array) -> Array:
     total = distances.sum(axis=1, where=is_listed)
     spacing = np.maximum(total / is_listed.sum(axis=1).clip(min=1), 1e-300)
     own, other = spacing[:, None], spacing[neighbors]
-    return np.square(np.minimum(own, other) / np.maximum(own, other), dtype=np.float32)
+    likeness: Array = np.square(np.minimum(own, other) / np.maximum(own, other), dtype=np.float32)
+    return likeness
 
 
 def spans_gap(neighbors: Array, distances: Array) -> Array:
@@ -85,7 +86,7 @@ def weighted_network(neighbors: Array, weights: Array, sample: Sample) -> Networ
 
 
 def networks_of_means(sample: Sample, labels: Array) -> tuple[Matrix, Network, Network]:
-    """The groups' means, and their `Partitions.network` and ``broad`` one, as if they were rows."""
+    """The groups' means, a network of their ties, and a broader one like `Partitions.plain`."""
     means = group_means(sample.points, split_by(labels, labels.max() + 1))
     index = Index(sample.settings.manhattan).add(means.astype(sample.points.dtype))
     neighbors, distances = index.query_own(np.arange(means.shape[0]), _NEAREST_MEANS)

@@ -18,6 +18,11 @@ def test_rows_without_structure_are_one_group(kind, shape):
     assert IMMIsomap().fit(getattr(rng, kind)(size=shape)).n_manifolds_ == 1
 
 
+def test_a_small_uniform_cloud_in_few_columns_is_one_group_in_nearly_all_draws():
+    clouds = np.random.default_rng(0).uniform(size=(100, 200, 4))
+    assert np.mean([IMMIsomap().fit(X).n_manifolds_ == 1 for X in clouds]) >= 0.95
+
+
 @pytest.mark.parametrize("shape", [(3300, 40), (5000, 50), (8000, 45)], ids=str)
 def test_the_dense_core_of_a_wide_gaussian_is_no_group(shape):
     assert IMMIsomap().fit(np.random.default_rng(0).normal(size=shape)).n_manifolds_ == 1
