@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, load_iris, make_blobs
-from sklearn.metrics import adjusted_rand_score
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_blobs
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from daskmm import IMMIsomap
@@ -42,6 +42,13 @@ def test_rows_without_structure_stay_one_group_through_batches():
     model = IMMIsomap().fit(rng.normal(size=(1000, 6)))
     for _ in range(6):
         assert model.partial_fit(rng.normal(size=(150, 6))).n_manifolds_ == 1
+
+
+def test_the_touching_classes_of_a_real_table_are_parted_in_most_orders():
+    X, y = load_breast_cancer(return_X_y=True)
+    orders = [np.random.default_rng(seed).permutation(len(y)) for seed in range(20)]
+    found = [IMMIsomap().fit(scale(X)[order]).labels_[order.argsort()] for order in orders]
+    assert np.mean([adjusted_mutual_info_score(y, labels) > 0.3 for labels in found]) >= 0.8
 
 
 def test_a_level_that_is_asked_for_still_cuts_them():
