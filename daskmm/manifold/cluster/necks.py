@@ -33,7 +33,8 @@ _FAINT = 0.58  # Cuts through Gaussian and uniform clouds are wider.
 # among few rows. The limit then falls by a power of the step.
 _SHORT_STEP = 0.36
 _CHANCE_GAPS = 7.5  # That power is this number over the square root of the number of rows.
-_LEAST_POWER = 0.2  # However many rows there are, some gaps remain.
+# Its range. Some gaps remain among any number of rows, and a few dozen can still show a true neck.
+_POWERS = 0.2, 0.75
 _RESOLVED = 60  # In a part of fewer rows, so many neighbors lie outside that they hide any neck.
 _ISLAND = 0.02  # Such parts are joined all the same if under this share of their ties lead away.
 # Ties that are sampled from all parts together, from each part at least, and for one test at most.
@@ -74,7 +75,7 @@ def join_without_necks(
 
 
 def _widest_faint(step: Array, n_rows: int) -> Array:
-    power = max(_CHANCE_GAPS / n_rows**0.5, _LEAST_POWER)
+    power = np.clip(_CHANCE_GAPS / n_rows**0.5, *_POWERS)
     widest: Array = _FAINT * np.minimum(step / _SHORT_STEP, 1) ** power
     return widest
 
