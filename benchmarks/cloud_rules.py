@@ -39,7 +39,7 @@ RULES = {
     "clear necks": ("necks.split_at_necks", lambda _, __, groups, *___: groups),
     "clearer once shown": ("necks._CLEAR_IN_SHOWN", necks._CLEAR),
     "no necks": ("necks.join_without_necks", lambda _, __, groups, ___: groups),
-    "chance gaps": ("necks._CHANCE_GAPS", 0),
+    "chance gaps": ("necks._POWERS", (0, 0)),
     "blurred parts": ("necks._RESOLVED", 0),
     "islands": ("necks._ISLAND", -1),
     "splits": ("revision.split_groups", lambda _, __, labels, ___: labels),
